@@ -1,0 +1,74 @@
+"""Find lesions in CT scans. Every position is in LPS millimetres."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ctsieve.errors import CtsieveError, InputError
+from ctsieve.version import __version__
+
+if TYPE_CHECKING:
+    from ctsieve.dataset import Case, Dataset
+    from ctsieve.evaluation import compare, evaluate
+    from ctsieve.findings import Findings
+    from ctsieve.io.datasets import read_dataset
+    from ctsieve.io.marks import read_marks, write_marks
+    from ctsieve.io.scans import find_scans, read_scan
+    from ctsieve.marks import Marks
+    from ctsieve.model.model import Model, load_model
+    from ctsieve.recipe import Recipe, load_recipe
+    from ctsieve.scan import Scan
+    from ctsieve.training.pipeline import train
+
+# Exports load on first use, so that start-up stays short and torch stays optional.
+_HOMES = {
+    "Case": "dataset",
+    "Dataset": "dataset",
+    "Findings": "findings",
+    "Marks": "marks",
+    "Model": "model.model",
+    "Recipe": "recipe",
+    "Scan": "scan",
+    "compare": "evaluation",
+    "evaluate": "evaluation",
+    "find_scans": "io.scans",
+    "load_model": "model.model",
+    "load_recipe": "recipe",
+    "read_dataset": "io.datasets",
+    "read_marks": "io.marks",
+    "read_scan": "io.scans",
+    "train": "training.pipeline",
+    "write_marks": "io.marks",
+}
+
+__all__ = [
+    "Case",
+    "CtsieveError",
+    "Dataset",
+    "Findings",
+    "InputError",
+    "Marks",
+    "Model",
+    "Recipe",
+    "Scan",
+    "__version__",
+    "compare",
+    "evaluate",
+    "find_scans",
+    "load_model",
+    "load_recipe",
+    "read_dataset",
+    "read_marks",
+    "read_scan",
+    "train",
+    "write_marks",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ctsieve' has no attribute {name!r}")
+    return getattr(import_module(f"ctsieve.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

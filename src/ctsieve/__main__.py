@@ -1,0 +1,6 @@
+"""`python -m ctsieve`."""
+
+from ctsieve.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Many scans: workers, shards and resuming."""

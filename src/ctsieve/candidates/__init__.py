@@ -1,0 +1,1 @@
+"""Tier one: search regions, classical detectors and the learned proposer."""

@@ -1,0 +1,52 @@
+"""The `ctsieve` command: gathers the commands and turns errors into messages."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from ctsieve.cli import commands
+from ctsieve.errors import CtsieveError
+from ctsieve.version import __version__
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for _found in pkgutil.iter_modules(commands.__path__):
+    app.command(_found.name)(import_module(f"{commands.__name__}.{_found.name}").command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"ctsieve {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    """Find lesions in CT scans. Research software, not a medical device.
+
+    \b
+    Example:
+      ctsieve demo -o demo
+    """
+
+
+def main() -> None:
+    """Run the command line. Results go to standard output, messages to standard error."""
+    log = logging.getLogger("ctsieve")
+    log.addHandler(logging.StreamHandler(sys.stderr))
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="ctsieve")
+    except (CtsieveError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""Read and write scans, tables and data sets."""

@@ -1,0 +1,1 @@
+"""Trained models: the card, ONNX sessions, aggregation and detection."""

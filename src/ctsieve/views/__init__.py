@@ -1,0 +1,1 @@
+"""Poses, grids and the sampling kernel."""
