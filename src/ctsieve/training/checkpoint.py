@@ -1,0 +1,68 @@
+"""The state of an optimisation on disk, as plain arrays. Nothing is pickled."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ctsieve.io.atomic import atomic_write
+
+
+@dataclass
+class Progress:
+    """How far an optimisation has come."""
+
+    steps: int = 0
+    seconds: float = 0.0
+    waited_seconds: float = 0.0
+    checks: int = 0
+    best_loss: float | None = None
+    checks_since_best: int = 0
+    finished: bool = False
+
+    @property
+    def data_wait_share(self) -> float:
+        return self.waited_seconds / self.seconds if self.seconds else 0.0
+
+
+@dataclass
+class Checkpoint:
+    """A network, its optimiser, its best weights so far and its progress."""
+
+    module: nn.Module
+    optimiser: torch.optim.Optimizer
+    progress: Progress = field(default_factory=Progress)
+    best: dict[str, Tensor] = field(default_factory=dict)
+
+    def save(self, path: Path) -> None:
+        groups = {"module": self.module.state_dict(), "best": self.best}
+        groups |= {str(n): state for n, state in self.optimiser.state_dict()["state"].items()}
+        arrays: dict[str, Any] = {
+            f"{group}:{name}": value.detach().cpu().numpy()
+            for group, tensors in groups.items()
+            for name, value in tensors.items()
+            if isinstance(value, Tensor)
+        }
+        arrays["torch:rng"] = torch.get_rng_state().numpy()
+        with atomic_write(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, progress=json.dumps(asdict(self.progress)), **arrays)
+
+    def restore(self, path: Path) -> None:
+        groups: dict[str, dict[str, Tensor]] = {}
+        with np.load(path, allow_pickle=False) as stored:
+            self.progress = Progress(**json.loads(str(stored["progress"])))
+            for key in stored.files:
+                group, _, name = key.partition(":")
+                if name:
+                    groups.setdefault(group, {})[name] = torch.from_numpy(stored[key])
+        self.module.load_state_dict(groups.pop("module"))
+        self.best = groups.pop("best", {})
+        torch.set_rng_state(groups.pop("torch")["rng"])
+        moments = {int(number): state for number, state in groups.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

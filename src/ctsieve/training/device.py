@@ -1,0 +1,17 @@
+"""Where PyTorch trains."""
+
+import torch
+
+from ctsieve.errors import InputError
+
+
+def torch_device(name: str) -> torch.device:
+    """The device for `auto`, `cpu` or `cuda`. Asking for one that is absent is an error."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"unknown device {name!r}. Choose auto, cpu or cuda.")
+    available = name != "cpu" and torch.cuda.is_available()
+    if name == "cuda" and not available:
+        raise InputError(
+            "PyTorch finds no CUDA device. Install its CUDA build, or pass --device cpu."
+        )
+    return torch.device("cuda" if available else "cpu")

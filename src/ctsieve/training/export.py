@@ -1,0 +1,97 @@
+"""Turn a PyTorch module into an ONNX graph, and keep its weights for fine-tuning."""
+
+from __future__ import annotations
+
+import copy
+import io
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from ctsieve.errors import CtsieveError, InputError
+from ctsieve.io.atomic import atomic_write
+
+TOLERANCE = 2e-3
+OPSET = 17
+
+
+def weights_path(graph: Path) -> Path:
+    """Export folds batch norm into the convolutions, so the trainable weights lie beside it."""
+    return graph.with_suffix(".npz")
+
+
+def export_graph(
+    module: nn.Module,
+    example: torch.Tensor,
+    path: Path,
+    *,
+    input_name: str,
+    output_name: str,
+    dynamic_axes: Mapping[int, str],
+    weights_of: nn.Module | None = None,
+) -> None:
+    """Write `module` as ONNX, after checking that ONNX Runtime computes what PyTorch does.
+
+    `dynamic_axes` names the free axes of the input. If `module` is a rearranged form for
+    inference, `weights_of` is the trained network: it is what the graph is checked against and
+    what `load_weights` restores.
+    """
+    import onnxruntime
+
+    exported = copy.deepcopy(module).cpu().eval()
+    trained = exported if weights_of is None else copy.deepcopy(weights_of).cpu().eval()
+    example, graph = example.cpu(), io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is ten times as quick as the newer one and records no source paths.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            exported,
+            (example,),
+            graph,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=[input_name],
+            output_names=[output_name],
+            dynamic_axes={input_name: dict(dynamic_axes)},
+        )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
+    # A trace can freeze a size that should be free, so check another size too.
+    larger = example
+    for axis in dynamic_axes:
+        larger = torch.cat([larger, larger.flip(-1)], axis)
+    for sample in (example, larger):
+        with torch.no_grad():
+            expected = trained(sample).numpy()
+        actual = session.run(None, {input_name: sample.contiguous().numpy()})[0]
+        if actual.shape != expected.shape or not np.allclose(
+            actual, expected, rtol=TOLERANCE, atol=TOLERANCE
+        ):
+            raise CtsieveError(
+                f"{path.name}: ONNX Runtime and PyTorch disagree, so no model was written. "
+                "If the training loss was not finite, lower the learning rate."
+            )
+    state = {name: value.numpy() for name, value in trained.state_dict().items()}
+    with atomic_write(weights_path(path)) as temporary, temporary.open("wb") as file:
+        np.savez(file, **state)
+    with atomic_write(path) as temporary:
+        temporary.write_bytes(graph.getvalue())
+
+
+def load_weights(module: nn.Module, graph: Path) -> None:
+    """Give `module` the weights from which `graph` was exported."""
+    with np.load(weights_path(graph), allow_pickle=False) as stored:
+        state = {name: torch.from_numpy(stored[name]) for name in stored.files}
+    try:
+        module.load_state_dict(state)
+    except RuntimeError as error:
+        raise InputError(
+            f"{graph}: its network differs from this recipe's. "
+            "Fine-tune with the model's own recipe, or train without --from."
+        ) from error

@@ -1,0 +1,150 @@
+"""The optimisation loop of every network: timed, logged, checkpointed and stopped early."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ctsieve.errors import CtsieveError
+from ctsieve.training.checkpoint import Checkpoint, Progress
+
+log = logging.getLogger(__name__)
+Batch = TypeVar("Batch")
+
+SAVE_EVERY_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A schedule ends after `steps`, or sooner if it has to fit into `seconds`.
+
+    It is checked `checks` times, and stops once `patience` checks in a row brought no gain.
+    """
+
+    steps: int
+    seconds: float | None = None
+    checks: int = 10
+    patience: int = 4
+
+    def share_used(self, progress: Progress) -> float:
+        by_time = 0.0 if self.seconds is None else progress.seconds / max(self.seconds, 1e-3)
+        return min(1.0, max(progress.steps / self.steps, by_time))
+
+
+def warm_cosine(_step: int, share: float) -> float:
+    """A short rise, then a cosine fall to nearly nothing."""
+    return min(1.0, 0.1 + share / 0.03) * (0.01 + 0.495 * (1 + math.cos(math.pi * share)))
+
+
+def optimise(
+    name: str,
+    module: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    budget: Budget,
+    *,
+    batch: Callable[[int, float], Batch],
+    loss: Callable[[Batch], Tensor],
+    checkpoint: Path,
+    rate: Callable[[int, float], float] = warm_cosine,
+    validate: Callable[[], float] | None = None,
+    between: Callable[[int], None] | None = None,
+    clip_norm: float | None = None,
+) -> Progress:
+    """Train `module` in place, going on from `checkpoint` if that exists.
+
+    `batch(step, share)` runs one step ahead in a thread, and should seed itself from the step.
+    `rate(step, share)` scales each group's learning rate; `share` is the part of the budget used.
+    `validate()` gives a loss at each check, and the best weights are kept. `between(check)` runs
+    after each check but the last, for work such as mining. CUDA trains in mixed precision.
+    """
+    device = next(module.parameters()).device
+    mixed = device.type == "cuda"
+    scaler = torch.amp.GradScaler(device.type, enabled=mixed)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    state = Checkpoint(module, optimiser)
+    if checkpoint.exists():
+        state.restore(checkpoint)
+        log.info("%s: going on from step %d", name, state.progress.steps)
+    progress = state.progress
+    start, saved = time.monotonic() - progress.seconds, progress.seconds
+    losses: list[Tensor] = []
+    module.train()
+    with ThreadPoolExecutor(1) as ahead:
+        coming = None
+        while not progress.finished:
+            share, asked = budget.share_used(progress), time.monotonic()
+            current = coming.result() if coming else batch(progress.steps, share)
+            progress.waited_seconds += time.monotonic() - asked
+            coming = ahead.submit(batch, progress.steps + 1, share)
+            for group, full in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = full * rate(progress.steps, share)
+            with torch.autocast(device.type, torch.float16 if mixed else None, enabled=mixed):
+                value = loss(current)
+            optimiser.zero_grad()
+            scaler.scale(value).backward()
+            if clip_norm is not None:
+                scaler.unscale_(optimiser)
+                nn.utils.clip_grad_norm_(module.parameters(), clip_norm)
+            scaler.step(optimiser)
+            scaler.update()
+            losses.append(value.detach().float())
+            progress.steps += 1
+            progress.seconds = time.monotonic() - start
+            due = int(budget.share_used(progress) * budget.checks)
+            if due > progress.checks:
+                progress.checks = due
+                coming.result()
+                _check(name, state, budget, float(torch.stack(losses).nanmean()), validate)
+                losses.clear()
+                if between and not progress.finished:
+                    between(due)
+                module.train()
+            if progress.finished or progress.seconds - saved > SAVE_EVERY_SECONDS:
+                state.save(checkpoint)
+                saved = progress.seconds
+    if state.best:
+        module.load_state_dict(state.best)
+    module.eval()
+    return progress
+
+
+def _check(
+    name: str,
+    state: Checkpoint,
+    budget: Budget,
+    training_loss: float,
+    validate: Callable[[], float] | None,
+) -> None:
+    if not math.isfinite(training_loss):
+        raise CtsieveError(f"{name}: the loss is not finite. Lower the recipe's learning rate.")
+    progress, note = state.progress, ""
+    state.module.eval()
+    if validate:
+        with torch.no_grad():
+            loss = validate()
+        note = f", validation {loss:.4f}"
+        progress.checks_since_best += 1
+        if progress.best_loss is None or loss < progress.best_loss:
+            progress.best_loss, progress.checks_since_best = loss, 0
+            state.best = {key: value.clone() for key, value in state.module.state_dict().items()}
+    stalled = progress.checks_since_best >= budget.patience
+    progress.finished = stalled or progress.checks >= budget.checks
+    log.info(
+        "%s: %3.0f%%, step %d, %.0f s, loss %.4f%s%s",
+        name,
+        100 * budget.share_used(progress),
+        progress.steps,
+        progress.seconds,
+        training_loss,
+        note,
+        "; stopped early" if stalled else "",
+    )
