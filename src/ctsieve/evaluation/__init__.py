@@ -1,0 +1,1 @@
+"""Score marks against annotations."""

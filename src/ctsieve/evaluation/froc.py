@@ -1,0 +1,104 @@
+"""Sensitivity against false positives, and its spread when patients are resampled."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctsieve.evaluation.matching import Floats, Matches
+
+FP_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+CONFIDENCE = 0.95
+
+Unit = Literal["scan", "patient"]
+
+
+def found_shares(
+    matches: Matches, fp_rates: ArrayLike, *, per: Unit = "scan", draws: Floats | None = None
+) -> Floats:
+    """How far each lesion is found at each rate, as a (rates, lesions) table.
+
+    A share is 1 once the rate allows every false positive that scores at least as high as the
+    lesion. It rises linearly across those that tie with it, which makes the curve's diagonals.
+    `draws` says how often each patient counts, and must leave a fully annotated scan.
+    """
+    reference = matches.reference
+    if draws is None:
+        draws = np.ones(reference.patient_count)
+    judged = reference.patient_rows[reference.fully_annotated]
+    units = draws[judged if per == "scan" else np.unique(judged)].sum()
+    false_weights = draws[reference.patient_rows][matches.false_scans]
+    spent = np.concatenate([[0.0], np.cumsum(false_weights)]) / units
+
+    rising = -matches.false_scores
+    first = spent[np.searchsorted(rising, -matches.lesion_scores, side="left")]
+    last = spent[np.searchsorted(rising, -matches.lesion_scores, side="right")]
+    rates = np.asarray(fp_rates, np.float64)[:, None]
+    shares = (rates >= last).astype(np.float64)
+    tied = last > first
+    shares[:, tied] = np.clip((rates - first[tied]) / (last - first)[tied], 0, 1)
+    return shares * matches.reached
+
+
+def sensitivity_at(matches: Matches, fp_rates: ArrayLike, *, per: Unit = "scan") -> Floats:
+    """The share of all lesions found at each number of false positives per scan or patient."""
+    return found_shares(matches, fp_rates, per=per).mean(axis=1)
+
+
+def patient_sensitivity_at(matches: Matches, fp_rates: ArrayLike) -> Floats:
+    """Among patients with a lesion, the share in whom at least one is found, at each rate."""
+    shares = found_shares(matches, fp_rates)
+    patients = matches.reference.patient_rows[matches.lesion_scans]
+    return np.mean([shares[:, patients == p].max(axis=1) for p in np.unique(patients)], axis=0)
+
+
+def froc_curve(matches: Matches) -> tuple[Floats, Floats]:
+    """The corners of the curve: false positives per scan, and sensitivity. It starts at (0, 0)."""
+    found = np.sort(-matches.lesion_scores[matches.reached])
+    levels, false = np.unique(found), -matches.false_scores
+
+    def counts(rising: Floats) -> Floats:
+        sides = [np.searchsorted(rising, levels, "left"), np.searchsorted(rising, levels, "right")]
+        return np.concatenate([[0.0], np.ravel(sides, order="F"), [len(rising)]])
+
+    scans = matches.reference.fully_annotated.sum()
+    return counts(false) / scans, counts(found) / len(matches.lesions)
+
+
+def resampled_sensitivity(
+    matches: Matches, fp_rates: ArrayLike, resamples: int, seed: int
+) -> Floats:
+    """Sensitivity as a (resamples, rates) table, with patients drawn with replacement.
+
+    The draws depend only on the reference and the seed, so two detectors' rows are paired.
+    """
+    patients = matches.reference.patient_rows[matches.lesion_scans]
+    rows = [
+        found_shares(matches, fp_rates, draws=draws) @ draws[patients] / draws[patients].sum()
+        for draws in _patient_draws(matches, resamples, seed)
+    ]
+    return np.reshape(rows, (resamples, np.size(fp_rates)))
+
+
+def interval(samples: Floats) -> Floats:
+    """The lower and upper percentile along the first axis; NaN if there are no samples."""
+    if not len(samples):
+        return np.full((2, *samples.shape[1:]), np.nan)
+    return np.quantile(samples, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+
+
+def _patient_draws(matches: Matches, resamples: int, seed: int) -> Iterator[Floats]:
+    """A draw with no lesion or no fully annotated scan has no curve, and is drawn again."""
+    reference, random = matches.reference, np.random.default_rng(seed)
+    count = reference.patient_count
+    needed = [reference.patient_rows[r] for r in (matches.lesion_scans, reference.fully_annotated)]
+    if not all(map(len, needed)):
+        raise ValueError("a curve needs a lesion and a fully annotated scan")
+    while resamples:
+        draws = np.bincount(random.integers(count, size=count), minlength=count).astype(np.float64)
+        if all(draws[patients].any() for patients in needed):
+            resamples -= 1
+            yield draws
