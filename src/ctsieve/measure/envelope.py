@@ -1,0 +1,155 @@
+"""A lesion's rough surface, from rays cast outwards from its centre.
+
+A ray that runs into a vessel or a wall ends late or never. A smooth surface fitted to the other
+rays stands in for it, so the envelope cuts attachments off where they meet the lesion.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsieve.measure.levels import Levels, find_levels
+from ctsieve.scan import Floats, Scan
+from ctsieve.views.kernel import render
+
+RAYS, STEPS = 256, 48
+MIN_RADIUS_MM, MAX_RADIUS_MM = 1.5, 55.0
+TRIAL_RADII_MM = (2.5, 5.0, 10.0, 20.0, 40.0)
+MIN_FREE_SHARE = 0.3  # of the rays must end, or the lesion has no surface of its own
+REACH = 2.0  # radii
+LOBE = 1.3  # how far beyond the smooth surface a ray may end and still be the lesion's
+SLACK = 1.08
+STIFFNESS = (0.02, 0.04)
+HINT_WEIGHT = 0.15
+CORE = 0.6
+PASSES = 2
+LATITUDES = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """A radius for each ray about `centre_mm`. `free` marks the rays that ended on an edge."""
+
+    centre_mm: Floats
+    radii_mm: Floats
+    free: NDArray[np.bool_]
+    levels: Levels
+
+    @property
+    def radius_mm(self) -> float:
+        """The radius of a ball of the same volume."""
+        return float(np.cbrt(np.mean(self.radii_mm**3)))
+
+    @property
+    def points_mm(self) -> Floats:
+        return self.centre_mm + directions() * self.radii_mm[:, None]
+
+    def depth(self, x: Floats, y: Floats, z: Floats) -> Floats:
+        """Offsets from the centre as fractions of the way to the envelope: 1 is on it."""
+        table = (_map_weights() @ self.radii_mm).astype(np.float32)
+        across = np.sqrt(x * x + y * y)
+        scale = np.float32(LATITUDES / np.pi * (1 - 1e-6))
+        row = (np.arctan2(across, z) * scale).astype(np.intp)
+        column = ((np.arctan2(y, x) + np.float32(np.pi)) * scale).astype(np.intp)
+        return np.sqrt(across * across + z * z) / table[row * 2 * LATITUDES + column]
+
+
+def find_envelope(scan: Scan, centre_mm: Floats, hint_mm: float, region: str) -> Envelope | None:
+    """The envelope of the lesion at a point. `hint_mm` is its rough diameter, or NaN."""
+    hinted = bool(np.isfinite(hint_mm) and hint_mm > 0)
+    first = float(np.clip(hint_mm / 2, MIN_RADIUS_MM, MAX_RADIUS_MM)) if hinted else 0.0
+    trials = [first] * hinted + [radius for radius in TRIAL_RADII_MM if radius > 1.3 * first]
+    for radius in trials:
+        trust = HINT_WEIGHT if radius == first else 0.0
+        found = _cast(scan, centre_mm, radius, region, radius, trust)
+        for _ in range(PASSES if trust else PASSES + 1):
+            if found is None:
+                break
+            middle = np.average(found.points_mm, axis=0, weights=found.radii_mm**3)
+            middle = found.centre_mm + 0.75 * (middle - found.centre_mm)  # centroids of cones
+            size = float(np.clip(found.radius_mm, MIN_RADIUS_MM, MAX_RADIUS_MM))
+            found = _cast(scan, middle, size, region, radius, trust)
+        if found and np.linalg.norm(found.centre_mm - centre_mm) < found.radius_mm + 2.5:
+            return found
+    return None
+
+
+def _cast(
+    scan: Scan, centre_mm: Floats, radius_mm: float, region: str, prior_mm: float, trust: float
+) -> Envelope | None:
+    step_mm = (REACH * radius_mm + 3) / STEPS
+    along_mm = (np.arange(STEPS) + 0.5) * step_mm
+    points = centre_mm + directions()[:, None] * along_mm[:, None]
+    hu = render(scan.hu, np.linalg.inv(scan.affine)[None, :3], points)[0].astype(np.float64)
+    seen = scan.contains(points)
+    levels = find_levels(
+        hu[seen & (along_mm < max(CORE * radius_mm, 1.5)) & (along_mm > 0.2 * radius_mm)],
+        hu[seen & (along_mm > 1.3 * radius_mm + 1)],
+        region,
+    )
+    if levels is None:
+        return None
+    # A ray ends where its tally of lesion over background peaks, which carries it across noise,
+    # a bronchus or a cavity. Beyond the expected radius a gap counts for more: it ends the lesion.
+    inside = levels.holds(hu) & seen
+    gap_cost = np.where(along_mm < 0.7 * radius_mm, 0.3, 6.0)
+    tally = np.cumsum(np.where(inside, 1.0, -gap_cost), axis=1)
+    last = tally.argmax(axis=1)
+    ended = (last < STEPS - 2) & (tally.max(axis=1) > 0)
+    if ended.mean() < MIN_FREE_SHARE:
+        return None
+    lengths = (last + 1) * step_mm
+    smooth = _smooth_surface(lengths, ended, prior_mm, trust)
+    free = ended & (lengths < LOBE * smooth + 0.3)
+    radii = np.where(free, lengths, smooth)
+    return Envelope(centre_mm, np.median(radii[_neighbours()], axis=1), free, levels)
+
+
+def _smooth_surface(
+    lengths_mm: Floats, ended: NDArray[np.bool_], prior_mm: float, trust: float
+) -> Floats:
+    """Fit the log radius with harmonics up to order two, giving long rays less and less say."""
+    basis, target = _harmonics(), np.log(lengths_mm)
+    ridge = RAYS * np.array([trust, *[STIFFNESS[0]] * 3, *[STIFFNESS[1]] * 5])
+    pull = np.eye(9)[0] * ridge[0] * np.log(prior_mm)
+    fit = np.full(RAYS, np.percentile(target[ended], 40))
+    for _ in range(5):
+        excess = target - fit
+        weights = ended / (1 + (excess / np.where(excess > 0, np.log(LOBE), 0.6)) ** 4)
+        normal = basis.T @ (basis * weights[:, None]) + np.diag(ridge + 1e-9)
+        fit = basis @ np.linalg.solve(normal, basis.T @ (weights * target) + pull)
+    return np.exp(fit)
+
+
+@cache
+def directions() -> Floats:
+    """Unit vectors spread evenly over the sphere: a Fibonacci lattice."""
+    z = 1 - (2 * np.arange(RAYS) + 1) / RAYS
+    turn = np.arange(RAYS) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z], 1)
+
+
+@cache
+def _neighbours() -> NDArray[np.intp]:
+    return np.argsort(-directions() @ directions().T, axis=1)[:, :7]
+
+
+@cache
+def _harmonics() -> Floats:
+    x, y, z = directions().T
+    basis = np.stack([x**0, x, y, z, x * y, x * z, y * z, x * x - y * y, 3 * z * z - 1], axis=1)
+    return basis / np.sqrt(np.mean(basis**2, axis=0))
+
+
+@cache
+def _map_weights() -> Floats:
+    """Weights that carry the rays' values to a grid of latitudes and longitudes."""
+    angles = (np.arange(2 * LATITUDES) + 0.5) * np.pi / LATITUDES
+    polar, turn = np.meshgrid(angles[:LATITUDES], angles - np.pi, indexing="ij")
+    cells = np.stack([np.sin(polar) * np.cos(turn), np.sin(polar) * np.sin(turn), np.cos(polar)])
+    weights = np.exp(RAYS / 4 * (cells.reshape(3, -1).T @ directions().T - 1))
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,88 @@
+"""The patient's side of a point. The scanner's origin says nothing of it: the anatomy does."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from ctsieve.scan import Floats, Scan, transform
+from ctsieve.views.kernel import render
+
+STEP_MM = 3.0
+SLAB_MM = np.linspace(-48, 48, 9)
+MIN_WIDTH_MM = 120.0  # a narrower crop cannot show where the middle of the body is
+MAX_WIDTH_MM = 900.0
+BODY_HU, BONE_HU = -500, 200
+MIDLINE_MM = 5.0
+LUNG_CROSSES_MM = 45.0  # how far a lung may reach across the midline
+
+
+class Organ(Protocol):
+    """A mask and the affine from its indices to LPS millimetres, such as a search region."""
+
+    @property
+    def mask(self) -> NDArray[np.bool_]: ...
+    @property
+    def affine(self) -> Floats: ...
+
+
+def side_of(scan: Scan, point_mm: Floats, lungs: Organ | None = None) -> str:
+    """`left`, `right`, `midline` or, where the scan shows too little of the body, nothing."""
+    middle = midline_mm(scan, point_mm)
+    if middle is None:
+        return ""
+    x = float(point_mm[0])
+    if lungs is not None:
+        if abs(x - middle) < LUNG_CROSSES_MM:
+            x = _middle_of_lung(lungs, point_mm)
+    elif abs(x - middle) < MIDLINE_MM:
+        return "midline"
+    return "left" if x > middle else "right"
+
+
+def midline_mm(scan: Scan, point_mm: Floats) -> float | None:
+    """The x about which the skeleton near a point is most symmetric; without bone, the body's."""
+    corners = scan.to_mm(list(product(*((0, n - 1) for n in scan.hu.shape))))
+    low = np.maximum(corners.min(axis=0), point_mm - MAX_WIDTH_MM / 2)
+    high = np.minimum(corners.max(axis=0), point_mm + MAX_WIDTH_MM / 2)
+    if (high - low)[:2].min() < MIN_WIDTH_MM:
+        return None
+    xs, ys = np.arange(low[0], high[0], STEP_MM), np.arange(low[1], high[1], STEP_MM)
+    plane = np.stack(np.broadcast_arrays(xs, ys[:, None], 0.0), axis=-1)
+    poses = np.tile(np.linalg.inv(scan.affine)[:3], (len(SLAB_MM), 1, 1))
+    poses[:, :, 3] += poses[:, :, 2] * (point_mm[2] + SLAB_MM)[:, None]
+    hu = render(scan.hu, poses, plane)
+    # The table is thin, and apart from the patient once a voxel is shaved off both.
+    solid = hu > BODY_HU
+    solid[:, 1:-1] &= solid[:, 2:] & solid[:, :-2]
+    labels, count = ndimage.label(solid)
+    if count == 0:
+        return None
+    body = labels == np.bincount(labels[solid]).argmax()
+    bone = body & (hu > BONE_HU)
+    if bone.sum() < 0.005 * body.sum():
+        columns = np.flatnonzero(body.any(axis=(0, 1)))
+        return float(xs[columns[[0, -1]]].mean())
+    # A row convolved with itself counts the mirrored pairs about each half-column.
+    rows = bone[bone.any(axis=2)].astype(np.float32)
+    pairs = np.fft.irfft((np.fft.rfft(rows, 2 * len(xs)) ** 2).sum(axis=0))
+    return float(xs[0] + ndimage.gaussian_filter1d(pairs, 3).argmax() * STEP_MM / 2)
+
+
+def _middle_of_lung(lungs: Organ, point_mm: Floats) -> float:
+    """The mean x of the lung that is nearest to a point, in the point's slice."""
+    k = round(transform(np.asarray(np.linalg.inv(lungs.affine), np.float64), point_mm)[0])
+    k = int(np.clip(k, 0, len(lungs.mask) - 1))
+    # Erosion parts the lungs where they touch in front, and removes the airways.
+    cores = ndimage.binary_erosion(lungs.mask[k], iterations=3)
+    labels = ndimage.label(cores)[0][cores]
+    points = transform(lungs.affine, np.insert(np.argwhere(cores), 0, k, axis=1))
+    if len(points) == 0:
+        return float(point_mm[0])
+    lung = points[labels == labels[np.linalg.norm(points - point_mm, axis=1).argmin()], 0]
+    still_joined = min(point_mm[0] - lung.min(), lung.max() - point_mm[0]) > LUNG_CROSSES_MM * 1.5
+    return float(point_mm[0] if still_joined else lung.mean())
