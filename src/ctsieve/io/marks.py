@@ -1,0 +1,114 @@
+"""Tables of marks, in LUNA16's columns, and lists of scans."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsieve.errors import InputError
+from ctsieve.io.scan_lists import read_scan_list
+from ctsieve.io.tables import Table, read_table, write_table
+from ctsieve.io.tables.names import DIAMETER, NUMERIC, POSITION, PROBABILITY, SCAN_ID, key
+from ctsieve.io.tables.numbers import plain_floats, read_numbers
+from ctsieve.io.tables.table import shown
+from ctsieve.marks import Marks
+
+__all__ = ["marks_of", "read_marks", "read_scan_list", "table_of", "write_marks"]
+
+MAX_MM = 100_000.0
+UNKNOWN_DIAMETER = -1.0  # as LUNA16's excluded findings write it
+
+_SIZE_NAME = re.compile(r"diam|radius")
+_LEADING_ZERO = re.compile(r"[+-]?0\d")
+
+
+def read_marks(path: str | os.PathLike[str], *, need: Collection[str] = ()) -> Marks:
+    """Marks from a table, MONAI's JSON, a 3D Slicer file or a folder of those, or a run folder.
+
+    `need` may hold "probability", which every row must then give, and "diameter_mm", whose column
+    must then be there. A blank diameter, or one of -1, is NaN. Other columns go into `columns`.
+    """
+    place = Path(path)
+    if not place.is_dir():
+        return marks_of(read_table(place), need=need)
+    if (place / "findings.csv").is_file():
+        return read_marks(place / "findings.csv", need=need)
+    files = [
+        file
+        for file in sorted(place.iterdir())
+        if file.name.lower().endswith((".mrk.json", ".fcsv")) and not file.name.startswith(".")
+    ]
+    if not files:
+        raise InputError(f"{place}: has no findings.csv and no Slicer markups. Give a CSV file.")
+    return Marks.concatenate(read_marks(file, need=need) for file in files)
+
+
+def marks_of(table: Table, *, need: Collection[str] = ()) -> Marks:
+    """A table's marks, row for row. `need` is as for `read_marks`."""
+    for name in (SCAN_ID, *POSITION, *need):
+        table.column(name)
+    optional = [DIAMETER] if PROBABILITY in need else [DIAMETER, PROBABILITY]
+    numbers = read_numbers(table, NUMERIC, optional=optional)
+    *position, diameters, probabilities = numbers
+    for name, values in zip((*POSITION, DIAMETER), numbers, strict=False):
+        if (far := np.abs(values) > MAX_MM).any():
+            raise table.error(int(far.argmax()), name, "is too large. Give millimetres.")
+    diameters[diameters == UNKNOWN_DIAMETER] = np.nan
+    if (negative := diameters < 0).any():
+        problem = "is negative. Leave it blank if the size is not known."
+        raise table.error(int(negative.argmax()), DIAMETER, problem)
+    ids = np.array(table.texts(SCAN_ID), object)
+    return Marks(ids, np.column_stack(position), diameters, probabilities, _other_columns(table))
+
+
+def refuse_misnamed_size(table: Table) -> None:
+    """For lesions: a size in another unit or sense must not pass for no size at all."""
+    sizes = [name for name in table.header if _SIZE_NAME.search(key(name))]
+    if sizes and not table.has(DIAMETER):
+        raise InputError(
+            f"{table.name}: has a column {shown(sizes[0])} but none named {DIAMETER}. Give "
+            "diameters in millimetres under that name."
+        )
+
+
+def _other_columns(table: Table) -> dict[str, NDArray[Any]]:
+    taken = {table.find(name) for name in (SCAN_ID, *NUMERIC)}
+    columns = {}
+    for index, name in enumerate(table.header):
+        if name and index not in taken:
+            known = key(name) if key(name) in ("class", "flagged") else name
+            columns[known] = _typed(np.strings.strip(table.cells[:, index]), name)
+    return columns
+
+
+def _typed(cells: NDArray[Any], name: str) -> NDArray[Any]:
+    """Truth values or numbers where every cell is one, and otherwise the text."""
+    distinct = set(cells.tolist())
+    if distinct and {cell.lower() for cell in distinct} <= {"true", "false"}:
+        return np.array([cell.lower() == "true" for cell in cells])
+    is_text = distinct == {""} or key(name).endswith("id")
+    values = None if is_text or any(map(_LEADING_ZERO.match, distinct)) else plain_floats(cells)
+    if values is None:
+        return cells.astype(object)
+    if all(cell.lstrip("+-").isdecimal() for cell in distinct):
+        return values.astype(np.int64) if (np.abs(values) < 2**53).all() else cells.astype(object)
+    return values
+
+
+def table_of(marks: Marks) -> Table:
+    """Marks as text, with every digit. A column that no row fills is left out."""
+    columns: dict[str, Any] = {SCAN_ID: marks.scan_ids}
+    columns |= dict(zip(POSITION, marks.centres_mm.T, strict=True))
+    for name, values in ((DIAMETER, marks.diameters_mm), (PROBABILITY, marks.probabilities)):
+        if not len(marks) or not np.isnan(values).all():
+            columns[name] = values
+    return Table.blank(len(marks)).with_columns(columns | dict(marks.columns))
+
+
+def write_marks(marks: Marks, path: str | os.PathLike[str]) -> None:
+    """Write a CSV that `read_marks` reads back the same, and that is safe in a spreadsheet."""
+    write_table(table_of(marks), path)

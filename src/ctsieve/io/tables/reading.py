@@ -1,0 +1,145 @@
+"""Read delimited text into a `Table`."""
+
+import csv
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from ctsieve.errors import InputError
+from ctsieve.io.tables import source
+from ctsieve.io.tables.formulas import unescaped
+from ctsieve.io.tables.header import find_layout, records
+from ctsieve.io.tables.monai import read_monai
+from ctsieve.io.tables.names import SCAN_ID, key
+from ctsieve.io.tables.slicer import read_fcsv, read_markups
+from ctsieve.io.tables.table import TEXT, Table, shown
+
+_CHUNK_ROWS = 5_000
+_SUMMARIES = frozenset({"total", "totals", "grandtotal", "subtotal", "sum", "average", "mean"})
+
+Row = tuple[int, list[str]]
+
+
+def read_table(path: str | os.PathLike[str], *, bare: bool = False) -> Table:
+    """The header and rows of a CSV or the like, or the marks in a Slicer or MONAI file.
+
+    Titles above the header, empty rows and repeats of the header are dropped. With `bare`, the
+    header may be missing: its names are then blank.
+    """
+    file = Path(path)
+    name = file.name.lower().removesuffix(".gz")
+    if name.endswith(".mrk.json"):
+        return read_markups(file)
+    if name.endswith(".json"):
+        return read_monai(file)
+    if name.endswith(".fcsv"):
+        return read_fcsv(file)
+    table = _read_delimited(file, bare)
+    _refuse_summary(table)
+    return table
+
+
+def _read_delimited(path: Path, bare: bool) -> Table:
+    text = source.read_text(path)
+    layout = find_layout(text)
+    line_count = text.count("\n") or text.count("\r")
+    closed = text.endswith(("\n", "\r"))
+    protected = "'" in text or "=" in text
+    # As UTF-8 the text takes a quarter of the memory that a StringIO would.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="")
+    del text
+    rows = _filled_rows(lines, layout.separator, path, layout.header_row)
+    number, names = next(rows, (0, []))
+    if not names:
+        raise InputError(f"{path}: has only empty rows. Export it again.")
+    if len(names) > source.MAX_COLUMNS:
+        raise source.past_limit(path, f"{source.MAX_COLUMNS:,} columns")
+    if line_count * len(names) > source.MAX_CELLS:
+        raise source.past_limit(path, f"{source.MAX_CELLS:,} cells")
+
+    headless = bare and not layout.header_row
+    parts = [np.array([names] * headless, TEXT).reshape(-1, len(names))]
+    numbers = [np.array([number] * headless, np.int64)]
+    if headless:
+        names = [""] * len(names)
+    while chunk := list(islice(rows, _CHUNK_ROWS)):
+        body = [(n, row) for n, row in chunk if row != names]
+        if not closed and len(chunk) < _CHUNK_ROWS and len(chunk[-1][1]) < len(_trimmed(names)):
+            _refuse_cut_end(path, chunk, len(names))
+        fitted = [
+            row if len(row) == len(names) else _fitted(path, n, row, names) for n, row in body
+        ]
+        if protected:
+            fitted = [[unescaped(cell) for cell in row] for row in fitted]
+        parts.append(np.array(fitted, TEXT).reshape(-1, len(names)))
+        numbers.append(np.array([n for n, _ in body], np.int64))
+    lines.close()
+    header = tuple(unescaped(name).strip() for name in names)
+    table = Table(str(path), header, np.concatenate(parts), np.concatenate(numbers))
+    return _without_empty_columns(table)
+
+
+def _filled_rows(lines: io.TextIOBase, separator: str, path: Path, first: int) -> Iterator[Row]:
+    """Numbered rows from the `first` on, but for empty ones and remarks."""
+    number = 0
+    try:
+        for number, row in enumerate(records(lines, separator), 1):
+            start = row[0].strip() if row else ""
+            if number < first or not (start or "".join(row).strip()):
+                continue
+            if number != first and start.startswith(("# ", "```")) and not any(row[1:]):
+                continue
+            if "\n" in row[-1] and row[-1].count(separator) > 2 and row[-1].endswith("\n"):
+                raise InputError(
+                    f'{path}, row {number}: a quote (") is never closed, so the rows below '
+                    "would be lost in one cell. Close or remove it."
+                )
+            yield number, row
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, row {number + 1}: is not CSV ({error}). Look for a quote that is not closed."
+        ) from error
+
+
+def _trimmed(row: list[str]) -> list[str]:
+    """A row without its blank cells at the end."""
+    return row[: max((n + 1 for n, cell in enumerate(row) if cell.strip()), default=0)]
+
+
+def _fitted(path: Path, number: int, row: list[str], names: list[str]) -> list[str]:
+    """A ragged row at the header's width. Some writers leave out, or add, blank cells at the end."""
+    if len(row) > len(names) and len(_trimmed(row)) > max(1, len(_trimmed(names))):
+        raise InputError(
+            f"{path}, row {number}: has {len(_trimmed(row))} cells where the header has "
+            f"{max(1, len(_trimmed(names)))}. Put quotes round a cell that holds the separator, "
+            "or write decimal points in place of decimal commas."
+        )
+    return (row + [""] * len(names))[: len(names)]
+
+
+def _refuse_cut_end(path: Path, rows: list[Row], width: int) -> None:
+    if all(len(row) >= width for _, row in rows[:-1]):
+        number, row = rows[-1]
+        raise InputError(
+            f"{path}, row {number}: the file ends in the middle of a row, at {shown(row[-1])}. "
+            "If it was cut short, copy it again; if not, complete or remove the row."
+        )
+
+
+def _without_empty_columns(table: Table) -> Table:
+    kept = [n for n, name in enumerate(table.header) if name or (table.cells[:, n] != "").any()]
+    if len(kept) == len(table.header):
+        return table
+    return replace(table, header=tuple(table.header[n] for n in kept), cells=table.cells[:, kept])
+
+
+def _refuse_summary(table: Table) -> None:
+    """A totals row would pass for a scan or a mark."""
+    column = table.find(SCAN_ID) or 0
+    if len(table) > 1 and key(table.cells[-1, column]) in _SUMMARIES:
+        raise table.error(len(table) - 1, column, "starts a summary row. Remove that row.")

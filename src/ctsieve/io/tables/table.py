@@ -1,0 +1,110 @@
+"""Rows and columns of text, which know where in the user's file they stand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ctsieve.errors import InputError
+from ctsieve.io.tables.names import key, keys_of
+
+TEXT = np.dtypes.StringDType()
+
+
+def shown(text: str, limit: int = 80) -> str:
+    """Text from a file, quoted and cut to fit in a message."""
+    return repr(text if len(text) <= limit else f"{text[:limit]}...")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`cells` is (rows, columns) of text. `row_numbers` are those that a spreadsheet shows."""
+
+    name: str
+    header: tuple[str, ...]
+    cells: NDArray[Any]
+    row_numbers: NDArray[np.int64]
+    row_word: str = "row"
+
+    @staticmethod
+    def of(header: Sequence[str], rows: Iterable[Sequence[Any]], name: str = "table") -> Table:
+        """A table from rows of any values. None and NaN become blank cells."""
+        texts = [["" if v is None or v != v else str(v) for v in row] for row in rows]
+        cells = np.array(texts, TEXT).reshape(len(texts), len(header))
+        return Table(name, tuple(header), cells, np.arange(len(cells)) + 2)
+
+    @staticmethod
+    def blank(rows: int) -> Table:
+        """Rows without columns, to be filled by `with_columns`."""
+        return Table("table", (), np.empty((rows, 0), TEXT), np.arange(rows) + 2)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def find(self, name: str) -> int | None:
+        """The index of the column that goes by `name` in any of its spellings."""
+        keys = [key(title) for title in self.header]
+        for wanted in keys_of(name):
+            found = [column for column, given in enumerate(keys) if given == wanted]
+            if any((self.cells[:, found[0]] != self.cells[:, n]).any() for n in found[1:]):
+                raise InputError(
+                    f"{self.name}: columns {found[0] + 1} and {found[1] + 1} are both named "
+                    f"{shown(self.header[found[0]])} and differ. Remove or rename one."
+                )
+            if found:
+                return found[0]
+        return None
+
+    def has(self, name: str) -> bool:
+        return self.find(name) is not None
+
+    def column(self, name: str) -> int:
+        """The index of a column that has to be there."""
+        found = self.find(name)
+        if found is None:
+            raise InputError(
+                f"{self.name}: no column named {name}; the header has "
+                f"{shown(', '.join(self.header), 200)}. Add the column, or name it so in a "
+                "header row above the data."
+            )
+        return found
+
+    def texts(self, name: str, *, required: bool = True) -> list[str]:
+        """A column's cells without outer spaces. Unless required, it may be absent or blank."""
+        if not required and not self.has(name):
+            return [""] * len(self)
+        column = self.column(name)
+        # A million candidates name a thousand scans, so equal cells share one string.
+        seen: dict[str, str] = {}
+        texts = [seen.setdefault(text, text) for text in map(str.strip, self.cells[:, column])]
+        if required and "" in seen:
+            raise self.error(texts.index(""), column, "is blank. Fill it in, or remove the row.")
+        return texts
+
+    def error(self, row: int, column: int | str, problem: str) -> InputError:
+        """An error that names a cell's file, row, column and value, and then its `problem`."""
+        index = self.column(column) if isinstance(column, str) else column
+        value = self.cells[row, index].strip()
+        return InputError(
+            f"{self.name}, {self.row_word} {self.row_numbers[row]}, column "
+            f"{self.header[index] or index + 1}: {shown(value) if value else 'the cell'} {problem}"
+        )
+
+    def take(self, rows: Any) -> Table:
+        """The rows that a mask, a slice or a list of indices picks."""
+        return replace(self, cells=self.cells[rows], row_numbers=self.row_numbers[rows])
+
+    def with_columns(self, columns: Mapping[str, ArrayLike]) -> Table:
+        """The table with (N,) values of any type appended as text. NaN becomes a blank cell."""
+        cells = np.empty((len(self), len(self.header) + len(columns)), TEXT)
+        cells[:, : len(self.header)] = self.cells
+        for index, given in enumerate(columns.values(), len(self.header)):
+            values = np.asarray(given)
+            cells[:, index] = values
+            if values.dtype.kind == "f":
+                cells[np.isnan(values), index] = ""
+        return replace(self, header=(*self.header, *columns), cells=cells)

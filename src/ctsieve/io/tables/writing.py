@@ -1,0 +1,53 @@
+"""Write a `Table` as CSV."""
+
+import csv
+import gzip
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from ctsieve.errors import InputError
+from ctsieve.io.atomic import atomic_write
+from ctsieve.io.tables.formulas import escaped
+from ctsieve.io.tables.names import NUMERIC
+from ctsieve.io.tables.numbers import plain_floats, read_numbers
+from ctsieve.io.tables.table import Table
+
+_CHUNK_ROWS = 20_000
+
+
+def write_table(table: Table, path: str | os.PathLike[str]) -> None:
+    """Write UTF-8 CSV, gzipped if the name ends in .gz, in one step or not at all.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front, which `read_table`
+    takes off again. Positions, diameters and probabilities get decimal points.
+    """
+    file = Path(path)
+    name = file.name.lower()
+    if name.removesuffix(".gz").endswith((".json", ".fcsv", ".xlsx", ".xls")):
+        raise InputError(f"{file}: tables are written as CSV. Give a name that ends in .csv.")
+    table = _with_decimal_points(table)
+    opener = gzip.open if name.endswith(".gz") else open
+    with (
+        atomic_write(file) as temporary,
+        opener(temporary, "wt", encoding="utf-8", newline="") as stream,
+    ):
+        writer = csv.writer(stream, delimiter="\t" if ".tsv" in file.suffixes else ",")
+        writer.writerow(map(escaped, table.header))
+        for start in range(0, len(table), _CHUNK_ROWS):
+            rows = table.cells[start : start + _CHUNK_ROWS].tolist()
+            writer.writerows(map(escaped, row) for row in rows)
+
+
+def _with_decimal_points(table: Table) -> Table:
+    """One file must not mix the user's decimal commas with the points of added columns."""
+    with suppress(InputError):  # cells that are no numbers are the user's text, and stay
+        columns = {name: column for name in NUMERIC if (column := table.find(name)) is not None}
+        spelled = [n for n, c in columns.items() if plain_floats(table.cells[:, c]) is None]
+        if spelled:
+            numbers = read_numbers(table, spelled, optional=spelled)
+            count = len(table.header)
+            cells = table.with_columns(dict(zip(spelled, numbers, strict=True))).cells
+            cells[:, [columns[name] for name in spelled]] = cells[:, count:]
+            return Table(table.name, table.header, cells[:, :count], table.row_numbers)
+    return table
