@@ -1,0 +1,83 @@
+"""Arguments and options that several commands share, as annotations for their parameters."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class DeviceName(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+class FrameName(StrEnum):
+    lps = "lps"
+    ras = "ras"
+    voxel = "voxel"
+
+
+Scans = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="SCAN...",
+        readable=False,  # an unreadable scan fails alone, like a damaged one
+        help="Volume files, zips, data set folders, or folders with CT series at any depth.",
+    ),
+]
+RunFolder = Annotated[
+    Path, typer.Option("--output", "-o", metavar="DIR", help="The run folder to write or continue.")
+]
+ModelFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--model", metavar="MODEL", help="A model folder. [default: the bundled lung model]"
+    ),
+]
+FpPerScan = Annotated[
+    float,
+    typer.Option(
+        "--fp-per-scan",
+        metavar="RATE",
+        help="Flag findings at the threshold that gives this many false positives per scan.",
+    ),
+]
+AllViews = Annotated[
+    bool,
+    typer.Option("--all-views", help="Score every view, even where a few settle the candidate."),
+]
+Device = Annotated[DeviceName, typer.Option("--device", help="Where the networks run.")]
+Workers = Annotated[
+    int,
+    typer.Option(
+        "--workers", metavar="N", min=1, help="Processes that work at once. They share the cores."
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler", metavar="ADDRESS", help="Run on Dask: a scheduler's address or its file."
+    ),
+]
+Shard = Annotated[
+    str | None,
+    typer.Option(
+        "--shard",
+        metavar="I/N",
+        help="Take part I of N of the scans, counting from 1. `ctsieve merge` joins the parts.",
+    ),
+]
+Series = Annotated[
+    str | None,
+    typer.Option("--series", metavar="UID", help="Take only this DICOM series."),
+]
+AllowGaps = Annotated[bool, typer.Option("--allow-gaps", help="Interpolate across missing slices.")]
+AssumeHu = Annotated[
+    bool,
+    typer.Option("--assume-hu", help="Take the values as HU, even in a crop that holds no air."),
+]
+Coordinates = Annotated[
+    FrameName, typer.Option("--coordinates", help="The frame of the points in the table.")
+]
