@@ -1,0 +1,1 @@
+"""Fit tier two: sort the negatives into kinds, and train one expert for each."""
