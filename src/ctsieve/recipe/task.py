@@ -7,6 +7,9 @@ from pydantic import PositiveFloat, field_validator
 from ctsieve.recipe.fields import Fields
 
 RegionName = Literal["lung", "soft-tissue", "spine", "colon", "body"]
+DetectorName = Literal[
+    "lung", "lung-solid", "lung-subsolid", "lung-large", "lymph-node", "bone-lesion", "colon-polyp"
+]
 
 
 class TaskFields(Fields):
@@ -14,7 +17,7 @@ class TaskFields(Fields):
 
     task: str
     region: RegionName = "body"
-    detector: str | None = None  # the task's classical tier one
+    detector: DetectorName | None = None  # the task's classical tier one
     window_hu: tuple[float, float] = (-1000.0, 400.0)
     default_diameter_mm: PositiveFloat = 10.0
     hit_radius_mm: PositiveFloat | None = None  # None: inside the lesion's own radius

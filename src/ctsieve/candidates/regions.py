@@ -1,0 +1,25 @@
+"""Search regions by name."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import get_args
+
+from ctsieve.candidates.levels import resampled
+from ctsieve.candidates.region import Region
+from ctsieve.errors import InputError
+from ctsieve.recipe.task import RegionName
+from ctsieve.scan import Scan
+
+REGIONS: tuple[str, ...] = get_args(RegionName)
+COARSE_MM = 2.5
+
+
+def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Region:
+    """The named organ in `scan`. Pass `coarse`, which is `resampled(scan, 2.5)`, if you have it."""
+    if name not in REGIONS:
+        raise InputError(f"{name}: no such search region. Choose from: {', '.join(REGIONS)}.")
+    module = name.replace("-", "_")
+    find = getattr(import_module(f"ctsieve.candidates.{module}"), f"{module}_region")
+    region: Region = find(resampled(scan, COARSE_MM) if coarse is None else coarse)
+    return region
