@@ -22,7 +22,7 @@ __all__ = ["marks_of", "read_marks", "read_scan_list", "table_of", "write_marks"
 MAX_MM = 100_000.0
 UNKNOWN_DIAMETER = -1.0  # as LUNA16's excluded findings write it
 
-_SIZE_NAME = re.compile(r"diam|radius")
+_SIZE_NAME = re.compile(r"^diam|^radius")
 _LEADING_ZERO = re.compile(r"[+-]?0\d")
 
 
@@ -51,6 +51,7 @@ def marks_of(table: Table, *, need: Collection[str] = ()) -> Marks:
     """A table's marks, row for row. `need` is as for `read_marks`."""
     for name in (SCAN_ID, *POSITION, *need):
         table.column(name)
+    _refuse_misnamed_size(table)
     optional = [DIAMETER] if PROBABILITY in need else [DIAMETER, PROBABILITY]
     numbers = read_numbers(table, NUMERIC, optional=optional)
     *position, diameters, probabilities = numbers
@@ -65,8 +66,8 @@ def marks_of(table: Table, *, need: Collection[str] = ()) -> Marks:
     return Marks(ids, np.column_stack(position), diameters, probabilities, _other_columns(table))
 
 
-def refuse_misnamed_size(table: Table) -> None:
-    """For lesions: a size in another unit or sense must not pass for no size at all."""
+def _refuse_misnamed_size(table: Table) -> None:
+    """A size in another unit or sense must not pass for no size at all."""
     sizes = [name for name in table.header if _SIZE_NAME.search(key(name))]
     if sizes and not table.has(DIAMETER):
         raise InputError(
