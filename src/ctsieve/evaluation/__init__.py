@@ -1,1 +1,8 @@
-"""Score marks against annotations."""
+"""Score marks against annotations, and compare detectors."""
+
+from ctsieve.evaluation.comparison import Comparison
+from ctsieve.evaluation.roc import roc_auc
+from ctsieve.evaluation.scoring import compare, evaluate
+from ctsieve.evaluation.summary import Evaluation
+
+__all__ = ["Comparison", "Evaluation", "compare", "evaluate", "roc_auc"]

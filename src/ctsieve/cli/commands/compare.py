@@ -1,0 +1,77 @@
+"""`ctsieve compare`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctsieve.cli import scoring_options as options
+from ctsieve.cli.options import FrameName
+
+
+def command(
+    marks_a: Annotated[
+        Path, typer.Argument(metavar="MARKS_A", help="A table of scored marks, or a run folder.")
+    ],
+    marks_b: Annotated[
+        Path, typer.Argument(metavar="MARKS_B", help="Another detector's, on the same scans.")
+    ],
+    annotations: options.Annotations,
+    scans: options.ScanList,
+    excluded: options.Excluded = None,
+    fp_per_scan: Annotated[
+        float,
+        typer.Option(
+            "--fp-per-scan", metavar="RATE", help="False positives per scan for Fisher's test."
+        ),
+    ] = 3.0,
+    hit_radius: options.HitRadius = None,
+    task: options.RuleTask = None,
+    split: options.Split = None,
+    coordinates: options.MarksFrame = FrameName.lps,
+    annotation_coordinates: options.AnnotationFrame = FrameName.lps,
+    allow_unmarked_scans: options.AllowUnmarked = False,
+    resamples: options.Resamples = 1000,
+    seed: options.Seed = 0,
+    plot: options.Plot = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Test whether two detectors differ: the paired difference in CPM, and Fisher's exact test.
+
+    \b
+    Example:
+      ctsieve compare new.csv old.csv --annotations data/annotations.csv --scans data/scans.csv
+    """
+    from ctsieve.cli.scoring_text import comparison_text
+    from ctsieve.evaluation import compare
+    from ctsieve.reports import plots
+
+    if plot:
+        plots.check_plot_path(plot)
+    result = compare(
+        marks_a,
+        marks_b,
+        annotations,
+        scans=scans,
+        excluded=excluded,
+        fp_rate=fp_per_scan,
+        hit_radius_mm=hit_radius,
+        task=task,
+        split=split,
+        coordinates=coordinates.value,
+        annotation_coordinates=annotation_coordinates.value,
+        allow_unmarked_scans=allow_unmarked_scans,
+        resamples=resamples,
+        seed=seed,
+    )
+    if as_json:
+        typer.echo(json.dumps(result.as_dict(), indent=2))
+    else:
+        typer.echo(comparison_text(result, str(marks_a), str(marks_b)))
+    if plot:
+        a, b = (
+            plots.Curve(f"A: {marks_a.name}", result.a),
+            plots.Curve(f"B: {marks_b.name}", result.b),
+        )
+        plots.save_figure(plots.froc_figure([a, b]), plot)
