@@ -1,0 +1,1 @@
+"""DICOM: from files to series, and from a series to a scan."""

@@ -1,0 +1,79 @@
+"""Decode one compressed frame.
+
+imagecodecs is called directly, so the result does not depend on which pydicom plugins happen to
+be installed. It releases the GIL, and it raises on a damaged stream where GDCM aborts the process.
+"""
+
+import struct
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import uid
+
+from ctsieve.io.dicom.header import Header
+from ctsieve.io.reading.refusal import ScanError, damaged
+
+END_OF_IMAGE = b"\xff\xd9"
+JPEG_2000_START = b"\xff\x4f\xff\x51"
+MAX_FILL_BYTES = 16
+KINDS = {
+    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpeg-ls"),
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg-2000"),
+    uid.RLELossless: "rle",
+}
+
+
+def decode(header: Header, data: bytes, shape: tuple[int, int], item_bytes: int) -> NDArray[Any]:
+    """The frame's stored bits, in an integer array that may or may not be signed."""
+    import imagecodecs
+
+    kind = KINDS.get(header.syntax)
+    if kind is None:
+        raise ScanError(
+            header.file,
+            f"its compression ({header.syntax.name}) is not supported. Export the series "
+            "uncompressed, or as JPEG, JPEG-LS, JPEG 2000 or RLE.",
+        )
+    # JPEG makes up the rest of a cut stream, and JPEG-LS takes seconds to give up on one.
+    if kind != "rle" and END_OF_IMAGE not in data.rstrip(b"\0")[-MAX_FILL_BYTES:]:
+        raise damaged(header.file, "its compressed image is cut short")
+    try:
+        if kind == "rle":
+            dtype = np.dtype(f"<u{item_bytes}")
+            return np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype).reshape(shape)
+        size, bits = _jpeg_2000_size(data) if kind == "jpeg-2000" else _jpeg_size(data)
+        if size != shape:  # checked first, since the decoder would allocate the stream's size
+            raise damaged(header.file, "the size in header exceeds the data, or falls short of it")
+        if kind == "jpeg-2000":
+            return imagecodecs.jpeg2k_decode(data, numthreads=1).reshape(shape)
+        if kind == "jpeg-ls":
+            return imagecodecs.jpegls_decode(data).reshape(shape)
+        plane = imagecodecs.jpeg8_decode(data).reshape(shape)
+    except ScanError:
+        raise
+    except (RuntimeError, ValueError, IndexError, struct.error) as error:
+        raise damaged(header.file, "its compressed image cannot be decoded") from error
+    # Where the data runs out before the end marker, JPEG fills in the middle of its range.
+    filler = 1 << (bits - 1)
+    if (plane[-1] == filler).all() and header.unsigned("PixelPaddingValue") != filler:
+        raise damaged(header.file, "its compressed image is cut short")
+    return plane
+
+
+def _jpeg_2000_size(data: bytes) -> tuple[tuple[int, int], int]:
+    """Rows and columns, and bits per sample, from the SIZ segment (ITU-T T.800, A.5.1)."""
+    start = data.index(JPEG_2000_START)
+    right, bottom, left, top, components, depth = struct.unpack_from(">8x4I16xHB", data, start)
+    return (bottom - top, (right - left) * components), (depth & 0x7F) + 1
+
+
+def _jpeg_size(data: bytes) -> tuple[tuple[int, int], int]:
+    """The same from the start-of-frame segment of JPEG or JPEG-LS (T.81, B.2.2; T.87, C.2.2)."""
+    offset = 2
+    while data[offset + 1] not in (0xC0, 0xC1, 0xC2, 0xC3, 0xF7):
+        is_fill = data[offset + 1] == 0xFF
+        offset += 1 if is_fill else 2 + struct.unpack_from(">H", data, offset + 2)[0]
+    bits, rows, columns, components = struct.unpack_from(">BHHB", data, offset + 4)
+    return (rows, columns * components), bits

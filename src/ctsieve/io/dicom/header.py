@@ -1,0 +1,179 @@
+"""The few attributes of a DICOM file that finding and reading a scan need.
+
+pydicom parses the file. Its conversion of values takes longer than all the rest of reading an
+uncompressed scan, so the numbers are taken straight from the raw elements.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import IO, Any
+
+from pydicom import uid
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_dataset
+from pydicom.tag import BaseTag
+
+from ctsieve.io.reading.inflate import Inflating
+from ctsieve.io.reading.limits import MAX_HEADER_BYTES
+from ctsieve.io.reading.refusal import ScanError, damaged
+from ctsieve.io.reading.storage import File
+
+FIRST_READ_BYTES = 1 << 14
+PIXEL_DATA = 0x7FE00010
+UNDEFINED_LENGTH = 0xFFFFFFFF
+# A file without a preamble begins with a low element of group 2 or 8.
+BARE_START = re.compile(
+    rb"[\x02\x08]\x00[\x00-\x20]\x00([A-Z]{2}|.\x00\x00\x00)|\x00\x08\x00[\x00-\x20][A-Z]{2}", re.S
+)
+
+
+@cache
+def tag(keyword: str) -> BaseTag:
+    return BaseTag(tag_for_keyword(keyword) or 0)
+
+
+@dataclass(frozen=True)
+class Header:
+    """`start` is the offset of the data set in the file, and `pixel_offset` that of the pixels'
+    value in the data set, after inflation if it is deflated. It is None if there are no pixels.
+    """
+
+    file: File
+    dataset: Dataset
+    syntax: uid.UID
+    sop_class: str
+    start: int
+    pixel_offset: int | None
+    pixel_length: int
+
+    @property
+    def series_uid(self) -> str:
+        return text(self.dataset, "SeriesInstanceUID")
+
+    @property
+    def is_little_endian(self) -> bool:
+        return self.syntax != uid.ExplicitVRBigEndian
+
+    def words(self, keyword: str) -> str:
+        """Free text, decoded by the file's character set."""
+        with parsing(self.file):
+            return str(self.dataset.get(keyword) or "").strip()
+
+    def unsigned(self, keyword: str, default: int | None = None) -> int | None:
+        """The bits of a 16-bit attribute, whichever of US and SS the file calls it."""
+        value = _raw(self.dataset, keyword)
+        order: Any = "little" if self.is_little_endian else "big"
+        return int.from_bytes(value, order) if len(value) == 2 else default
+
+
+def _raw(dataset: Dataset, keyword: str) -> bytes:
+    element = dataset.get_item(tag(keyword), keep_deferred=True)
+    value = None if element is None else element.value
+    return value if isinstance(value, bytes) else b""
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """A code string or a UID, with backslashes between its values."""
+    return _raw(dataset, keyword).decode("ascii", "replace").strip("\0 ")
+
+
+def decimals(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | None:
+    """None unless the attribute holds `count` finite numbers."""
+    try:
+        values = tuple(map(float, text(dataset, keyword).split("\\")))
+    except ValueError:
+        return None
+    return values if len(values) == count and all(map(math.isfinite, values)) else None
+
+
+@contextmanager
+def parsing(file: File) -> Iterator[None]:
+    """pydicom raises errors of many types on a damaged file, and warns about harmless oddities."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except ScanError:
+        raise
+    except Exception as error:
+        raise damaged(file, "its DICOM header cannot be parsed") from error
+
+
+def read_header(file: File) -> Header | None:
+    """Everything before the pixels, or None if the file is not DICOM."""
+    count = FIRST_READ_BYTES
+    while True:
+        head = file.head(count)
+        if head[128:132] != b"DICM" and not BARE_START.match(head):
+            return None
+        try:
+            with parsing(file):
+                header, is_cut = _parse(file, head, count)
+        except ScanError:
+            if len(head) < count and not _is_deflated(head):
+                raise
+            header, is_cut = None, True
+        if header is not None and (header.pixel_offset is not None or not is_cut):
+            return header
+        if count >= MAX_HEADER_BYTES:
+            if header is not None:
+                return header
+            raise damaged(file, "its DICOM header cannot be parsed")
+        count *= 16
+
+
+def _is_deflated(head: bytes) -> bool:
+    return uid.DeflatedExplicitVRLittleEndian.encode() in head[:1024]
+
+
+def _parse(file: File, head: bytes, count: int) -> tuple[Header, bool]:
+    """The header as far as `count` bytes reach, and whether more may lie beyond them."""
+    stream = io.BytesIO(head)
+    stream.seek(132 if head[128:132] == b"DICM" else 0)
+    meta = read_dataset(stream, False, True, stop_when=lambda found, *_: found >> 16 != 2)
+    start = stream.tell()
+    bare = uid.ExplicitVRBigEndian if head[start:][:2] == b"\0\x08" else uid.ImplicitVRLittleEndian
+    syntax = uid.UID(text(meta, "TransferSyntaxUID") or bare)
+    is_cut = len(head) == count
+    if syntax == uid.DeflatedExplicitVRLittleEndian:
+        body = zlib.decompressobj(-zlib.MAX_WBITS).decompress(head[start:], count)
+        is_cut |= len(body) == count
+    else:
+        body = head[start:]
+    stream = io.BytesIO(body)
+    end: list[tuple[int, int]] = []
+
+    def at_pixels(found: BaseTag, _: str | None, length: int) -> bool:
+        if int(found) == PIXEL_DATA:
+            end.append((stream.tell(), length))
+        # A run of zeros would parse, slowly, as empty elements.
+        return bool(end) or not (found or length)
+
+    is_implicit, is_little = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
+    dataset = read_dataset(stream, is_implicit, is_little, stop_when=at_pixels)
+    offset, length = end[0] if end else (None, 0)
+    sop_class = text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
+    header = Header(file, dataset, syntax, sop_class, start, offset, length)
+    return header, is_cut and stream.tell() >= len(body) - 8
+
+
+@contextmanager
+def open_pixels(header: Header) -> Iterator[IO[bytes]]:
+    """The file, at the first byte of its pixel data."""
+    with header.file.open() as stream:
+        if header.syntax == uid.DeflatedExplicitVRLittleEndian:
+            stream.read(header.start)
+            stream = io.BufferedReader(Inflating(stream, -zlib.MAX_WBITS))
+            stream.read(header.pixel_offset)
+        else:
+            stream.read(header.start + (header.pixel_offset or 0))
+        yield stream

@@ -1,0 +1,180 @@
+"""Sort the files of a folder or zip into CT series, by their content."""
+
+from __future__ import annotations
+
+import hashlib
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pydicom import uid
+
+from ctsieve.io.dicom.header import Header, decimals, read_header, tag, text
+from ctsieve.io.reading.refusal import ScanError
+from ctsieve.io.reading.storage import File
+
+CT_CLASSES = {
+    uid.CTImageStorage,
+    uid.EnhancedCTImageStorage,
+    uid.LegacyConvertedEnhancedCTImageStorage,
+}
+SECONDARY_CAPTURE = uid.SecondaryCaptureImageStorage  # the prefix of its multi-frame kinds too
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+NOT_SLICES = re.compile(r"LOCALIZER|SCOUT|TOPOGRAM|SCREEN SAVE|DOSE_INFO|CT_SOM\d PROT")
+
+
+@dataclass
+class Series:
+    """A series' files. It keeps no headers, so that an archive of any size fits in memory.
+
+    `places` has the positions of its classic images, and the names of its multi-frame files.
+    """
+
+    uid: str
+    number: str
+    description: str
+    files: list[File] = field(default_factory=list)
+    places: set[str] = field(default_factory=set)
+    is_damaged: bool = False
+
+
+@dataclass
+class Survey:
+    """`skipped` holds the files that are no part of a CT series, by reason."""
+
+    series: list[Series] = field(default_factory=list)
+    skipped: dict[str, list[File]] = field(default_factory=lambda: defaultdict(list))
+
+
+def survey(files: Iterable[File]) -> Survey:
+    result = Survey()
+    parts: dict[tuple[str, str], Series] = {}
+    broken: list[File] = []
+    foreign: list[File] = []
+    for file in files:
+        try:
+            header = read_header(file)
+            if header is None:
+                foreign.append(file)
+            elif reason := _skip_reason(header):
+                result.skipped[reason].append(file)
+            elif header.pixel_offset is None and tag("Rows") not in header.dataset:
+                broken.append(file)  # cut so early that even its series UID may be incomplete
+            else:
+                _add(parts, header)
+        except ScanError:
+            broken.append(file)
+    _place_damaged(parts, broken, foreign, result)
+    for series in _joined(parts.values()):
+        if len(series.places) > 1 or series.is_damaged:
+            result.series.append(series)
+        else:
+            result.skipped["a single slice is not a volume"] += series.files
+    return result
+
+
+def _skip_reason(header: Header) -> str | None:
+    dataset, sop_class = header.dataset, header.sop_class
+    modality = text(dataset, "Modality").upper()
+    if sop_class == uid.MediaStorageDirectoryStorage:
+        return "an index of a disc"
+    if NOT_SLICES.search(text(dataset, "ImageType").upper()):
+        return "a localizer or a screen capture"
+    is_cut_early = header.pixel_offset is None and not header.series_uid
+    if is_cut_early and (modality in ("", "C", "CT")):
+        return None
+    if sop_class not in CT_CLASSES and modality != "CT":
+        return f"not CT but {modality if modality.isalnum() else 'of no known modality'}"
+    if header.unsigned("SamplesPerPixel", 1) != 1:
+        return "a colour picture, not CT slices"
+    if sop_class in CT_CLASSES:
+        return None
+    if not sop_class.startswith(SECONDARY_CAPTURE) and header.pixel_offset is None:
+        return "not CT images but a report or raw data"
+    is_placed = tag("PerFrameFunctionalGroupsSequence") in dataset or text(
+        dataset, "ImagePositionPatient"
+    )
+    return None if is_placed else "a screen capture, with no slice position"
+
+
+def _add(parts: dict[tuple[str, str], Series], header: Header) -> None:
+    file, dataset = header.file, header.dataset
+    key = header.series_uid, file.folder
+    if key not in parts:
+        number, description = text(dataset, "SeriesNumber"), header.words("SeriesDescription")
+        parts[key] = Series(header.series_uid, number, description)
+    series = parts[key]
+    series.files.append(file)
+    series.is_damaged |= header.pixel_offset is None
+    position = decimals(dataset, "ImagePositionPatient", 3)
+    if (decimals(dataset, "NumberOfFrames", 1) or (1,))[0] > 1:
+        instance = text(dataset, "SOPInstanceUID")
+        series.places |= {f"first of {instance}", f"last of {instance}"}
+    else:
+        series.places.add(file.name if position is None else str(position))
+
+
+def _name_pattern(file: File) -> tuple[str, str]:
+    return file.folder, re.sub(r"[\d.]*\d|\b[0-9a-fA-F]{8,}\b", "0", posixpath.basename(file.name))
+
+
+def _place_damaged(
+    parts: dict[tuple[str, str], Series], broken: list[File], foreign: list[File], result: Survey
+) -> None:
+    """A file that was probably a slice joins every series in its folder, which it then fails.
+
+    Leaving it out would be silent if it was the first or last slice.
+    """
+    patterns = {_name_pattern(file) for series in parts.values() for file in series.files}
+    by_folder = defaultdict(list)
+    for (_, folder), series in parts.items():
+        by_folder[folder].append(series)
+    surely_damaged = set(broken)
+    for file in broken + foreign:
+        named_so = file.name.lower().endswith(DICOM_SUFFIXES) or _name_pattern(file) in patterns
+        if not (named_so or file in surely_damaged):
+            result.skipped["not DICOM, NIfTI, MetaImage or NRRD"].append(file)
+            continue
+        if not by_folder[file.folder]:
+            by_folder[file.folder].append(parts.setdefault(("", file.folder), Series("", "", "")))
+        for series in by_folder[file.folder]:
+            series.files.append(file)
+            series.is_damaged = True
+
+
+def _joined(parts: Iterable[Series]) -> list[Series]:
+    """Join the folders of one series, unless they hold different images of the same places.
+
+    Those are separate scans under one UID, as a careless export or anonymiser leaves them.
+    """
+    by_uid: dict[str, list[Series]] = defaultdict(list)
+    for part in parts:
+        for whole in by_uid[part.uid] if part.uid else ():
+            if _continues(whole, part):
+                whole.files += part.files
+                whole.places |= part.places
+                whole.is_damaged |= part.is_damaged
+                break
+        else:
+            by_uid[part.uid].append(part)
+    return [series for group in by_uid.values() for series in group]
+
+
+def _continues(whole: Series, part: Series) -> bool:
+    shared = len(whole.places & part.places)
+    if shared <= 1:
+        return True
+    try:
+        return len(_digests(whole) & _digests(part)) >= shared // 2
+    except ScanError:
+        return False
+
+
+def _digests(series: Series) -> set[bytes]:
+    digests = set()
+    for file in series.files:
+        with file.open() as stream:
+            digests.add(hashlib.file_digest(stream, "sha256").digest())  # type: ignore[arg-type]
+    return digests

@@ -1,0 +1,147 @@
+"""Read a CT scan from DICOM, NIfTI, MetaImage or NRRD. docs/scans.md says what is refused."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ctsieve.dataset import ScanSource
+from ctsieve.errors import InputError
+from ctsieve.io.discovery import (
+    Discovery,
+    Failed,
+    PathLike,
+    Search,
+    Skipped,
+    chosen,
+    distinct,
+    find_scans,
+    listing,
+)
+from ctsieve.io.reading.refusal import ScanError
+from ctsieve.io.reading.storage import File, is_zip, open_storage
+from ctsieve.io.scan_ids import location, with_distinct_ids
+from ctsieve.io.volumes.read import read_volume, volume_id, volume_layout
+from ctsieve.scan import Scan
+
+__all__ = [
+    "Discovery",
+    "Failed",
+    "ScanError",
+    "Skipped",
+    "as_scan",
+    "find_scans",
+    "open_files",
+    "patient_id",
+    "read_labels",
+    "read_scan",
+    "source_files",
+    "volume_id",
+    "with_distinct_ids",
+]
+
+
+def read_scan(
+    path: PathLike | ScanSource,
+    *,
+    series: str | Sequence[str] | None = None,
+    allow_gaps: bool = False,
+    assume_hu: bool = False,
+) -> Scan:
+    """The one scan in a volume file, a zip or a folder, in HU and LPS millimetres.
+
+    Where there are several, `series` picks one by its UID, number or description. `allow_gaps`
+    interpolates across missing slices. `assume_hu` skips the test for Hounsfield units, which a
+    crop without air cannot pass.
+    """
+    source = _resolved(path, series)
+    with open_files(source) as files:
+        if volume_id(files[0].name):
+            return read_volume(files[0], id=source.id, assume_hu=assume_hu)
+        from ctsieve.io.dicom.read import image_header, read_series
+
+        headers = [image_header(file) for file in files]
+        return read_series(
+            location(source), headers, id=source.id, allow_gaps=allow_gaps, assume_hu=assume_hu
+        )
+
+
+def read_labels(path: PathLike) -> Scan:
+    """A mask, turned as a scan on the same grid would be. Its `hu` holds the labels."""
+    return read_scan(path, assume_hu=True)
+
+
+def as_scan(given: Any) -> Scan:
+    """A scan from a `Scan`, a path, a `ScanSource`, a SimpleITK image or `(array, LPS affine)`."""
+    if isinstance(given, Scan):
+        return given
+    if isinstance(given, ScanSource | str | os.PathLike):
+        return read_scan(given)
+    if isinstance(given, tuple | list) and len(given) == 2:
+        return Scan.from_array(*given)
+    if hasattr(given, "GetDirection"):
+        return Scan.from_simpleitk(given)
+    raise InputError(
+        f"expected a scan, got {type(given).__name__}. Give a path, a SimpleITK image, or "
+        "(array in HU, affine from its indices to LPS mm)."
+    )
+
+
+def patient_id(source: PathLike | ScanSource) -> str | None:
+    """The PatientID of a DICOM series. Volume files have none."""
+    with open_files(source) as files:
+        if volume_id(files[0].name):
+            return None
+        from ctsieve.io.dicom.read import image_header
+
+        return image_header(files[0]).words("PatientID") or None
+
+
+def source_files(source: ScanSource) -> list[Path]:
+    """The files on disk that a scan is read from, data files of headers included."""
+    if is_zip(source.path):
+        return [source.path]
+    with open_files(source) as files:
+        data = volume_layout(files[0]).files if volume_id(files[0].name) else ()
+        return list(dict.fromkeys(file.path for file in (*files, *data)))
+
+
+@contextmanager
+def open_files(given: PathLike | ScanSource) -> Iterator[list[File]]:
+    """The volume file, or the DICOM files, of one scan."""
+    source = _resolved(given, None)
+    if not source.members:
+        yield [File.at(source.path)]
+        return
+    with open_storage(source.path) as storage:
+        yield [File(storage, name) for name in source.members]
+
+
+def _resolved(given: PathLike | ScanSource, series: str | Sequence[str] | None) -> ScanSource:
+    """The source of the one scan that is meant, with its members listed."""
+    if isinstance(given, ScanSource) and given.members:
+        return given
+    source = given if isinstance(given, ScanSource) else None
+    path = Path(given.path if isinstance(given, ScanSource) else given)
+    search = Search()
+    search.add(path)
+    found = distinct(search.found)
+    if source is not None:
+        series = series or (source.series_uid if any(f.source.members for f in found) else None)
+        found = [each for each in found if each.source.id == source.id and not series] or found
+    if series and found:
+        found = chosen(path, found, series)
+    elif search.failed and not (source and [each.source.id for each in found] == [source.id]):
+        # What could not be opened may be the scan that was meant.
+        raise ScanError(search.failed[0].path, search.failed[0].reason)
+    if len(found) > 1:
+        raise ScanError(
+            path,
+            f"holds several series or volumes ({len(found)}). Choose one with --series.",
+            listing(found),
+        )
+    return found[0].source if source is None else replace(found[0].source, id=source.id)

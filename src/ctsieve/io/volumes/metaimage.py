@@ -1,0 +1,80 @@
+"""MetaImage headers: .mhd with a data file, and .mha. Positions are in LPS, as ITK writes them."""
+
+import numpy as np
+
+from ctsieve.io.reading.refusal import ScanError, damaged
+from ctsieve.io.reading.storage import File
+from ctsieve.io.volumes.layout import AT_END, Layout, volume_sizes
+from ctsieve.io.volumes.text_header import data_files, first_of, header_lines, numbers, parsing
+from ctsieve.scan import Floats
+
+TYPES = {
+    "MET_CHAR": "i1",
+    "MET_UCHAR": "u1",
+    "MET_SHORT": "i2",
+    "MET_USHORT": "u2",
+    "MET_INT": "i4",
+    "MET_UINT": "u4",
+    "MET_LONG": "i4",
+    "MET_ULONG": "u4",
+    "MET_LONG_LONG": "i8",
+    "MET_ULONG_LONG": "u8",
+    "MET_FLOAT": "f4",
+    "MET_DOUBLE": "f8",
+}
+
+
+def metaimage_layout(file: File) -> Layout:
+    fields: dict[str, str] = {}
+    lines = header_lines(file)
+    for line, end in lines:  # noqa: B007
+        key, _, value = line.partition("=")
+        fields[key.strip()] = value.strip()
+        if "ElementDataFile" in fields:
+            break
+    else:
+        raise damaged(file, "its header ends before the line ElementDataFile")
+    with parsing(file):
+        all_sizes = [int(size) for size in fields["DimSize"].split()]
+        sizes = volume_sizes(file, all_sizes, int(fields.get("ElementNumberOfChannels", 1)))
+        if fields["ElementType"] not in TYPES or not _is_true(fields.get("BinaryData", "True")):
+            raise ScanError(file, "its voxels are not binary numbers. Save it again with ITK.")
+        is_big = _is_true(first_of(fields, "BinaryDataByteOrderMSB", "ElementByteOrderMSB"))
+        name = fields["ElementDataFile"]
+        is_local = name.upper() == "LOCAL"
+        header_size = int(fields.get("HeaderSize", 0))
+        return Layout(
+            (file,) if is_local else data_files(file, name, [line for line, _ in lines]),
+            sizes,
+            np.dtype((">" if is_big else "<") + TYPES[fields["ElementType"]]),
+            _affine(fields, len(all_sizes), file),
+            encoding="zlib" if _is_true(fields.get("CompressedData")) else "raw",
+            start=header_size if header_size > 0 else end * is_local,
+            skip=AT_END if header_size == -1 else 0,
+        )
+
+
+def _is_true(value: str | None) -> bool:
+    return (value or "")[:1] in ("T", "t", "1")
+
+
+def _affine(fields: dict[str, str], dimensions: int, file: File) -> Floats:
+    spacing = first_of(fields, "ElementSpacing", "ElementSize")
+    if not spacing:
+        raise ScanError(
+            file, "no pixel spacing: the header has no ElementSpacing. Export the scan again."
+        )
+    matrix = first_of(fields, "TransformMatrix", "Rotation", "Orientation")
+    # The format's default is the identity, and ITK ignores these letters. RAI means the identity.
+    if matrix is None and fields.get("AnatomicalOrientation", "RAI") not in ("RAI", "???"):
+        raise ScanError(
+            file,
+            "no orientation: the header has no TransformMatrix, and tools differ on what its "
+            "AnatomicalOrientation means. Export the scan again with ITK.",
+        )
+    axes = np.eye(dimensions) if matrix is None else numbers(matrix).reshape(dimensions, dimensions)
+    affine = np.eye(4)
+    affine[:3, :3] = axes.T[:3, :3] * numbers(spacing).reshape(dimensions)[:3]
+    if origin := first_of(fields, "Offset", "Position", "Origin"):
+        affine[:3, 3] = numbers(origin).reshape(dimensions)[:3]
+    return affine

@@ -1,0 +1,75 @@
+"""Recognise a volume file by its name, and read it."""
+
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ctsieve.io.reading.hounsfield import check_hounsfield, empty_voxels, rescale_into
+from ctsieve.io.reading.refusal import ScanError, printable
+from ctsieve.io.reading.storage import File
+from ctsieve.io.volumes.layout import Layout, planes
+from ctsieve.io.volumes.metaimage import metaimage_layout
+from ctsieve.io.volumes.nifti import nifti_layout
+from ctsieve.io.volumes.nrrd import nrrd_layout
+from ctsieve.scan import Scan
+
+FORMATS: dict[str, Callable[[File], Layout]] = {
+    ".nii": nifti_layout,
+    ".nii.gz": nifti_layout,
+    ".hdr": nifti_layout,
+    ".hdr.gz": nifti_layout,
+    ".mhd": metaimage_layout,
+    ".mha": metaimage_layout,
+    ".nrrd": nrrd_layout,
+    ".nhdr": nrrd_layout,
+}
+DATA_SUFFIXES = (".raw", ".zraw", ".raw.gz", ".img.gz")
+MAX_LABELS = 128  # an image that was windowed to 8 bits has more values than this
+
+
+def _suffix(name: str) -> str | None:
+    return next((suffix for suffix in FORMATS if name.lower().endswith(suffix)), None)
+
+
+def volume_id(path: str | Path) -> str | None:
+    """A volume file's name without its suffix, or None for any other name."""
+    name = posixpath.basename(Path(path).as_posix())
+    suffix = _suffix(name)
+    return None if suffix is None else printable(name[: -len(suffix)]) or "scan"
+
+
+def volume_layout(file: File) -> Layout:
+    return FORMATS[_suffix(file.name) or ""](file)
+
+
+def read_volume(file: File, *, id: str, assume_hu: bool) -> Scan:
+    layout = volume_layout(file)
+    stored = planes(layout, file)
+    affine = layout.affine[:, [2, 1, 0, 3]]
+    voxels = empty_voxels(file, layout.shape, affine)
+    samples = [
+        rescale_into(voxels[k], plane, layout.slope, layout.intercept, file)
+        for k, plane in enumerate(stored)
+    ]
+    if not assume_hu:
+        check_hounsfield(file, samples)
+    return Scan.from_array(voxels, affine, id=id, file_affine=layout.affine)
+
+
+def is_label_mask(file: File) -> bool:
+    """Whether it holds only a few whole numbers from 0 up. A CT gives itself away at once."""
+    labels: set[float] = set()
+    try:
+        layout = volume_layout(file)
+        for plane in planes(layout, file):
+            low, high = plane.min(), plane.max()
+            stored = np.array([low]) if low == high else np.unique(plane)
+            values = np.round(stored.astype(np.float64) * layout.slope + layout.intercept, 2)
+            labels.update(values[: MAX_LABELS + 1].tolist())
+            if len(labels) > MAX_LABELS or not all(v >= 0 and v.is_integer() for v in labels):
+                return False
+    except ScanError:
+        return False  # it may be a damaged scan, and reading it will say so
+    return True
