@@ -21,11 +21,11 @@ MIN_RADIUS_MM, MAX_RADIUS_MM = 1.5, 55.0
 TRIAL_RADII_MM = (2.5, 5.0, 10.0, 20.0, 40.0)
 MIN_FREE_SHARE = 0.3  # of the rays must end, or the lesion has no surface of its own
 REACH = 2.0  # radii
-LOBE = 1.3  # how far beyond the smooth surface a ray may end and still be the lesion's
-SLACK = 1.08
-STIFFNESS = (0.02, 0.04)
+LOBE = 1.4  # how far beyond the smooth surface a ray may end and still be the lesion's
+SLACK = 1.15
+STIFFNESS = (0.08, 0.04)
 HINT_WEIGHT = 0.15
-CORE = 0.6
+CORE = 0.8
 PASSES = 2
 LATITUDES = 32
 
@@ -99,8 +99,9 @@ def _cast(
     gap_cost = np.where(along_mm < 0.7 * radius_mm, 0.3, 6.0)
     tally = np.cumsum(np.where(inside, 1.0, -gap_cost), axis=1)
     last = tally.argmax(axis=1)
-    ended = (last < STEPS - 2) & (tally.max(axis=1) > 0)
-    if ended.mean() < MIN_FREE_SHARE:
+    cut_off = ~seen[np.arange(RAYS), np.minimum(last + 1, STEPS - 1)]  # by the scan's end
+    ended = (last < STEPS - 2) & (tally.max(axis=1) > 0) & ~cut_off
+    if ended.sum() <= MIN_FREE_SHARE * max((~cut_off).sum(), RAYS / 4):
         return None
     lengths = (last + 1) * step_mm
     smooth = _smooth_surface(lengths, ended, prior_mm, trust)

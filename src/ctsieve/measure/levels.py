@@ -19,8 +19,8 @@ MIN_LUNG_CONTRAST_HU = 60.0
 MIN_SHARE = 0.1  # of the surroundings, for a tissue to count as the background
 
 # Radiologists draw a nodule's edge outside the half-way level, and take in its halo.
-LUNG_EDGE = 0.36
-LUNG_CORE_PERCENTILE = 75
+LUNG_EDGE = 0.3
+LUNG_CORE_PERCENTILE = 50
 HALO_SHARE = 0.3
 
 

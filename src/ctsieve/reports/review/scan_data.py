@@ -1,0 +1,94 @@
+"""What the page shows of one scan, gathered while its voxels are in memory."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctsieve.errors import InputError
+from ctsieve.findings import Findings
+from ctsieve.recipe import Recipe
+from ctsieve.reports.review import pictures
+from ctsieve.scan import Scan
+from ctsieve.threads import map_threads
+
+FORMAT_VERSION = 1
+BEST_FEW = 3  # shown whatever their score
+PICTURED_WITHOUT_THRESHOLD = 16
+NUMBERS = (
+    "long_axis_mm",
+    "short_axis_mm",
+    "volume_mm3",
+    "mean_hu",
+    "spread_views",
+    "spread_experts",
+)
+WORDS = ("side", "type")
+
+
+def scan_review(
+    scan: Scan, findings: Findings, recipe: Recipe, *, lowest_threshold: float | None = None
+) -> str:
+    """One scan's findings and pictures, as JSON for `write_report`.
+
+    It holds the flagged findings, the best few, and all that reach `lowest_threshold`: the score
+    at the model's most sensitive operating point.
+    """
+    order = np.argsort(-findings.probabilities, kind="stable")
+    wanted = findings.flagged.astype(bool)
+    if lowest_threshold is None:
+        wanted[order[:PICTURED_WITHOUT_THRESHOLD]] = True
+    else:
+        wanted[order[:BEST_FEW]] = True
+        wanted |= findings.probabilities >= lowest_threshold
+    rows = [int(row) for row in order if wanted[row]]
+
+    def pictured(row: int) -> dict[str, Any]:
+        centre_mm, diameter_mm = findings.centres_mm[row], findings.diameters_mm[row]
+        return {
+            "cube": pictures.cube(scan, centre_mm, diameter_mm, findings.outlines.get(row)),
+            "slice": pictures.whole_slice(scan, centre_mm[2]),
+        }
+
+    review = {
+        "format_version": FORMAT_VERSION,
+        "description": scan.description,
+        "spacing_mm": scan.spacing_mm.round(2).tolist(),
+        "slices": len(scan.hu),
+        "window_hu": recipe.window_hu,
+        "region": recipe.region,
+        "limits": findings.limits,
+        "findings": [_described(findings, row) for row in rows],
+        "pictures": {
+            "projection": pictures.projection(scan) if rows else None,
+            "findings": map_threads(pictured, rows),
+        },
+    }
+    return json.dumps(review, separators=(",", ":"), allow_nan=False)
+
+
+def read_review(path: Path) -> dict[str, Any]:
+    """What `scan_review` made, from the file that it was kept in."""
+    try:
+        review = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError("Its pictures are missing or damaged. Detect in it again.") from error
+    if not isinstance(review, dict) or review.get("format_version") != FORMAT_VERSION:
+        raise InputError("Its pictures come from another version of ctsieve. Detect in it again.")
+    return review
+
+
+def _described(findings: Findings, row: int) -> dict[str, Any]:
+    columns = {name: values[row] for name, values in findings.columns.items()}
+    numbers = {name: columns[name] for name in NUMBERS if name in columns}
+    numbers["diameter_mm"] = findings.diameters_mm[row]
+    return {
+        "centre": findings.centres_mm[row].round(3).tolist(),
+        "probability": float(findings.probabilities[row]),
+        "flagged": bool(columns["flagged"]),
+        **{name: round(float(value), 3) for name, value in numbers.items() if np.isfinite(value)},
+        **{name: str(columns[name]) for name in WORDS if columns.get(name)},
+    }
