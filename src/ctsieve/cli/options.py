@@ -70,8 +70,12 @@ Shard = Annotated[
     ),
 ]
 Series = Annotated[
-    str | None,
-    typer.Option("--series", metavar="UID", help="Take only this DICOM series."),
+    list[str] | None,
+    typer.Option(
+        "--series",
+        metavar="SERIES",
+        help="Take only the DICOM series with this UID, number or description. May be repeated.",
+    ),
 ]
 AllowGaps = Annotated[bool, typer.Option("--allow-gaps", help="Interpolate across missing slices.")]
 AssumeHu = Annotated[

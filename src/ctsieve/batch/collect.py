@@ -1,0 +1,104 @@
+"""Hand out the scans that have no result yet, and store each result as it arrives."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ctsieve.batch.digests import digest
+from ctsieve.batch.inputs import Inputs
+from ctsieve.batch.job import Answer, Job, examine
+from ctsieve.batch.process import WorkerDied
+from ctsieve.batch.results import Failure, Result, Store, result_name
+from ctsieve.batch.setup import Setup
+from ctsieve.batch.workers import Workers
+from ctsieve.dataset import ScanSource
+from ctsieve.errors import InputError
+from ctsieve.marks import Marks
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    """A scan with a stored result. To keep large runs small, `result` has no outlines."""
+
+    source: ScanSource
+    name: str
+    result: Result
+
+
+Outcomes = dict[str, Finished | Failure]
+
+
+def collect(
+    pool: Workers,
+    store: Store,
+    setup: Setup,
+    identity: dict[str, Any],
+    inputs: Inputs,
+    marks: Mapping[str, Marks] | None = None,
+) -> Outcomes:
+    """Every scan's outcome, in order of id. Only this process writes, so only it needs the lock."""
+    outcomes: Outcomes = dict(inputs.failures)
+    for failure in inputs.failures.values():
+        log.error("error: %s", failure.message)
+
+    jobs, prefixes, stored = [], {}, {}
+    on_disk = store.contents_by_prefix()
+    for scan_id, source in inputs.sources.items():
+        own = None if marks is None else marks.get(scan_id, Marks.empty())
+        question = digest(identity, source.series_uid, _marks_digest(own))
+        prefix = prefixes[scan_id] = result_name(scan_id, question, "")
+        for content in on_disk.get(prefix, ()):
+            with suppress(InputError):  # a damaged result is simply made again
+                stored[prefix + content] = store.load(prefix + content, scan_id, outlines=False)
+        whole = tuple(content for content in on_disk.get(prefix, ()) if prefix + content in stored)
+        jobs.append(Job(setup, identity, source, own, whole))
+
+    for count, (job, answer) in enumerate(pool.map(examine, jobs), 1):
+        scan_id = job.source.id
+        if isinstance(answer, Answer):
+            name = prefixes[scan_id] + answer.content
+            if answer.result is None:
+                result, how = stored[name], "kept from the earlier run"
+            else:
+                result = _saved(store, name, answer.result, answer.review)
+                how = f"done in {sum(result.findings.seconds.values()):.1f} s"
+            outcomes[scan_id] = Finished(job.source, name, result)
+            log.info("[%d/%d] %s: %s", count, len(jobs), scan_id, how)
+        else:
+            outcomes[scan_id] = failure = _failure(job.source, answer)
+            log.error("error: %s", failure.message)
+    return dict(sorted(outcomes.items()))
+
+
+def _saved(store: Store, name: str, result: Result, review: str) -> Result:
+    try:
+        store.save(name, result, review)
+    except OSError as error:
+        raise InputError(
+            f"{store.folder}: cannot store a result: {error.strerror}. The finished scans are "
+            "kept. Make room or mend the cause, and run the same command again."
+        ) from error
+    return replace(result, findings=replace(result.findings, outlines={}))
+
+
+def _failure(source: ScanSource, answer: Failure | Exception) -> Failure:
+    if isinstance(answer, Failure):
+        return answer
+    if isinstance(answer, WorkerDied):
+        return Failure(f"{source.path}: {answer}", str(answer))
+    raise answer  # `examine` raises nothing, so the fault is not this scan's
+
+
+def _marks_digest(marks: Marks | None) -> object:
+    if marks is None:
+        return None
+    numbers = (marks.centres_mm, marks.diameters_mm, marks.probabilities)
+    frames = {name: values.tolist() for name, values in marks.columns.items()}
+    return [hashlib.sha256(values.tobytes()).hexdigest() for values in numbers], frames

@@ -1,0 +1,63 @@
+"""What the user asks of a run."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctsieve.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything that can change a scan's result. `model` None is the bundled one."""
+
+    model: Path | None = None
+    detector: str | None = None
+    fp_per_scan: float = 1.0
+    all_views: bool = False
+    device: str = "auto"
+    allow_gaps: bool = False
+    assume_hu: bool = False
+    coordinates: str = "lps"
+
+    def public(self) -> dict[str, object]:
+        """As `run.json` shows them. The model goes by its hash there, since paths are private."""
+        return {name: value for name, value in vars(self).items() if name != "model"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Which scans are taken and where they are worked on. None of it changes a scan's result."""
+
+    series: tuple[str, ...] = ()
+    shard: Shard | None = None
+    workers: int = 1
+    scheduler: str | None = None
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Part `number` of `count`, from 1."""
+
+    number: int
+    count: int
+
+    @staticmethod
+    def parse(text: str | None) -> Shard | None:
+        if text is None:
+            return None
+        found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+        if found is None or not 1 <= int(found[1]) <= int(found[2]):
+            raise InputError(
+                f"--shard {text}: give I/N with I from 1 to N, such as 1/4 for the first of four."
+            )
+        return Shard(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+    def pick(self, ids: list[str]) -> set[str]:
+        """Scans are dealt out in order of id, so the parts differ by at most one scan."""
+        return set(sorted(ids)[self.number - 1 :: self.count])

@@ -1,0 +1,109 @@
+"""The user's candidate list, and the same list with scores: scored.csv."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsieve.batch.collect import Finished, Outcomes
+from ctsieve.batch.digests import digest
+from ctsieve.errors import InputError
+from ctsieve.io.marks import marks_of
+from ctsieve.io.tables import Table, read_table
+from ctsieve.io.tables.names import SCAN_ID, key
+from ctsieve.io.tables.slicer import FRAME
+from ctsieve.marks import Marks
+
+log = logging.getLogger(__name__)
+
+SCORES = ("probability", "flagged", "spread_views", "spread_experts", "views")
+ADDED = (*SCORES, "score_status")
+SCORE_DECIMALS = 6
+
+
+def read_candidates(path: Path) -> tuple[Table, dict[str, Marks]]:
+    """The list as text, and each scan's rows as marks in the list's own frame."""
+    table = read_table(path)
+    marks = marks_of(table)
+    if not len(marks):
+        raise InputError(f"{path}: lists no candidates. Give a table with at least one row.")
+    frame = {name: values for name, values in marks.columns.items() if name == FRAME}
+    return table, replace(marks, columns=frame).by_scan()
+
+
+def table_digest(table: Table) -> str:
+    return digest(table.header, [digest(column.tolist()) for column in table.cells.T])
+
+
+def check_overlap(table: Table, marks: dict[str, Marks], scan_ids: Collection[str]) -> None:
+    """Refuse a list that belongs to other scans, and warn of rows whose scan was not given."""
+    given = set(scan_ids)
+    absent = [scan_id for scan_id in marks if scan_id not in given]
+    if len(absent) == len(marks):
+        raise InputError(
+            f"{table.name}: names none of the scans. Its {SCAN_ID} values are like {absent[0]!r}, "
+            f"and the scans' ids like {min(given)!r}. An id is the DICOM series UID, a volume "
+            "file's name without its suffix, or what a data set's scans.csv says."
+        )
+    if absent:
+        log.warning(
+            "warning: %s rows of %s name scans that were not given, such as %r. "
+            "They stay in scored.csv without a score.",
+            f"{sum(len(marks[scan_id]) for scan_id in absent):,}",
+            table.name,
+            absent[0],
+        )
+
+
+def scored_table(table: Table, outcomes: Outcomes) -> Table:
+    """Every row and column of the list, then the `ADDED` columns. Unscored rows have blanks."""
+    rows_by_scan: dict[str, list[int]] = {}
+    for row, scan_id in enumerate(table.texts(SCAN_ID)):
+        rows_by_scan.setdefault(scan_id, []).append(row)
+    added: dict[str, NDArray[Any]] = {
+        name: np.full(len(table), "", table.cells.dtype) for name in ADDED
+    }
+    for scan_id, rows in rows_by_scan.items():
+        outcome = outcomes.get(scan_id)
+        if not isinstance(outcome, Finished) or outcome.result.scored is None:
+            added["score_status"][rows] = "scan not given" if outcome is None else "scan failed"
+            continue
+        scored = outcome.result.scored
+        values = {"probability": scored.probabilities, **scored.columns}
+        columns = {name: rounded(values[name], SCORE_DECIMALS) for name in SCORES}
+        cells = Table.blank(len(rows)).with_columns(columns).cells
+        for index, name in enumerate(SCORES):
+            added[name][rows] = cells[:, index]
+        added["score_status"][rows] = outcome.result.findings.status
+    return replace(table, header=_renamed(table.header)).with_columns(added)
+
+
+def without_scores(table: Table) -> Table:
+    """The user's part of a scored.csv."""
+    count = len(table.header) - len(ADDED)
+    return replace(table, header=table.header[:count], cells=table.cells[:, :count])
+
+
+def rounded(values: NDArray[Any], decimals: int) -> NDArray[Any]:
+    """Adding 0 turns -0.0 into 0.0."""
+    return values.astype(np.float64).round(decimals) + 0 if values.dtype.kind == "f" else values
+
+
+def _renamed(header: tuple[str, ...]) -> tuple[str, ...]:
+    """A column of the user's that shares a name with an added one gets `input_` in front."""
+    ours = {key(name) for name in ADDED}
+    taken = ours | {key(name) for name in header}
+    names = []
+    for name in header:
+        if key(name) in ours:
+            while key(name) in taken:
+                name = f"input_{name.strip()}"
+            taken.add(key(name))
+        names.append(name)
+    return tuple(names)

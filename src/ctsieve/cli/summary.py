@@ -1,0 +1,108 @@
+"""Print what a run found, most suspicious scan first."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from ctsieve.batch.publish import Summary
+    from ctsieve.findings import Findings
+
+MOST_SCANS, MOST_ROWS = 20, 10
+
+
+def print_summary(summary: Summary) -> None:
+    """Scans with flagged findings or without, then limited ones, then failed ones."""
+    from ctsieve.batch.collect import Finished
+    from ctsieve.batch.folder import written_files
+
+    examined = [
+        (scan_id, outcome.result.findings)
+        for scan_id, outcome in summary.outcomes.items()
+        if isinstance(outcome, Finished)
+    ]
+    examined.sort(key=lambda item: -item[1].probabilities.max(initial=0))
+    lines = []
+    for status in ("ok", "limited"):
+        group = [item for item in examined if item[1].status == status]
+        for scan_id, findings in group[:MOST_SCANS]:
+            lines += [*_scan_lines(scan_id, findings), ""]
+        if len(group) > MOST_SCANS:
+            kind = "limited" if status == "limited" else "less suspicious"
+            lines += [f"... and {len(group) - MOST_SCANS:,} more {kind} scans.", ""]
+    lines += [f"{printable(scan_id)}: FAILED, not examined" for scan_id in summary.failed]
+    if summary.failed:
+        lines.append("")
+    lines += _totals(summary)
+    names = ", ".join(written_files(summary.info["command"]))
+    lines.append(f"Written to {printable(str(summary.folder))}: {names}")
+    typer.echo("\n".join(lines))
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """Indented lines of right-aligned columns. A column with no entries is left out."""
+    columns = [column for column in zip(header, *rows, strict=True) if any(column[1:])]
+    padded = [[cell.rjust(max(map(len, column))) for cell in column] for column in columns]
+    return [f"  {'  '.join(line)}".rstrip() for line in zip(*padded, strict=True)]
+
+
+def printable(text: str) -> str:
+    """Ids come from files, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _scan_lines(scan_id: str, findings: Findings) -> list[str]:
+    flagged = [row for row, is_flagged in enumerate(findings.flagged) if is_flagged]
+    if findings.limits:
+        verdict = "LIMITED, lesions cannot be ruled out"
+        verdict += f"; {counted(len(flagged), 'flagged finding')}" if flagged else ""
+    elif flagged:
+        verdict = counted(len(flagged), "flagged finding")
+    else:
+        best = f" (highest probability {findings.probabilities.max():.3f})" if len(findings) else ""
+        verdict = f"nothing flagged{best}"
+    lines = [f"{printable(scan_id)}: {verdict}", *(f"  {limit}" for limit in findings.limits)]
+    header = ("#", "probability", "diameter mm", "side", "type", "x", "y", "z (LPS mm)")
+    lines += aligned(header, [_row(findings, row) for row in flagged[:MOST_ROWS]])
+    if len(flagged) > MOST_ROWS:
+        lines.append(f"  ... and {len(flagged) - MOST_ROWS} more in findings.csv")
+    return lines
+
+
+def _row(findings: Findings, row: int) -> list[str]:
+    diameter_mm = findings.diameters_mm[row]
+    return [
+        str(row + 1),
+        f"{findings.probabilities[row]:.3f}",
+        "" if math.isnan(diameter_mm) else f"{diameter_mm:.1f}",
+        str(findings.columns["side"][row]),
+        str(findings.columns["type"][row]),
+        *(f"{value:.1f}" for value in findings.centres_mm[row]),
+    ]
+
+
+def _totals(summary: Summary) -> list[str]:
+    scans, point = summary.info["scans"], summary.info["operating_point"]
+    statuses = Counter(scan["status"] for scan in scans)
+    troubled = [f"{statuses[name]:,} {name}" for name in ("limited", "failed") if statuses[name]]
+    total = counted(len(scans), "scan") + (f" ({', '.join(troubled)})" if troubled else "")
+    if summary.info["shard"]:
+        total = f"Shard {summary.info['shard']}: {total}"
+    if not statuses["ok"] and not any(scan.get("flagged") for scan in scans):
+        return [f"{total}."]  # "0 flagged" would read as an all-clear
+    flagged = counted(sum(scan.get("flagged", 0) for scan in scans), "flagged finding")
+    rate = f"{point['fp_per_scan']:g} false positive{'' if point['fp_per_scan'] == 1 else 's'}"
+    doubt = ", extrapolated" if point["extrapolated"] else ""
+    return [
+        f"{total}, {flagged} at probability {point['threshold']:.3f} or more "
+        f"(about {rate} per scan{doubt})."
+    ]
