@@ -6,13 +6,12 @@ from importlib import import_module
 from typing import get_args
 
 from ctsieve.candidates.levels import resampled
-from ctsieve.candidates.region import Region
+from ctsieve.candidates.region import REGION_SPACING_MM, Region
 from ctsieve.errors import InputError
 from ctsieve.recipe.task import RegionName
 from ctsieve.scan import Scan
 
 REGIONS: tuple[str, ...] = get_args(RegionName)
-COARSE_MM = 2.5
 
 
 def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Region:
@@ -21,5 +20,5 @@ def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Regio
         raise InputError(f"{name}: no such search region. Choose from: {', '.join(REGIONS)}.")
     module = name.replace("-", "_")
     find = getattr(import_module(f"ctsieve.candidates.{module}"), f"{module}_region")
-    region: Region = find(resampled(scan, COARSE_MM) if coarse is None else coarse)
+    region: Region = find(resampled(scan, REGION_SPACING_MM) if coarse is None else coarse)
     return region

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.body import body_mask, large_parts, voxel_ml
+from ctsieve.candidates.body import body_mask, filled, large_parts, voxel_ml
 from ctsieve.candidates.region import Region
+from ctsieve.candidates.spine import spine_region
 from ctsieve.scan import Scan
 
 SOFT_HU = (-200, 200)
@@ -23,7 +24,8 @@ def soft_tissue_region(coarse: Scan) -> Region:
     smallest = SMALLEST_GAP_ML / voxel_ml(coarse)
     gas = large_parts(coarse.hu < SOFT_HU[0], smallest)
     dense = large_parts(coarse.hu > SOFT_HU[1], smallest)
-    # The opening takes out marrow and the vessels of the lung, which are as dense as soft tissue.
+    dense |= filled(spine_region(coarse).mask)  # marrow, discs and the cord
+    # The opening takes out the vessels of the lung, which are as dense as any soft tissue.
     soft = ndimage.binary_opening(deep & ~gas & ~dense, np.ones((1, 3, 3), bool))
     soft = large_parts(soft, 10 * smallest)
     limits = ("Little or no soft tissue is in this scan, so it says nothing about lymph nodes.",)

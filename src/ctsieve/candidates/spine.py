@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.candidates.body import filled, large_parts, voxel_ml
+from ctsieve.candidates.body import body_mask, filled, large_parts, voxel_ml
 from ctsieve.candidates.region import Region
 from ctsieve.scan import Floats, Scan
 
@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 Field = NDArray[np.float32]
 
 BONE_ABOVE_HU = 150
+CORTEX_ABOVE_HU = 300
 MARGIN_MM = 4.0
 SLAB_MM = 30.0  # about one vertebra with its disc, so that every slab holds a whole ring of bone
 RING_ABOVE = 0.12  # the weakest ring that counts as a canal
@@ -46,9 +47,10 @@ def spine_region(coarse: Scan) -> Region:
     from_body_mm = np.hypot(x / BODY_WIDTH, y + CANAL_RADIUS_MM + radii) - radii
     behind = (abs(x) < np.clip(80 - y, 0, 45)) & (y > -15 + 0.25 * abs(x)) & (y < 60)
     bone = (coarse.hu > BONE_ABOVE_HU) & ((from_body_mm < 6) | behind)
+    bone |= (coarse.hu > CORTEX_ABOVE_HU) & (from_body_mm < 12)  # flared rims and spurs
     # Marrow can be as thin as muscle, so the inside of the bodies is taken whatever its density.
     bone |= (from_body_mm < -2) & (coarse.hu > -50)
-    bone = filled(bone) & present[:, None, None]
+    bone = filled(bone) & body_mask(coarse) & present[:, None, None]
     bone &= (
         (np.hypot(x, y) > CANAL_RADIUS_MM + 4) | (coarse.hu > BONE_ABOVE_HU) | (from_body_mm < 0)
     )

@@ -1,0 +1,92 @@
+"""Patches of a surface that curve like a ball's: solid nodules and polyps.
+
+After Murphy et al. (2009): shape index and curvedness from Gaussian derivatives; strict thresholds
+seed a cluster and looser ones grow it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from ctsieve.candidates.classical.grid import (
+    Field,
+    Mask,
+    gradients,
+    hessians,
+    interior,
+    points_mm,
+    smoothed,
+)
+from ctsieve.marks import Marks
+from ctsieve.scan import Scan
+
+SEED_SHAPE, GROW_SHAPE = 0.9, 0.78  # the shape index is 1 on a ball and 0.5 on a tube or a fold
+SEED_RADIUS_VOXELS, GROW_RADIUS_VOXELS = 6.0, 9.0  # the inverse of the least curvedness
+LEAST_SLOPE_HU = 12.0  # per voxel; a flatter place has the shape of its noise
+LEAST_VOXELS = 4
+HALF_SCORE_HU = 200.0
+CHUNK = 200_000
+
+
+def caps(grid: Scan, where: Mask, range_hu: tuple[float, float]) -> Marks:
+    """A mark at the centre of curvature of each cap whose smoothed HU lie in `range_hu`.
+
+    The score sums slope times Gaussian curvature over the cap. That is its contrast times the
+    share of a whole ball that it spans, whatever its size.
+    """
+    field = smoothed(grid.hu, 1.0)
+    at = interior(where & (field > range_hu[0]) & (field < range_hu[1]))
+    parts = [_cap_voxels(field, part) for part in np.array_split(at, len(at) // CHUNK + 1)]
+    at, slopes, flatter, sharper = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
+    grown = np.zeros(field.shape, bool)
+    grown.flat[at] = True
+    labels, count = ndimage.label(grown)
+    cluster = labels.ravel()[at]
+
+    def total(values: NDArray[np.generic]) -> NDArray[np.float64]:
+        return np.bincount(cluster, values.astype(np.float64), count + 1).astype(np.float64)
+
+    seeds = _is_cap(flatter, sharper, SEED_SHAPE, SEED_RADIUS_VOXELS)
+    kept = (total(seeds) > 0) & (total(np.ones(len(at))) >= LEAST_VOXELS)
+    steepness = np.linalg.norm(slopes, axis=0)
+    weights = steepness * flatter * sharper / (4 * np.pi)
+    radii_mm = 2 / (flatter + sharper) * grid.spacing_mm[0]
+    centres_mm = points_mm(grid, at).T + (slopes / steepness)[::-1] * radii_mm
+    scores = total(weights)[kept]
+    return Marks.of(
+        grid.id,
+        np.stack([total(weights * axis)[kept] / scores for axis in centres_mm], axis=1),
+        diameters_mm=2 * total(weights * radii_mm)[kept] / scores,
+        probabilities=scores / (scores + HALF_SCORE_HU),
+    )
+
+
+def _cap_voxels(field: Field, at: NDArray[np.intp]) -> tuple[NDArray[np.intp], Field, Field, Field]:
+    """Those of `at` that pass the looser thresholds, with their slopes and two curvatures."""
+    slopes = gradients(field, at)
+    steep = (slopes**2).sum(axis=0) > LEAST_SLOPE_HU**2
+    at, slopes = at[steep], slopes[:, steep]
+    flatter, sharper = curvatures(slopes, hessians(field, at))
+    cap = _is_cap(flatter, sharper, GROW_SHAPE, GROW_RADIUS_VOXELS)
+    return at[cap], slopes[:, cap], flatter[cap], sharper[cap]
+
+
+def curvatures(slopes: Field, second: Field) -> tuple[Field, Field]:
+    """The principal curvatures of the level surface, lesser first; positive on a bright ball."""
+    steepness = np.sqrt((slopes**2).sum(axis=0))
+    normal = slopes / steepness
+    turned = np.einsum("ijn,jn->in", second, normal)
+    along = (turned * normal).sum(axis=0)
+    # The trace and the squared norm of the Hessian, once projected on the tangent plane.
+    trace = np.trace(second) - along
+    norm = np.einsum("ijn,ijn->n", second, second) - 2 * (turned**2).sum(axis=0) + along**2
+    gap = np.sqrt(np.maximum(2 * norm - trace**2, 0))
+    return (-trace - gap) / (2 * steepness), (-trace + gap) / (2 * steepness)
+
+
+def _is_cap(flatter: Field, sharper: Field, least_shape: float, most_radius: float) -> Mask:
+    shape_index = 2 / np.pi * np.arctan2(sharper + flatter, sharper - flatter)
+    curvedness = np.sqrt((sharper**2 + flatter**2) / 2)
+    return (shape_index > least_shape) & (curvedness > 1 / most_radius)

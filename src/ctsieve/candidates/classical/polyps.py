@@ -1,0 +1,46 @@
+"""Polyps as caps on the colon's wall. It stands in for Roth et al.'s surface classifier."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from ctsieve.candidates.classical.caps import caps
+from ctsieve.candidates.classical.grid import Mask, grid_around, widened
+from ctsieve.candidates.classical.merge import merged
+from ctsieve.candidates.colon import GAS_BELOW_HU, TAGGED_ABOVE_HU, pools
+from ctsieve.candidates.levels import rescaled
+from ctsieve.candidates.region import Region
+from ctsieve.marks import Marks
+from ctsieve.scan import AIR_HU, Scan
+
+MOST = 200
+WALL_HU = 100
+SURFACE_HU = (-800, -150)
+SOLID_ABOVE_HU = -400
+
+
+def find(scan: Scan, region: Region) -> Marks:
+    grid = grid_around(scan, region, 1.0)
+    near = widened(region, grid)
+    clean = _cleansed(grid, near)
+    coarse = rescaled(clean, 2.0)
+    found = Marks.concatenate(
+        [caps(clean, near, SURFACE_HU), caps(coarse, widened(region, coarse), SURFACE_HU)]
+    )
+    core_hu = grid.sample(found.centres_mm)
+    tissue = (core_hu > SOLID_ABOVE_HU) & (core_hu < TAGGED_ABOVE_HU)
+    return merged(found.take(tissue), MOST, within_radius=True)
+
+
+def _cleansed(grid: Scan, near: Mask) -> Scan:
+    """The grid with tagged fluid turned to gas, which bares the wall and polyps under it."""
+    tagged = near & (grid.hu > TAGGED_ABOVE_HU)
+    fluid = pools(grid.hu < GAS_BELOW_HU, tagged, 1.0)
+    if fluid.any():  # also the fluid that a polyp or a fold hides from the gas above
+        fluid = ndimage.binary_dilation(fluid, iterations=10, mask=tagged)
+    hu = np.minimum(grid.hu, WALL_HU)
+    hu[fluid] = AIR_HU
+    return replace(grid, hu=hu)
