@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 import os
@@ -14,8 +15,9 @@ import numpy as np
 from ctsieve.errors import InputError
 from ctsieve.evaluation.matching import DEFAULT_DIAMETER_MM, Reference
 from ctsieve.io.frames import converted_to_lps, to_lps
-from ctsieve.io.marks import marks_of, read_marks, read_scan_list, refuse_misnamed_size
-from ctsieve.io.tables import read_table
+from ctsieve.io.marks import read_marks, read_scan_list
+from ctsieve.io.roles import fully_annotated, splits_of
+from ctsieve.io.tables import Table, read_table
 from ctsieve.marks import Marks
 
 log = logging.getLogger(__name__)
@@ -51,21 +53,16 @@ def scan_list(scans: ScansLike, split: str | None = None) -> ScanList:
 def _read_list(path: Path, split: str | None) -> ScanList:
     file = path / "scans.csv" if path.is_dir() else path
     patients = read_scan_list(file)
-    table = None if file.suffix.lower() == ".json" else read_table(file, bare=True)
-
-    def cells(name: str) -> list[tuple[str, str]]:
-        if table is None or not table.has(name):
-            return []
-        values = map(str.lower, table.texts(name, required=False))
-        return list(zip(table.texts("seriesuid"), values, strict=True))
-
+    table = Table.blank(0) if file.suffix.lower() == ".json" else read_table(file, bare=True)
+    ids = table.texts("seriesuid", required=False)
     if split is not None:
-        patients = {s: patients[s] for s, value in cells("split") if value == split.lower()}
+        splits = dict(zip(ids, splits_of(table), strict=True))
+        patients = {scan: patients[scan] for scan in patients if splits.get(scan) == split}
         if not patients:
-            known = ", ".join(sorted({value for _, value in cells("split")})) or "no such column"
-            raise InputError(f"{file}: no scan has the split {split!r} (it has: {known}).")
-    partly = frozenset(scan for scan, value in cells("annotated") if value != "fully")
-    return ScanList(patients, partly, file.parent)
+            known = ", ".join(sorted(set(splits.values()) - {""})) or "no `split` column"
+            raise InputError(f"{file}: no scan has the split {split!r}. The list has {known}.")
+    partly = (scan for scan, fully in zip(ids, fully_annotated(table), strict=True) if not fully)
+    return ScanList(patients, frozenset(partly), file.parent)
 
 
 def read_reference(
@@ -108,16 +105,13 @@ def read_reference(
 def _read_lesions(given: MarksLike) -> Marks:
     if isinstance(given, Marks):
         return given
-    if Path(given).is_dir():
-        return read_marks(given)
-    table = read_table(given)
-    refuse_misnamed_size(table)
-    if table.has("probability") and not table.has("diameter_mm"):
+    lesions = read_marks(given)
+    if len(np.unique(lesions.probabilities)) > 1 and np.isnan(lesions.diameters_mm).all():
         raise InputError(
             f"{given}: has probabilities and no diameters, like a detector's marks. Give the "
             "annotated lesions here."
         )
-    return marks_of(table)
+    return lesions
 
 
 def read_scored(given: MarksLike, name: str, scans: ScanList, coordinates: str) -> Marks:
@@ -159,4 +153,16 @@ def _in_lps(marks: Marks, coordinates: str, scans: ScanList) -> Marks:
 
 def searched_scans(given: MarksLike) -> frozenset[str] | None:
     """The scans that have a result, if the marks are a run or a run's findings.csv."""
-    return None
+    if isinstance(given, Marks):
+        return None
+    path = Path(given)
+    record = (path if path.is_dir() else path.parent) / "run.json"
+    if not (path.is_dir() or path.name == "findings.csv") or not record.is_file():
+        return None
+    try:
+        info = json.loads(record.read_bytes())
+        if info["format"] != "ctsieve-run":
+            return None
+        return frozenset(scan["id"] for scan in info["scans"] if scan["status"] != "failed")
+    except (ValueError, KeyError, TypeError):
+        return None  # another tool's file: the marks alone must tell

@@ -1,0 +1,58 @@
+import json
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from ctsieve import InputError, write_marks
+from ctsieve.cli.main import app
+from tests.evaluation.builders import RATES, cohort, slow_sensitivity
+
+GOOD, TRUTH, IDS = cohort(1, skill=1.5)
+POOR = cohort(2, skill=0.3)[0]
+FILES = ["--annotations", "truth.csv", "--scans", "ids.txt", "--resamples", "50"]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, table in (("good", GOOD), ("$poor_^$", POOR), ("truth", TRUTH)):
+        write_marks(table, f"{name}.csv")
+    (tmp_path / "ids.txt").write_text("\n".join(IDS))
+
+
+def run(*words):
+    return CliRunner().invoke(app, [*words, *FILES], catch_exceptions=False).stdout
+
+
+def test_json_is_all_that_is_printed():
+    result = json.loads(run("evaluate", "good.csv", "--json"))
+    assert result["fp_rates"] == list(RATES)
+    assert result["sensitivity"] == pytest.approx(slow_sensitivity(GOOD, TRUTH, IDS))
+    assert result["cpm_interval"][0] < result["cpm"] < result["cpm_interval"][1]
+
+
+def test_the_text_leads_with_the_cpm_and_lists_the_misses():
+    text = run("evaluate", "good.csv")
+    assert text.startswith(f"CPM {slow_sensitivity(GOOD, TRUTH, IDS).mean():.3f} (95% interval")
+    assert "Lesions that no mark reached" in text
+
+
+def test_the_hit_radius_reaches_the_rule():
+    assert json.loads(run("evaluate", "good.csv", "--json", "--hit-radius", "1"))["TP"] == 0
+
+
+def test_compare_prints_both_tests_and_draws_any_name():
+    text = run("compare", "good.csv", "$poor_^$.csv", "--fp-per-scan", "1", "--plot", "froc.png")
+    assert "A - B  CPM +0." in text
+    assert "At 1 false positives per scan" in text
+    with Image.open("froc.png") as image:
+        colours = {colour[:3] for _, colour in image.getcolors(1 << 24)}
+    assert {(0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00)} <= colours
+
+
+def test_a_plot_cannot_replace_a_table(tmp_path):
+    before = (tmp_path / "truth.csv").read_bytes()
+    with pytest.raises(InputError, match="must end in"):
+        run("evaluate", "good.csv", "--plot", "truth.csv")
+    assert (tmp_path / "truth.csv").read_bytes() == before
