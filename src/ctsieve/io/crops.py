@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from ctsieve.errors import InputError
 from ctsieve.io.folders import named_path
+from ctsieve.io.frames import covers_same_box
 from ctsieve.io.marks import marks_of
 from ctsieve.io.roles import splits_of
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import DIAMETER, POSITION, SCAN_ID
 from ctsieve.scan import Floats, Scan
-
-GRID_TOLERANCE_VOXELS = 0.1
 
 _OWN_COLUMNS = (SCAN_ID, "patient_id", "image", "mask", "split", *POSITION, DIAMETER)
 
@@ -41,7 +40,8 @@ class Crop:
         # The usual test for HU looks for the air round a body, which a crop does not have.
         scan, labels = read_scan(self.image, assume_hu=True), read_labels(self.mask)
         _refuse_other_units(scan, self.image)
-        if not same_grid(scan, labels):
+        same_box = covers_same_box(labels, scan.affine, scan.hu.shape)
+        if labels.hu.shape != scan.hu.shape or not same_box:
             raise InputError(
                 f"{self.mask}: is not on the grid of {self.image}. Save the mask with its "
                 "image's size, spacing, origin and direction."
@@ -88,13 +88,6 @@ def read_crops(path: str | os.PathLike[str]) -> tuple[Crop, ...]:
         )
         for row in range(len(table))
     )
-
-
-def same_grid(one: Scan, other: Scan) -> bool:
-    """Whether the two arrays' voxels lie at the same places."""
-    corners = np.indices((2, 2, 2)).reshape(3, -1).T * one.hu.shape
-    apart = np.abs(other.to_index(one.to_mm(corners)) - corners).max()
-    return one.hu.shape == other.hu.shape and bool(apart <= GRID_TOLERANCE_VOXELS)
 
 
 def _refuse_other_units(crop: Scan, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Bring positions from the frame that they were written in into LPS millimetres."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from ctsieve.marks import Marks
 from ctsieve.scan import Floats, Scan, transform
 
 COORDINATES = ("lps", "ras", "voxel")
+GRID_TOLERANCE_VOXELS = 0.5
 
 _MEANINGS = {"lps": "LPS millimetres", "ras": "RAS millimetres", "voxel": "voxel indices"}
 
@@ -44,6 +46,18 @@ def converted_to_lps(marks: Marks, coordinates: str, scan: Scan | None = None) -
     return replace(marks, centres_mm=_lps(marks.centres_mm, coordinates, scan))
 
 
+def covers_same_box(scan: Scan, affine: Floats, shape: Sequence[int]) -> bool:
+    """Whether a grid of `shape` has the scan's corners, in whatever axis order."""
+    ours, theirs = corners_mm(scan.affine, scan.hu.shape), corners_mm(affine, shape)
+    apart_mm = np.linalg.norm(ours[:, None] - theirs, axis=-1).min(axis=1)
+    return bool(apart_mm.max() <= GRID_TOLERANCE_VOXELS * scan.spacing_mm.min())
+
+
+def corners_mm(affine: Floats, shape: Sequence[int]) -> Floats:
+    """The (8, 3) outer corners of a grid."""
+    return transform(affine, np.indices((2, 2, 2)).reshape(3, -1).T * np.array(shape) - 0.5)
+
+
 def _lps(points: Floats, coordinates: str, scan: Scan | None) -> Floats:
     if coordinates != "voxel":
         return points * ((-1, -1, 1) if coordinates == "ras" else 1)
@@ -68,7 +82,7 @@ def _remedy(marks: Marks, scan: Scan) -> str:
             "All of them would fit as voxel indices in the order z, y, x. Swap the x and z "
             "columns and pass --coordinates voxel."
         )
-    corners = scan.to_mm(np.indices((2, 2, 2)).reshape(3, -1).T * scan.hu.shape - 0.5)
+    corners = corners_mm(scan.affine, scan.hu.shape)
     ends = zip("xyz", corners.min(axis=0), corners.max(axis=0), strict=True)
     extent = ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in ends)
     return (

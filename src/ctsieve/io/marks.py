@@ -20,7 +20,6 @@ from ctsieve.marks import Marks
 __all__ = ["marks_of", "read_marks", "read_scan_list", "table_of", "write_marks"]
 
 MAX_MM = 100_000.0
-UNKNOWN_DIAMETER = -1.0  # as LUNA16's excluded findings write it
 
 _SIZE_NAME = re.compile(r"^diam|^radius")
 _LEADING_ZERO = re.compile(r"[+-]?0\d")
@@ -30,7 +29,7 @@ def read_marks(path: str | os.PathLike[str], *, need: Collection[str] = ()) -> M
     """Marks from a table, MONAI's JSON, a 3D Slicer file or a folder of those, or a run folder.
 
     `need` may hold "probability", which every row must then give, and "diameter_mm", whose column
-    must then be there. A blank diameter, or one of -1, is NaN. Other columns go into `columns`.
+    must then be there. A blank or negative diameter is NaN. Other columns go into `columns`.
     """
     place = Path(path)
     if not place.is_dir():
@@ -58,10 +57,7 @@ def marks_of(table: Table, *, need: Collection[str] = ()) -> Marks:
     for name, values in zip((*POSITION, DIAMETER), numbers, strict=False):
         if (far := np.abs(values) > MAX_MM).any():
             raise table.error(int(far.argmax()), name, "is too large. Give millimetres.")
-    diameters[diameters == UNKNOWN_DIAMETER] = np.nan
-    if (negative := diameters < 0).any():
-        problem = "is negative. Leave it blank if the size is not known."
-        raise table.error(int(negative.argmax()), DIAMETER, problem)
+    diameters[diameters < 0] = np.nan  # LUNA16's way to say that the size is not known
     ids = np.array(table.texts(SCAN_ID), object)
     return Marks(ids, np.column_stack(position), diameters, probabilities, _other_columns(table))
 

@@ -10,6 +10,7 @@ from ctsieve.errors import InputError
 from ctsieve.io.datasets.images import by_name
 from ctsieve.io.datasets.labels import Labels, component_lesions, instance_lesions, meanings
 from ctsieve.io.folders import entries
+from ctsieve.io.frames import covers_same_box
 from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import without_suffix
 from ctsieve.scan import Scan
@@ -76,9 +77,18 @@ def _case(folder: Path, task: _Task, source: ScanSource, mask: Path, split: str,
 
 
 def _read_mask(mask: Path, source: ScanSource) -> Scan:
+    """Lesions are placed by the mask's own header, so that has to be the image's."""
+    from ctsieve.io.reading.storage import File
     from ctsieve.io.scans import read_labels
+    from ctsieve.io.volumes.read import volume_layout
 
-    return read_labels(mask)
+    labels, image = read_labels(mask), volume_layout(File.at(source.path))
+    if not covers_same_box(labels, image.affine, image.sizes):
+        raise InputError(
+            f"{mask}: does not lie where {source.path.name} lies. Save the mask with its image's "
+            "size, spacing, origin and direction."
+        )
+    return labels
 
 
 def _root(folder: Path) -> Path:

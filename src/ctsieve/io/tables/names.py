@@ -40,7 +40,7 @@ def keys_of(name: str) -> tuple[str, ...]:
 
 KNOWN = {found: name for name in _OTHER_NAMES for found in keys_of(name)}
 
-_SUFFIX = re.compile(r"\.(nii|mhd|mha|nrrd|nhdr|zip|mrk\.json|fcsv)(\.gz)?$", re.IGNORECASE)
+_SUFFIX = re.compile(r"\.(nii|mhd|mha|nrrd|nhdr|hdr|zip|mrk\.json|fcsv)(\.gz)?$", re.IGNORECASE)
 
 
 def without_suffix(file_name: str) -> str:
