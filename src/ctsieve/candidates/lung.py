@@ -13,6 +13,8 @@ Mask = NDArray[np.bool_]
 
 AERATED_BELOW_HU = -400
 PURE_AIR_BELOW_HU = -960  # the core of bowel gas; lung, even with emphysema, has tissue in it
+EMPTY_BELOW_HU = -985  # the room, and the padding around the field of view
+WALL_TO_OPENING = 2.5
 MARGIN_MM = 7.5
 SMALLEST_PART_ML = 60.0
 NO_LUNG_BELOW_ML = 150.0
@@ -26,49 +28,65 @@ IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
 def lung_region(coarse: Scan) -> Region:
     """The aerated lung with the vessels and nodules that it encloses, from a 2.5 mm scan."""
     voxel_ml = float(np.prod(coarse.spacing_mm)) / 1000
-    labels, count = ndimage.label(_enclosed_air(coarse.hu))
-    sizes_ml = np.bincount(labels.ravel(), minlength=count + 1) * voxel_ml
+    air = coarse.hu < AERATED_BELOW_HU
+    walled = _behind_thick_walls(coarse.hu, air)
+    # Where a child's chest wall is too thin to count in some slices, being enclosed is enough.
+    labels, count = ndimage.label(air & (walled | ~_reaches_side(air)))
+    sizes_ml = np.bincount(labels[air], minlength=count + 1) * voxel_ml
     lung = np.zeros(labels.shape, bool)
     boxes = ndimage.find_objects(labels)
     for label in np.flatnonzero(sizes_ml[1:] >= SMALLEST_PART_ML) + 1:
         box = boxes[label - 1]
         part = labels[box] == label
-        if _is_lung(coarse.hu[box], part):
+        if walled[box][part].mean() > 0.25 and _holds_tissue(coarse.hu[box], part):
             lung[box] |= part
-    lung |= ~_reaches_side(~lung)
+    lung[1:-1] &= lung[2:] | lung[:-2]  # a leak in one slice
+    for box in ndimage.find_objects(lung.view(np.uint8)):
+        lung[box] = ~_reaches_side(~lung[box])
     return Region(lung, coarse.affine, MARGIN_MM, _limits(lung, coarse))
 
 
-def _reaches_side(mask: Mask, *, corners_only: bool = False) -> Mask:
+def _reaches_side(mask: Mask) -> Mask:
     """The parts of `mask` that touch the edge of their slice."""
     labels, count = ndimage.label(mask, IN_PLANE)
     outer = np.zeros(count + 1, bool)
-    if corners_only:
-        outer[labels[:, [0, 0, -1, -1], [0, -1, 0, -1]]] = True
-    else:
-        outer[labels[:, [0, -1]]] = outer[labels[:, :, [0, -1]]] = True
+    outer[labels[:, [0, -1]]] = outer[labels[:, :, [0, -1]]] = True
     outer[0] = False
     return outer[labels]
 
 
-def _enclosed_air(hu: NDArray[np.int16]) -> Mask:
-    """Air that is not the room's. A tight field of view may cut the lung, but not at a corner."""
-    air = hu < AERATED_BELOW_HU
-    room = _reaches_side(air, corners_only=True)
-    # Where the field of view cuts through a lung, the lung runs into the padding around it. Lung
-    # is told from that by its tissue: it is not as empty as air over a whole neighbourhood.
-    inner = air & ~room
-    if room.any():
-        tissue = room & (hu > PURE_AIR_BELOW_HU + 30)
-        cut = ndimage.binary_opening(tissue, np.ones((3, 5, 5), bool))
-        if cut.sum() > max(inner.sum(), 1) / 4:
-            inner |= ndimage.binary_dilation(cut, iterations=3, mask=tissue)
-    return inner
+def _grown(mask: Mask) -> Mask:
+    """One voxel wider within each slice; many times as quick as SciPy's dilation."""
+    wider = mask.copy()
+    wider[:, 1:] |= mask[:, :-1]
+    wider[:, :-1] |= mask[:, 1:]
+    wider[:, :, 1:] |= mask[:, :, :-1]
+    wider[:, :, :-1] |= mask[:, :, 1:]
+    return wider
 
 
-def _is_lung(hu: NDArray[np.int16], part: Mask) -> bool:
-    """Whether a body of air is lung, and not bowel or the inside of the table."""
-    core = ndimage.binary_erosion(part, iterations=2)
+def _behind_thick_walls(hu: NDArray[np.int16], air: Mask) -> Mask:
+    """Spaces that thick tissue bounds on most of their outline, slice by slice.
+
+    That leaves out the foam inside the table, whose shell is thin, and keeps a lung that a tight
+    field of view cuts open.
+    """
+    wall = _grown(~_grown(air))
+    outside = _reaches_side(hu < EMPTY_BELOW_HU)
+    labels, count = ndimage.label(~wall & ~outside, IN_PLANE)
+    opening = _grown(outside)
+    opening[:, [0, -1]] = opening[:, :, [0, -1]] = True
+    closed_length = np.bincount(labels[_grown(wall)], minlength=count + 1)
+    open_length = np.bincount(labels[opening], minlength=count + 1)
+    inner = closed_length > WALL_TO_OPENING * open_length
+    inner[0] = False
+    return inner[labels]
+
+
+def _holds_tissue(hu: NDArray[np.int16], part: Mask) -> bool:
+    """Whether a body of air is lung, and not bowel gas."""
+    core = ~_grown(_grown(~part))
+    core[1:-1] &= part[2:] & part[:-2]
     if core.sum() < 0.1 * part.sum():
         return False
     return bool(np.percentile(hu[core], 75) > PURE_AIR_BELOW_HU)

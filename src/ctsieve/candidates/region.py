@@ -11,6 +11,8 @@ from scipy import ndimage
 
 from ctsieve.scan import Floats, transform
 
+REGION_SPACING_MM = 2.5
+
 
 @dataclass(frozen=True, eq=False)
 class Region:
@@ -30,7 +32,8 @@ class Region:
         return float(self.mask.sum() * abs(np.linalg.det(self.affine[:3, :3])) / 1000)
 
     @cached_property
-    def _distances_mm(self) -> NDArray[np.float32]:
+    def distances_mm(self) -> NDArray[np.float32]:
+        """How far each voxel lies outside the mask."""
         if not self.mask.any():
             return np.full(self.mask.shape, np.finfo(np.float32).max, np.float32)
         spacing = np.linalg.norm(self.affine[:3, :3], axis=0)
@@ -40,7 +43,7 @@ class Region:
         """How far each of (N, 3) LPS points lies outside the mask; 0 inside it."""
         index = transform(np.asarray(np.linalg.inv(self.affine), np.float64), points_mm)
         return ndimage.map_coordinates(
-            self._distances_mm, index.T, output=np.float64, order=1, mode="nearest"
+            self.distances_mm, index.T, output=np.float64, order=1, mode="nearest"
         )
 
     def contains(self, points_mm: Floats) -> NDArray[np.bool_]:

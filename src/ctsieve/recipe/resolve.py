@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tomllib
+from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,20 @@ def load_recipe(
     names = {"task": _locate(task, TASKS).stem, "name": _locate(method, METHODS).stem}
     merged = names | _read(task, TASKS) | _read(method, METHODS) | fields
     return _validated(merged, f"task {task} with recipe {method}")
+
+
+def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
+    """Recipe fields from `KEY=VALUE` texts. A value is TOML, or else a bare word."""
+    fields = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"{setting}: write a setting as KEY=VALUE, such as experts=5.")
+        try:
+            fields[key.strip()] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            fields[key.strip()] = value.strip()
+    return fields
 
 
 def _locate(name: str | Path, folder: Path, beside: Path = Path()) -> Path:

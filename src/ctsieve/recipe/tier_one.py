@@ -1,14 +1,42 @@
-"""The recipe fields of the learned proposer and of the whole schedule."""
+"""The recipe fields of tier one, and of how the two tiers are trained and joined."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ctsieve.recipe.fields import Fields
 
+Spacing = Annotated[float, Field(ge=0.5, le=10)]
+Share = Annotated[float, Field(ge=0, le=1)]
 
-class TierOneFields(Fields):
-    """How candidates are proposed."""
 
-    inject_lesions: bool = True
-    validation_share: float = 0.1
-    cross_fit: bool = False
+class ProposerFields(Fields):
+    """Everything on which tier one depends. Recipes that agree in these can share one."""
+
+    tier_one: Literal["learned", "classical"] = "learned"
+    max_candidates: Annotated[int, Field(ge=1, le=10_000)] = 100  # per scan, of a learned tier one
+    proposer_spacings_mm: Annotated[tuple[Spacing, ...], Field(min_length=1, max_length=3)] = (
+        1.25,  # for lesions up to 32 mm
+        3.75,  # for masses
+    )
+    proposer_window_hu: tuple[float, float] | None = None  # None: the task's window
+    proposer_widths: tuple[PositiveInt, PositiveInt] = (16, 32)
+    proposer_steps: PositiveInt = 8000
+    proposer_batch: Annotated[int, Field(ge=2)] = 12
+    proposer_rate: PositiveFloat = 0.004
+
+    blended_copies: NonNegativeInt = 72  # in all, of the fully annotated scans
+    lesions_per_copy: PositiveInt = 110
+    mass_share: Share = 0.6  # of the copies, those that also get masses of 30 to 90 mm
+
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1  # of the patients
+    cross_fit: bool = False  # two folds give out-of-fold scores, then all patients are fitted
+
+
+class TierOneFields(ProposerFields):
+    """How tier one's output reaches tier two."""
+
+    inject_lesions: bool = True  # true lesions join the candidates, for training only
+    zoom_above_mm: PositiveFloat | None = None  # views widen for candidates larger than this
+    fuse_tier_one: bool = False  # the calibration takes the proposer's score as a second input
     adaptive_views: bool = False
-    fuse_tier_one: bool = False
-    zoom_above_mm: float | None = None

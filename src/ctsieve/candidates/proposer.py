@@ -1,0 +1,135 @@
+"""The learned tier one: a 3D network's heat map, read as points with sizes.
+
+One network runs on each level, that is, on the scan at each of the recipe's spacings. For every
+cell of 2 x 2 x 2 voxels and every level it gives five channels: a logit, the way to the lesion's
+centre (in cells, along the three array axes) and the logarithm of its diameter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from ctsieve.candidates.levels import resampled
+from ctsieve.candidates.merge import merged
+from ctsieve.candidates.region import Region
+from ctsieve.marks import Marks
+from ctsieve.recipe import Recipe
+from ctsieve.scan import Scan, transform
+
+Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+
+CELL = 2  # voxels along a cell's edge
+CHANNELS = 5
+UNIT_DIAMETER = 8.0  # voxels, at a size output of 0
+MULTIPLE = 4  # the network halves its input twice
+CONTEXT = 20  # voxels that the network sees to each side
+SLAB = 280  # slices in one pass, which bounds the memory
+FLOOR_LOGIT = -6.0  # weaker peaks are no candidates
+MOST_PEAKS = 2000
+
+
+def levels_of(scan: Scan, recipe: Recipe) -> list[Scan]:
+    """The scan at each of the proposer's spacings."""
+    first = resampled(scan, recipe.proposer_spacings_mm[0])
+    return [first, *(resampled(first, spacing) for spacing in recipe.proposer_spacings_mm[1:])]
+
+
+def normalised(hu: NDArray[np.int16] | NDArray[np.float32], recipe: Recipe) -> NDArray[np.float32]:
+    """The window mapped to -1..1."""
+    low, high = recipe.proposer_window_hu or recipe.window_hu
+    values = hu.astype(np.float32)
+    values -= (low + high) / 2
+    values *= 2 / (high - low)
+    return np.clip(values, -1, 1, out=values)
+
+
+def propose(
+    levels: Sequence[Scan], region: Region, network: Network, recipe: Recipe, *, limit: int
+) -> Marks:
+    """The best `limit` peaks that touch the region, ranked, with `logit` and `level` columns."""
+    parts = []
+    for number, level in enumerate(levels):
+        peaks = Marks.concatenate(_level_peaks(level, number, region, network, recipe))
+        outside_mm = region.distance_mm(peaks.centres_mm)
+        # A mass is not aerated, so a lung mask leaves it out: its edge need only reach the mask.
+        near = peaks.take(outside_mm <= np.maximum(region.margin_mm, 0.6 * peaks.diameters_mm))
+        parts.append(merged(near, limit=limit, grow=False))
+    found = Marks.concatenate([_marks("", np.empty((0, 5)), 0), *parts])
+    return found.ranked().take(slice(limit))
+
+
+def _marks(scan_id: str, rows: NDArray[np.float64], level: int) -> Marks:
+    """Marks from rows of x, y, z, diameter and logit."""
+    return Marks.of(
+        scan_id,
+        rows[:, :3],
+        diameters_mm=rows[:, 3],
+        probabilities=expit(rows[:, 4]),
+        columns={"logit": rows[:, 4], "level": level},
+    )
+
+
+def _level_peaks(
+    level: Scan, number: int, region: Region, network: Network, recipe: Recipe
+) -> Iterator[Marks]:
+    if not region.mask.any():
+        return
+    spacing_mm = float(level.spacing_mm[0])
+    # Coarser levels are cheap, and a mass may lie far outside the mask's box.
+    reach = region.margin_mm / spacing_mm + (4 if number == 0 else CONTEXT)
+    corners = level.to_index(transform(region.affine, _corners(region.mask)))
+    low = np.floor(corners.min(axis=0) - reach).clip(0).astype(int) // MULTIPLE * MULTIPLE
+    high = np.minimum(np.ceil(corners.max(axis=0) + reach).astype(int) + 1, level.hu.shape)
+    for first in range(low[0], high[0], SLAB):
+        start = np.array([max(low[0], first - CONTEXT), low[1], low[2]])
+        stop = min(high[0], first + SLAB + CONTEXT)
+        block = level.hu[start[0] : stop, low[1] : high[1], low[2] : high[2]]
+        block = np.pad(block, [(0, -size % MULTIPLE) for size in block.shape], mode="edge")
+        output = network(normalised(block, recipe)[None, None])[0]
+        output = output[number * CHANNELS : (number + 1) * CHANNELS]
+        cells = _local_maxima(output[0])
+        slices = start[0] + cells[:, 0] * CELL
+        cells = cells[(slices >= first) & (slices < first + SLAB)]
+        values = output[:, cells[:, 0], cells[:, 1], cells[:, 2]].T.astype(np.float64)
+        index = start + (cells + values[:, 1:4]) * CELL + (CELL - 1) / 2
+        centres = level.to_mm(index.clip(0.5, np.array(level.hu.shape) - 1.5))
+        diameters = UNIT_DIAMETER * spacing_mm * np.exp(values[:, 4].clip(-1.5, 1.3))
+        yield _marks(level.id, np.column_stack([centres, diameters, values[:, 0]]), number)
+
+
+def _corners(mask: NDArray[np.bool_]) -> NDArray[np.int_]:
+    """The eight corners of the mask's box, as indices."""
+    ends = [np.flatnonzero(mask.any(axis=others))[[0, -1]] for others in ((1, 2), (0, 2), (0, 1))]
+    return np.array(list(product(*ends)))
+
+
+def _local_maxima(logits: NDArray[np.float32]) -> NDArray[np.intp]:
+    """The strongest cells above the floor that no neighbour beats, as (N, 3) indices."""
+    padded = np.pad(logits, 1, constant_values=-np.inf)
+    cells = np.argwhere(logits > FLOOR_LOGIT)
+    for step in product(range(3), repeat=3):
+        cells = cells[logits[tuple(cells.T)] >= padded[tuple((cells + step).T)]]
+    return cells[np.argsort(-logits[tuple(cells.T)], kind="stable")[:MOST_PEAKS]]
+
+
+def evidence_at(
+    points_mm: NDArray[np.float64], proposals: Marks
+) -> tuple[NDArray[np.float64], ...]:
+    """The proposer's logit and diameter at any (N, 3) points, so that `score` equals `detect`.
+
+    A point takes them from the proposal that it lies deepest in, or else the floor and NaN.
+    """
+    logits, diameters = np.full(len(points_mm), FLOOR_LOGIT), np.full(len(points_mm), np.nan)
+    depths = np.ones(len(points_mm))
+    for row in range(len(proposals)):
+        reach_mm = max(4.0, proposals.diameters_mm[row] / 2)
+        depth = np.linalg.norm(points_mm - proposals.centres_mm[row], axis=1) / reach_mm
+        deeper = depth < depths
+        depths[deeper], logits[deeper] = depth[deeper], proposals.columns["logit"][row]
+        diameters[deeper] = proposals.diameters_mm[row]
+    return logits, diameters

@@ -1,0 +1,98 @@
+"""`ctsieve train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    dataset: Annotated[
+        Path, typer.Argument(help="A data set folder; with --verdicts, also a run or its scans.")
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder for the model.")],
+    task: Annotated[
+        str | None,
+        typer.Option(help="lung-nodule, lymph-node, bone-lesion, colon-polyp or a TOML file."),
+    ] = None,
+    recipe: Annotated[
+        str | None, typer.Option(help="A name from `ctsieve recipes`, or a TOML file.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a recipe field. Repeatable."),
+    ] = None,
+    crops: Annotated[
+        Path | None, typer.Option(help="A table of lesions with masks, to blend into the scans.")
+    ] = None,
+    patches: Annotated[
+        Path | None, typer.Option(help="A table of labelled axial patches, for tier two.")
+    ] = None,
+    leave_out: Annotated[
+        Path | None, typer.Option(help="Further patients not to use in any form, one id a line.")
+    ] = None,
+    verdicts: Annotated[
+        Path | None, typer.Option(help="Verdicts saved from the review page.")
+    ] = None,
+    start_from: Annotated[
+        str | None,
+        typer.Option("--from", metavar="MODEL", help="Adapt this model, or `bundled`."),
+    ] = None,
+    minutes: Annotated[
+        float | None, typer.Option(help="Fit the whole schedule into this time.")
+    ] = None,
+    coordinates: Annotated[
+        str, typer.Option(help="The frame of the data set's tables: lps, ras or voxel.")
+    ] = "lps",
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+    seed: Annotated[int, typer.Option(help="Decides the split and every random draw.")] = 0,
+    work: Annotated[
+        Path | None,
+        typer.Option(help="Keep cached scans and checkpoints here. [default: MODEL.work, removed]"),
+    ] = None,
+    notes: Annotated[
+        list[str] | None,
+        typer.Option("--note", help="A sentence for the card, such as a credit. Repeatable."),
+    ] = None,
+) -> None:
+    """Train a model on a data set. Run it again to go on after an interruption.
+
+    \b
+    Examples:
+      ctsieve train nodes --task lymph-node --minutes 30 -o model
+      ctsieve train scans --verdicts verdicts.csv --from bundled -o adapted
+    """
+    from ctsieve.errors import InputError
+    from ctsieve.io.marks import read_scan_list
+    from ctsieve.recipe import parse_settings
+
+    if task is None and start_from is None and verdicts is None:
+        raise InputError("say what to find with --task, such as --task lung-nodule.")
+    from ctsieve.training.pipeline import train
+
+    model = train(
+        dataset,
+        output=output,
+        task=task,
+        recipe=recipe,
+        settings=parse_settings(settings or ()),
+        crops=crops,
+        patches=patches,
+        leave_out=set(read_scan_list(leave_out).values()) if leave_out else (),
+        verdicts=verdicts,
+        start_from=start_from,
+        minutes=minutes,
+        seed=seed,
+        device=device,
+        work=work,
+        coordinates=coordinates,
+        notes=notes or (),
+    )
+    typer.echo(f"model: {output}")
+    for name, value in model.card.validation.items():
+        typer.echo(f"held out, {name.replace('_', ' ')}: {value:g}")
+    for point in model.card.operating_points:
+        label = " (extrapolated)" if point.extrapolated else ""
+        typer.echo(f"threshold for {point.fp_per_scan:g} per scan: {point.threshold:.4g}{label}")
+    for note in model.card.notes:
+        typer.echo(f"note: {note}")

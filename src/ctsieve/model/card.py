@@ -1,0 +1,137 @@
+"""A model's card: everything about it but the weights."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
+from scipy.special import expit, logit
+
+from ctsieve.errors import InputError
+from ctsieve.model.domain import Acquisition
+from ctsieve.recipe import Recipe
+
+FORMAT_VERSION = 1
+CARD = "card.json"
+PROPOSER, EXPERTS, CATEGORIES = "proposer.onnx", "experts.onnx", "categories.npz"
+FP_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+MAX_CARD_BYTES = 64 * 2**20
+SMALLEST_MEAN = 1e-6
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class OperatingPoint(_Part):
+    """The least probability that is flagged. `extrapolated`: too few patients support it."""
+
+    fp_per_scan: PositiveFloat
+    threshold: float = Field(ge=0, le=1)
+    extrapolated: bool
+
+
+class Calibration(_Part):
+    """A logistic curve over the logit of tier two's mean and, if fused, tier one's logit."""
+
+    slope: PositiveFloat = 1.0
+    tier_one_slope: NonNegativeFloat = 0.0
+    intercept: float = 0.0
+
+    def probability(
+        self, means: NDArray[np.float64], tier_one_logits: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        evidence = self.slope * mean_logit(means) + self.tier_one_slope * tier_one_logits
+        return np.asarray(expit(evidence + self.intercept))
+
+
+def mean_logit(means: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(logit(np.clip(means, SMALLEST_MEAN, 1 - SMALLEST_MEAN)))
+
+
+class TrainingData(_Part):
+    """What the model has seen. Patients are counted, not named: their ids can identify them."""
+
+    name: str
+    scans: int
+    fully_annotated_scans: int
+    patients: int
+    lesions: int
+    crops: int = 0
+    crop_patients: int = 0
+    blended_copies: int = 0
+    patches: int = 0
+    patch_patients: int = 0
+    calibration_patients: int = 0
+    started_from: str | None = None
+
+
+class Card(_Part):
+    """`files` maps each file of the model's folder to its SHA-256. See docs/models.md."""
+
+    format_version: int = FORMAT_VERSION
+    ctsieve_version: str
+    recipe: Recipe
+    poses: dict[str, Any]
+    calibration: Calibration
+    operating_points: list[OperatingPoint] = Field(min_length=1)
+    known: Acquisition
+    files: dict[str, str]
+    trained_on: TrainingData
+    experts: int
+    category_sizes: list[int]
+    parameters: int
+    flops_per_view: int
+    seed: int
+    training: dict[str, float]
+    validation: dict[str, float]
+    notes: list[str] = []
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def read_card(folder: Path) -> Card:
+    """The card of a model whose files are all there and whole."""
+    path = folder / CARD
+    if not path.is_file():
+        raise InputError(f"{folder}: not a model: no {CARD}. Give a folder that `train` wrote.")
+    remedy = "Copy or train the model again."
+    if path.stat().st_size > MAX_CARD_BYTES:
+        raise InputError(f"{path}: damaged model card: above {MAX_CARD_BYTES >> 20} MiB. {remedy}")
+    try:
+        content = json.loads(path.read_bytes())
+        version = content["format_version"]
+        newer = version > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(f"{path}: damaged model card: no readable version. {remedy}") from error
+    if newer:
+        raise InputError(
+            f"{path}: the model is in format {version}, newer than this ctsieve's "
+            f"{FORMAT_VERSION}. Upgrade ctsieve."
+        )
+    try:
+        card = Card.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"]))
+        raise InputError(
+            f"{path}: damaged model card: {where}: {fault['msg']}. {remedy}"
+        ) from error
+    if EXPERTS not in card.files:
+        raise InputError(f"{path}: damaged model card: it lists no {EXPERTS}. {remedy}")
+    for name, digest in card.files.items():
+        if Path(name).name != name or name in ("", "..") or "\\" in name:
+            raise InputError(f"{path}: {name!r} is outside the model's folder. {remedy}")
+        if not (folder / name).is_file():
+            raise InputError(f"{folder / name}: damaged model: the file is missing. {remedy}")
+        if sha256(folder / name) != digest:
+            raise InputError(f"{folder / name}: damaged model: its hash differs. {remedy}")
+    return card

@@ -1,0 +1,1 @@
+"""Blend real lesions into scans, and imitate other scanners."""

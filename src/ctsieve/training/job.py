@@ -1,0 +1,118 @@
+"""One training run: what it may learn from, and how its patients are divided."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ctsieve.dataset import Case
+from ctsieve.io.crops import Crop
+from ctsieve.io.patches import Patch
+from ctsieve.model.card import PROPOSER
+from ctsieve.model.model import Model
+from ctsieve.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Round:
+    """One fit: the parts that it learns from, and the one that it is checked on, if any."""
+
+    name: str
+    parts: tuple[int, ...]
+    held: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Test patients are already gone from `cases`, `crops` and `patches`."""
+
+    name: str
+    cases: tuple[Case, ...]
+    crops: tuple[Crop, ...]
+    patches: tuple[Patch, ...]
+    recipe: Recipe
+    work: Path
+    seconds: float | None
+    seed: int
+    device: torch.device
+    parent: Model | None = None
+
+    @property
+    def has_candidates(self) -> bool:
+        return any(case.candidates is not None for case in self.cases)
+
+    @property
+    def inherited_proposer(self) -> Path | None:
+        if self.parent and PROPOSER in self.parent.card.files:
+            return self.parent.path / PROPOSER
+        return None
+
+    @property
+    def fits_proposer(self) -> bool:
+        """A proposer needs whole scans that are known to be healthy but for their lesions."""
+        learned = self.recipe.tier_one == "learned" and not self.has_candidates
+        return learned and any(case.fully_annotated for case in self.cases)
+
+    @property
+    def blends(self) -> bool:
+        hosts = any(case.fully_annotated for case in self.cases)
+        return bool(self.crops and self.recipe.blended_copies and hosts and not self.has_candidates)
+
+    @cached_property
+    def _parts(self) -> dict[str, int]:
+        return divide(self.cases, self._held_share, self.seed, blended=self.blends)
+
+    @property
+    def _held_share(self) -> float:
+        return 0.5 if self.recipe.cross_fit else self.recipe.validation_share
+
+    @property
+    def is_divided(self) -> bool:
+        return any(self._parts.values())
+
+    def part_of(self, patient_id: str) -> int:
+        """0 or 1, the same for a patient's scans, crops and patches."""
+        if patient_id in self._parts or not self.is_divided:
+            return self._parts.get(patient_id, 0)
+        draw = np.random.default_rng([self.seed, zlib.crc32(patient_id.encode())]).random()
+        return int(draw < self._held_share)
+
+    @property
+    def rounds(self) -> tuple[Round, ...]:
+        """The last round gives the model. The held parts of all rounds give its calibration."""
+        if not self.is_divided:
+            return (Round("all", (0,), None),)
+        if not self.recipe.cross_fit:
+            return (Round("all", (0,), 1),)
+        return Round("fold 1", (1,), 0), Round("fold 2", (0,), 1), Round("all", (0, 1), None)
+
+
+def divide(cases: Sequence[Case], share: float, seed: int, *, blended: bool) -> dict[str, int]:
+    """Each patient's part: 1 for about `share` of each kind of patient, 0 for the others.
+
+    Everyone is in part 0 unless both parts can have lesions and fully annotated scans.
+    """
+    patients = sorted({case.patient_id for case in cases})
+    annotated = {case.patient_id for case in cases if case.fully_annotated}
+    ill = {case.patient_id for case in cases if len(case.lesions) or _has_true_candidate(case)}
+    if blended:
+        ill |= annotated
+    parts = dict.fromkeys(patients, 0)
+    rng = np.random.default_rng(seed)
+    for kind in (annotated & ill, annotated - ill, ill - annotated):
+        members = [patient for patient in patients if patient in kind]
+        count = max(1, int(share * len(members))) if len(members) > 1 else 0
+        parts |= {members[row]: 1 for row in rng.permutation(len(members))[:count]}
+    both = all({parts[patient] for patient in kind} == {0, 1} for kind in (annotated, ill))
+    return parts if both else dict.fromkeys(patients, 0)
+
+
+def _has_true_candidate(case: Case) -> bool:
+    classes = case.candidates.columns.get("class") if case.candidates is not None else None
+    return classes is not None and bool((classes == 1).any())

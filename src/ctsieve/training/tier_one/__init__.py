@@ -1,0 +1,1 @@
+"""Fit the learned proposer from point annotations."""

@@ -1,0 +1,39 @@
+"""The proposer: a small 3D encoder and decoder with one skip."""
+
+import torch
+from torch import Tensor, nn
+
+from ctsieve.candidates.proposer import CHANNELS
+from ctsieve.recipe import Recipe
+
+RARE_LOGIT = -4.0
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
+
+
+class Proposer(nn.Module):
+    """(n, 1, D, H, W) to (n, 5 x levels, D/2, H/2, W/2). See `candidates.proposer`."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__()
+        fine, coarse = recipe.proposer_widths
+        self.near = nn.Sequential(_block(1, fine, 4, 2), _block(fine, fine))
+        self.down = _block(fine, coarse, 2, 2)
+        self.far = nn.ModuleList(_block(coarse, coarse) for _ in range(3))
+        self.up = nn.Sequential(nn.Conv3d(coarse, fine, 1, bias=False), nn.BatchNorm3d(fine))
+        self.join = _block(fine, fine)
+        self.head = nn.Conv3d(fine, CHANNELS * len(recipe.proposer_spacings_mm), 1)
+        assert self.head.bias is not None
+        with torch.no_grad():
+            self.head.bias.zero_()[::CHANNELS] = RARE_LOGIT
+
+    def forward(self, voxels: Tensor) -> Tensor:
+        near = self.near(voxels)
+        far = self.down(near)
+        for block in self.far:
+            far = far + block(far)
+        context = nn.functional.interpolate(self.up(far), scale_factor=2.0)
+        return self.head(self.join(near + context))
