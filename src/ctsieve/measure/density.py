@@ -1,11 +1,59 @@
-"""A lung nodule's type, from the densities inside its outline."""
+"""The densities inside an outline, and the type of lung nodule that they make."""
+
+from __future__ import annotations
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
+
+from ctsieve.findings import Outline
+from ctsieve.scan import Scan, transform
 
 TYPES = ("solid", "part-solid", "ground-glass", "calcified")
+IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+CALCIUM_HU = 260.0
+SOLID_HU = -190.0
+GLASS_HU = -430.0
+SMALLEST_PART_SOLID_MM = 6.0  # below this, a solid part cannot be told from the blur at the edge
+# A slice thicker than this share of the diameter mixes lung into a nodule's every voxel.
+THIN_SHARE, MIXING_HU = 0.2, 800.0
+SOLID_PART_MM = 2.5
+RIM_MM = 2.0
 
 
-def nodule_type(hu: NDArray[np.int16], mask: NDArray[np.bool_], spacing_mm: NDArray[np.float64]) -> str:
-    top = np.percentile(hu[mask], 90)
-    return "calcified" if top > 200 else "solid" if top > -300 else "ground-glass"
+def nodule_type(hu: NDArray[np.int16], outline: Outline, diameter_mm: float) -> str:
+    """One of `TYPES`. `hu` holds the scan's voxels in the outline's box."""
+    areas = outline.mask.sum(axis=(1, 2))
+    inner = ndimage.binary_erosion(outline.mask, IN_PLANE)
+    inner[areas < areas.max() / 2] = False
+    values = hu[inner if inner.sum() >= 3 else outline.mask]
+    faint, dense, densest = np.percentile(values, (25, 75, 95))
+    if dense > CALCIUM_HU:
+        return "calcified"
+    slice_share = np.linalg.norm(outline.affine[:3, 0]) / diameter_mm
+    lost_hu = MIXING_HU * np.clip(slice_share - THIN_SHARE, 0, 0.5)
+    if densest + lost_hu < SOLID_HU:
+        return "part-solid" if _has_solid_part(hu, outline, inner) else "ground-glass"
+    if faint + lost_hu < GLASS_HU and diameter_mm >= SMALLEST_PART_SOLID_MM:
+        return "part-solid"
+    return "solid"
+
+
+def _has_solid_part(hu: NDArray[np.int16], outline: Outline, inner: NDArray[np.bool_]) -> bool:
+    """Whether something solid in it is wider than the small vessels that cross ground glass."""
+    pixels = np.rint(SOLID_PART_MM / np.linalg.norm(outline.affine[:3, 1:3], axis=0)).astype(int)
+    solid = inner & (hu > SOLID_HU)
+    return bool(ndimage.minimum_filter(solid, (1, *pixels.clip(2)), mode="constant").any())
+
+
+def core_mean_hu(scan: Scan, outline: Outline) -> float:
+    """The mean without the rim, whose voxels are partly lung and can make soft tissue read as fat.
+
+    NaN if the lesion is all rim.
+    """
+    steps = np.ceil(RIM_MM / np.linalg.norm(outline.affine[:3, :3], axis=0)).astype(int)
+    core = np.argwhere(ndimage.minimum_filter(outline.mask, 2 * steps + 1, mode="constant"))
+    if len(core) == 0:
+        return np.nan
+    return float(scan.sample(transform(outline.affine, core[:: 1 + len(core) // 5000])).mean())

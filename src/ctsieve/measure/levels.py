@@ -18,62 +18,69 @@ MIN_CONTRAST_HU = 20.0
 MIN_LUNG_CONTRAST_HU = 60.0
 MIN_SHARE = 0.1  # of the surroundings, for a tissue to count as the background
 
-# Radiologists draw a nodule's edge outside the half-way level, and take in its halo.
+# Radiologists draw a nodule's edge outside the half-way level.
 LUNG_EDGE = 0.3
-LUNG_CORE_PERCENTILE = 50
-HALO_SHARE = 0.3
 
 
 @dataclass(frozen=True)
 class Levels:
-    """The lesion's densities lie between `low_hu` and `high_hu`; either may be infinite."""
+    """The lesion's densities lie between `low_hu` and `high_hu`; either may be infinite.
+
+    `walled` says that it lies in a hollow organ, whose wall has the same densities.
+    """
 
     low_hu: float
     high_hu: float
     contrast_hu: float
-    in_air: bool = False
+    walled: bool = False
 
     def holds(self, hu: NDArray[Any]) -> NDArray[np.bool_]:
         return (hu > self.low_hu) & (hu < self.high_hu)
 
 
-def find_levels(core_hu: Floats, around_hu: Floats, region: str) -> Levels | None:
-    """Levels from samples inside and around a lesion, or None if it does not stand out."""
+def find_levels(
+    core_hu: Floats, around_hu: Floats, region: str, densest_hu: float
+) -> Levels | None:
+    """Levels from samples inside and around a lesion, or None if it does not stand out.
+
+    In the lung, a core above `densest_hu` counts as no denser, lest calcium hide what is around it.
+    """
     if core_hu.size == 0 or around_hu.size == 0:
         return None
     if region == "lung":
-        return _in_lung(core_hu, around_hu)
-    core = float(np.median(core_hu))
-    gas = around_hu[around_hu < AERATED_HU]
-    surrounded = gas.size > (0.5 if region == "body" else MIN_SHARE) * around_hu.size
-    if region in ("colon", "body") and surrounded:
-        return _in_gas(core_hu, around_hu, float(np.median(gas)))
-    return _in_tissue(core, _spread(core_hu), around_hu)
+        return _in_lung(core_hu, around_hu, densest_hu)
+    if region == "body" and np.mean(around_hu < AERATED_HU) > 0.5:
+        return _in_lung(core_hu, around_hu, densest_hu)
+    if region == "colon" and (levels := _in_bowel(core_hu, around_hu)):
+        return levels
+    return _in_tissue(float(np.median(core_hu)), _spread(core_hu), around_hu)
 
 
 def _spread(hu: Floats) -> float:
     return float(1.48 * np.median(np.abs(hu - np.median(hu))))
 
 
-def _in_lung(core_hu: Floats, around_hu: Floats) -> Levels | None:
+def _in_lung(core_hu: Floats, around_hu: Floats, densest_hu: float) -> Levels | None:
     aerated = around_hu[around_hu < AERATED_HU]
     if aerated.size < 0.3 * MIN_SHARE * around_hu.size:
         return None
     lung = float(np.median(aerated))
-    contrast = min(float(np.percentile(core_hu, LUNG_CORE_PERCENTILE)), SOFT_TISSUE_HU) - lung
+    contrast = min(float(np.median(core_hu)), densest_hu) - lung
     if contrast < MIN_LUNG_CONTRAST_HU:
         return None
-    return Levels(lung + LUNG_EDGE * contrast, np.inf, contrast, in_air=True)
+    return Levels(lung + LUNG_EDGE * contrast, np.inf, contrast, walled=True)
 
 
-def _in_gas(core_hu: Floats, around_hu: Floats, gas: float) -> Levels | None:
+def _in_bowel(core_hu: Floats, around_hu: Floats) -> Levels | None:
+    """A polyp stands in gas, in fluid that is tagged with contrast, or in both."""
     core = min(float(np.percentile(core_hu, 75)), SOFT_TISSUE_HU)
-    if core - gas < MIN_LUNG_CONTRAST_HU:
+    gas, fluid = around_hu[around_hu < AERATED_HU], around_hu[around_hu > DENSE_HU]
+    enough = MIN_SHARE * around_hu.size
+    down = core - float(np.median(gas)) if gas.size > enough else np.inf
+    up = float(np.median(fluid)) - core if fluid.size > enough else np.inf
+    if not MIN_LUNG_CONTRAST_HU < min(down, up) < np.inf:
         return None
-    tagged = around_hu[around_hu > DENSE_HU]
-    in_fluid = tagged.size > MIN_SHARE * around_hu.size and np.median(core_hu) < DENSE_HU
-    high = (core + float(np.median(tagged))) / 2 if in_fluid else np.inf
-    return Levels((core + gas) / 2, high, core - gas, in_air=True)
+    return Levels(core - down / 2, core + up / 2, min(down, up), walled=True)
 
 
 def _in_tissue(core: float, noise_hu: float, around_hu: Floats) -> Levels | None:

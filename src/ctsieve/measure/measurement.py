@@ -12,7 +12,7 @@ from ctsieve.findings import Outline
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import nodule_type
 from ctsieve.measure.envelope import find_envelope
-from ctsieve.measure.outline import trace
+from ctsieve.measure.outline import filled, trace
 from ctsieve.measure.side import Organ, side_of
 from ctsieve.recipe import Recipe
 from ctsieve.scan import Scan
@@ -49,22 +49,22 @@ def measure(
         return Measurement()
     in_lung = recipe.region == "lung"
     side = side_of(scan, centre, region if in_lung else None)
-    if in_lung and side == "midline":
-        side = ""
     envelope = find_envelope(scan, centre, diameter_hint_mm, recipe.region)
     traced = trace(scan, envelope) if envelope else None
     if traced is None:
         return Measurement(side=side)
-    outline, hu = traced
+    tissue, hu = traced
+    outline = filled(tissue)
     volume_mm3 = float(outline.mask.sum() * abs(np.linalg.det(outline.affine[:3, :3])))
+    diameter_mm = float(np.cbrt(6 * volume_mm3 / np.pi))
     long_mm, short_mm = axial_axes_mm(outline)
     return Measurement(
         outline=outline,
-        diameter_mm=float(np.cbrt(6 * volume_mm3 / np.pi)),
+        diameter_mm=diameter_mm,
         long_axis_mm=long_mm,
         short_axis_mm=short_mm,
         volume_mm3=volume_mm3,
         mean_hu=float(hu[outline.mask].mean()),
         side=side,
-        type=nodule_type(hu, outline.mask, scan.spacing_mm) if in_lung else "",
+        type=nodule_type(hu, tissue, diameter_mm) if in_lung else "",
     )

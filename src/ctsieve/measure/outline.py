@@ -10,25 +10,24 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.findings import Outline
-from ctsieve.measure import envelope as E
+from ctsieve.measure.density import IN_PLANE
 from ctsieve.measure.envelope import Envelope
 from ctsieve.scan import Floats, Scan, transform
 
 Mask = NDArray[np.bool_]
 Box = tuple[slice, ...]
 
-SLACK_MM = 0.4
+SLACK, SLACK_MM = 1.15, 0.4  # the densities draw the edge; the envelope only bounds it
 WALL_SHARE = 0.1  # of the rays must be attached before a wall is looked for
 WALL_REACH = 1.4
 WALL_SLACK_MM = 0.5
 WALL_SAMPLES = 40  # along each edge of the box
 NOISE_SHARE = 0.15
-IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 def trace(scan: Scan, envelope: Envelope) -> tuple[Outline, NDArray[np.int16]] | None:
-    """The outline, and the scan's HU in the outline's box. None if no voxel is left."""
-    radii = envelope.radii_mm * E.SLACK + SLACK_MM
+    """The lesion's tissue, and the scan's HU in its box. None if no voxel is left."""
+    radii = envelope.radii_mm * SLACK + SLACK_MM
     loose = Envelope(envelope.centre_mm, radii, envelope.free, envelope.levels)
     box = _box(scan, loose.points_mm)
     hu = scan.hu[box]
@@ -38,14 +37,14 @@ def trace(scan: Scan, envelope: Envelope) -> tuple[Outline, NDArray[np.int16]] |
     offsets = _offsets_mm(affine, hu.shape, envelope.centre_mm)
     depth = loose.depth(*offsets)
     mask = envelope.levels.holds(_denoised(hu, scan, envelope)) & (depth <= 1)
-    if envelope.levels.in_air and (~envelope.free).mean() > WALL_SHARE:
+    if envelope.levels.walled and (~envelope.free).mean() > WALL_SHARE:
         mask &= _short_of_wall(scan, envelope, affine, hu.shape)
     labels, count = ndimage.label(mask)
     if count == 0:
         return None
     mask = labels == np.bincount(labels[mask]).argmax()
     (tight,) = ndimage.find_objects(mask.view(np.uint8))
-    return Outline(_filled(mask[tight]), _moved(affine, tight)), hu[tight]
+    return Outline(mask[tight], _moved(affine, tight)), hu[tight]
 
 
 def _box(scan: Scan, points_mm: Floats, stride: Any = (1, 1, 1)) -> Box:
@@ -90,7 +89,7 @@ def _short_of_wall(scan: Scan, envelope: Envelope, affine: Floats, shape: tuple[
     stride = np.ceil(2 * reach_mm / WALL_SAMPLES / scan.spacing_mm).astype(int)
     box = _box(scan, corners, stride)
     around = _moved(scan.affine, box)
-    air = scan.hu[box] <= envelope.levels.low_hu
+    air = ~envelope.levels.holds(scan.hu[box])
     x, y, z = _offsets_mm(around, air.shape, envelope.centre_mm)
     air &= x * x + y * y + z * z < reach_mm**2
     # Air beyond the wall, in the trachea or the next loop of bowel, is not connected to the lesion.
@@ -120,9 +119,9 @@ def _short_of_wall(scan: Scan, envelope: Envelope, affine: Floats, shape: tuple[
     return inside
 
 
-def _filled(mask: Mask) -> Mask:
+def filled(tissue: Outline) -> Outline:
     """A cavity or a bronchus that a slice shows enclosed is part of the lesion."""
-    labels, count = ndimage.label(~mask, IN_PLANE)
+    labels, count = ndimage.label(~tissue.mask, IN_PLANE)
     enclosed = np.ones(count + 1, bool)
     enclosed[labels[:, [0, -1]]] = enclosed[labels[:, :, [0, -1]]] = False
-    return mask | enclosed[labels]
+    return Outline(tissue.mask | enclosed[labels], tissue.affine)

@@ -19,6 +19,7 @@ MAX_WIDTH_MM = 900.0
 BODY_HU, BONE_HU = -500, 200
 MIDLINE_MM = 5.0
 LUNG_CROSSES_MM = 45.0  # how far a lung may reach across the midline
+NEAR_LUNG_MM = 25.0
 
 
 class Organ(Protocol):
@@ -81,8 +82,9 @@ def _middle_of_lung(lungs: Organ, point_mm: Floats) -> float:
     cores = ndimage.binary_erosion(lungs.mask[k], iterations=3)
     labels = ndimage.label(cores)[0][cores]
     points = transform(lungs.affine, np.insert(np.argwhere(cores), 0, k, axis=1))
-    if len(points) == 0:
+    distances_mm = np.linalg.norm(points - point_mm, axis=1)
+    if distances_mm.min(initial=np.inf) > NEAR_LUNG_MM:  # deep in a mass, either may be nearest
         return float(point_mm[0])
-    lung = points[labels == labels[np.linalg.norm(points - point_mm, axis=1).argmin()], 0]
+    lung = points[labels == labels[distances_mm.argmin()], 0]
     still_joined = min(point_mm[0] - lung.min(), lung.max() - point_mm[0]) > LUNG_CROSSES_MM * 1.5
     return float(point_mm[0] if still_joined else lung.mean())

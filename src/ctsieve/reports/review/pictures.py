@@ -1,7 +1,6 @@
 """Small pictures of a scan, on grids that run along LPS whatever the scan's own axes.
 
-A picture is a JPEG of its slices, one below the other. The page windows it, so its 256 levels
-span all of HU, and lie closest together in soft tissue, where windows are narrowest.
+A picture is a JPEG of its slices, one below the other.
 """
 
 from __future__ import annotations
@@ -18,10 +17,10 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from ctsieve.findings import Outline
+from ctsieve.reports.review.stored import LEVEL_HU
 from ctsieve.scan import AIR_HU, Floats, Scan
 from ctsieve.views.kernel import render
 
-LEVEL_HU = np.interp(np.arange(256), (0, 90, 205, 255), (AIR_HU, -200, 300, 2000))
 MIN_FIELD_MM, MAX_FIELD_MM = 50.0, 250.0
 FIELD_DIAMETERS = 2.2
 CUBE_SAMPLES = (80, 80, 56)  # at most, along x, y and z
@@ -91,7 +90,9 @@ def whole_slice(scan: Scan, z_mm: float) -> dict[str, Any]:
     """The axial slice through a finding, averaged down from twice its size against aliasing."""
     low, high = _bounds_mm(scan)
     grid = _spanning([*low[:2], z_mm], [*high[:2], z_mm], SLICE_PIXELS)
-    fine = Grid(grid.origin_mm - grid.step_mm * (0.25, 0.25, 0), grid.step_mm / 2, grid.size * (2, 2, 1))
+    fine = Grid(
+        grid.origin_mm - grid.step_mm * (0.25, 0.25, 0), grid.step_mm / 2, grid.size * (2, 2, 1)
+    )
     hu = fine.sample(scan.hu, scan.affine)[0]
     hu = hu[::2] + hu[1::2]
     return grid.described(_levels((hu[:, ::2] + hu[:, 1::2]) / 4), CONTEXT_QUALITY)
@@ -103,13 +104,13 @@ def projection(scan: Scan) -> dict[str, Any]:
     flat = _spanning(low * (1, 0, 1), high * (1, 0, 1), 160)
     depth = 40
     grid = Grid(
-        np.array([low[0], low[1], low[2]]),
+        low,
         np.array([flat.step_mm[0], (high[1] - low[1]) / (depth - 1), flat.step_mm[2]]),
         flat.size * (1, depth, 1),
     )
     mean = grid.sample(scan.hu, scan.affine).clip(max=1200).mean(axis=1)
     darkest, brightest = np.percentile(mean, (2, 99.5))
-    greys = ((mean - darkest) / max(brightest - darkest, 1)).clip(0, 1) ** 1.6 * 255
+    greys = ((mean - darkest) / max(brightest - darkest, 1)).clip(0, 1) ** 1.3 * 255
     return flat.described(greys.astype(np.uint8), CUBE_QUALITY)
 
 

@@ -15,8 +15,7 @@ from typing import Any, Literal, Protocol
 
 from ctsieve.errors import InputError
 from ctsieve.io.atomic import atomic_write
-from ctsieve.reports.review.pictures import LEVEL_HU
-from ctsieve.reports.review.scan_data import BEST_FEW, read_review
+from ctsieve.reports.review.stored import BEST_FEW, LEVEL_HU, read_review
 from ctsieve.version import __version__
 
 logger = logging.getLogger(__name__)
@@ -157,10 +156,10 @@ def _hash_source(text: str) -> str:
 
 def _write_pictures(folder: Path, name: str, text: str) -> None:
     """A script, since a page opened from disk may not fetch. Its name is its content's hash."""
-    path, script = folder / f"{name}.js", f'receivePictures("{name}",{text});\n'.encode()
-    if not path.is_file() or path.stat().st_size != len(script):
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(script)
+    path = folder / f"{name}.js"
+    if not path.is_file():
+        with atomic_write(path) as temporary:
+            temporary.write_text(f'receivePictures("{name}",{text});\n', encoding="ascii")
 
 
 def _remove_stale(folder: Path, kept: set[Any]) -> None:

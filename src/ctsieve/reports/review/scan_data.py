@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctsieve.errors import InputError
 from ctsieve.findings import Findings
-from ctsieve.recipe import Recipe
-from ctsieve.reports.review import pictures
+from ctsieve.reports.review.stored import BEST_FEW, FORMAT_VERSION
 from ctsieve.scan import Scan
 from ctsieve.threads import map_threads
 
-FORMAT_VERSION = 1
-BEST_FEW = 3  # shown whatever their score
+if TYPE_CHECKING:
+    from ctsieve.recipe import Recipe
+
 PICTURED_WITHOUT_THRESHOLD = 16
 NUMBERS = (
     "long_axis_mm",
@@ -37,6 +35,8 @@ def scan_review(
     It holds the flagged findings, the best few, and all that reach `lowest_threshold`: the score
     at the model's most sensitive operating point.
     """
+    from ctsieve.reports.review import pictures  # loads Numba, which `write_report` does without
+
     order = np.argsort(-findings.probabilities, kind="stable")
     wanted = findings.flagged.astype(bool)
     if lowest_threshold is None:
@@ -61,7 +61,7 @@ def scan_review(
         "window_hu": recipe.window_hu,
         "region": recipe.region,
         "limits": findings.limits,
-        "findings": [_described(findings, row) for row in rows],
+        "findings": [_described(scan, findings, row) for row in rows],
         "pictures": {
             "projection": pictures.projection(scan) if rows else None,
             "findings": map_threads(pictured, rows),
@@ -70,21 +70,14 @@ def scan_review(
     return json.dumps(review, separators=(",", ":"), allow_nan=False)
 
 
-def read_review(path: Path) -> dict[str, Any]:
-    """What `scan_review` made, from the file that it was kept in."""
-    try:
-        review = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError("Its pictures are missing or damaged. Detect in it again.") from error
-    if not isinstance(review, dict) or review.get("format_version") != FORMAT_VERSION:
-        raise InputError("Its pictures come from another version of ctsieve. Detect in it again.")
-    return review
+def _described(scan: Scan, findings: Findings, row: int) -> dict[str, Any]:
+    from ctsieve.measure.density import core_mean_hu
 
-
-def _described(findings: Findings, row: int) -> dict[str, Any]:
     columns = {name: values[row] for name, values in findings.columns.items()}
     numbers = {name: columns[name] for name in NUMBERS if name in columns}
     numbers["diameter_mm"] = findings.diameters_mm[row]
+    if row in findings.outlines:
+        numbers["core_hu"] = core_mean_hu(scan, findings.outlines[row])
     return {
         "centre": findings.centres_mm[row].round(3).tolist(),
         "probability": float(findings.probabilities[row]),

@@ -66,7 +66,7 @@ function drawViews() {
     view.ring(finding.centre, radiusMm + 6);
     view.scaleBar();
   }
-  byId("whole-slice").querySelector(".place").textContent = `${Math.round(state.window.width)} / ${Math.round(state.window.level)} HU`;
+  byId("whole-slice").querySelector(".place").textContent = `W ${Math.round(state.window.width)} / C ${Math.round(state.window.level)}`;
 }
 
 function drawFindings() {

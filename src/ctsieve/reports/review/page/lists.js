@@ -37,7 +37,7 @@ function scanLines(scan, stop) {
   const lines = [element("span", "id", element("bdi", "", scan.id))];
   if (count) {
     const text = `${count} flagged, best ${scoreText(scan.findings[0])}`;
-    lines.push(element("small", "flagged", reviewed ? `${text}; ${reviewed} reviewed` : text));
+    lines.push(element("small", "flagged", reviewed ? `${text} · ${reviewed} ✓` : text));
   } else if (scan.status === "ok") {
     lines.push(element("small", "", "Nothing flagged"));
   }
@@ -87,6 +87,7 @@ function findingFacts(finding, stop) {
     Diameter: diameter && (volume ? `${diameter.toFixed(1)} mm (equivalent)` : `about ${diameter.toFixed(0)} mm (not outlined)`),
     Volume: volume && (volume < 1000 ? `${volume.toFixed(0)} mm³` : `${(volume / 1000).toFixed(1)} ml`),
     Mean: "mean_hu" in finding && `${Math.round(finding.mean_hu)} HU`,
+    "Without rim": "core_hu" in finding && `${Math.round(finding.core_hu)} HU`,
     "LPS, mm": finding.centre.map((mm) => mm.toFixed(1)).join(", "),
     Spread: spreads.join(", "),
   };

@@ -5,7 +5,7 @@ const VERDICTS_VERSION = 1;
 const COLUMNS = ["seriesuid", "coordX", "coordY", "coordZ", "diameter_mm", "probability", "verdict", "format_version"];
 const SAME_PLACE_MM = 1;
 // A spreadsheet would run such a cell as a formula. The apostrophe is the one that ctsieve's tables use.
-const FORMULA = /^'*[=+\-@\t\r]/;
+const FORMULA = /^'*(?:\s*[=+\-@]|[\t\r])/;
 
 // One entry for each finding, so that two tabs cannot overwrite each other's verdicts.
 const keyOf = (scan, finding) => JSON.stringify(["ctsieve", VERDICTS_VERSION, RUN.key, scan.id, finding.centre]);

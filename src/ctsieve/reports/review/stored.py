@@ -1,0 +1,28 @@
+"""What the worker that stores a scan's review and the process that reads it agree on."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctsieve.errors import InputError
+from ctsieve.scan import AIR_HU
+
+FORMAT_VERSION = 1
+BEST_FEW = 3  # findings of a scan are shown whatever their score
+
+# The page windows the pictures, so their 256 levels span all of HU. They lie closest together in
+# soft tissue, where windows are narrowest.
+LEVEL_HU = np.interp(np.arange(256), (0, 90, 205, 255), (AIR_HU, -200, 300, 2000))
+
+
+def read_review(path: Path) -> dict[str, Any]:
+    """What `scan_review` made, from the file that it was kept in."""
+    try:
+        review = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError("Its pictures are missing or damaged. Detect in it again.") from error
+    if not isinstance(review, dict) or review.get("format_version") != FORMAT_VERSION:
+        raise InputError("Its pictures come from another version of ctsieve. Detect in it again.")
+    return review
