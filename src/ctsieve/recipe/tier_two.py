@@ -85,6 +85,7 @@ class ScheduleFields(Fields):
     decay_factor: Annotated[float, Field(gt=0, le=1)] = 0.96
     stages: tuple[Stage, ...] = ()
     early_stopping: bool = True
+    freeze_norm: bool = False
     balance: Literal["even", "natural"] = "even"
     negative_weight: PositiveFloat = 1.0
     lesion_copies: Annotated[int, Field(ge=1, le=MAX_VIEWS)] = 1

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ctsieve.recipe import Recipe
 from ctsieve.views.grids import view_shape
 
+NORM_MOMENTUM = 0.1
 EUN_CONVOLUTION_STD, EUN_LINEAR_STD = 0.05, 0.04
 
 
@@ -73,6 +74,7 @@ class PlanesNetwork(Network):
         nn.init.zeros_(last.weight)  # every expert starts as the planes' mean
         self.heads = nn.Sequential(nn.Linear(2 * units, last.in_features), nn.ReLU(), last)
         self.planes, self.pixels, self.units = view_shape(recipe)[0], recipe.view_pixels, units
+        self.freeze_norm = recipe.freeze_norm
 
     def logits(self, views: Tensor) -> Tensor:
         return self._judge(self._encode(views))[0]
@@ -82,10 +84,22 @@ class PlanesNetwork(Network):
 
         Views and patches pass together, so that they share the statistics of batch norm.
         """
+        self._prepare_norms()
         features = self._encode(torch.cat([views.flatten(0, 1), patches.flatten(0, 1)]))
         of_views, of_patches = features.split([len(views) * self.planes, len(patches)])
         experts, planes = self._judge(of_views)
         return experts, planes[:, 0], self.plane_logit(of_patches)[:, 0]
+
+    def _prepare_norms(self) -> None:
+        """Freeze batch norm, or let its statistics begin as a plain mean of the first batches.
+
+        Their initial variance of 1 is so far off that it would spoil a short training.
+        """
+        norms = [m for m in self.encoder if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
+        seen = int(norms[0].get_buffer("num_batches_tracked"))
+        for norm in norms:
+            norm.momentum = max(NORM_MOMENTUM, 1 / (seen + 1))
+            norm.train(not self.freeze_norm)
 
     def _encode(self, planes: Tensor) -> Tensor:
         return self.encoder(planes.reshape(-1, 1, self.pixels, self.pixels))
