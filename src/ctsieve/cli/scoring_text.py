@@ -10,7 +10,7 @@ MISSED_SHOWN = 10
 
 def evaluation_text(result: Evaluation) -> str:
     matches, uncounted = result.matches, result.matches.uncounted
-    lines = [f"CPM {_estimate(result.cpm, result.cpm_interval)}", "", _rates_row(result)]
+    lines = [f"CPM {estimate(result.cpm, result.cpm_interval)}", "", _rates_row(result)]
     lines.append(_row("Sensitivity", result.sensitivity))
     if len(result.resampled):
         lines.append(_row("  lower 95% limit", result.sensitivity_lower))
@@ -36,11 +36,11 @@ def evaluation_text(result: Evaluation) -> str:
 
 def comparison_text(result: Comparison, name_a: str, name_b: str) -> str:
     a, b = result.a, result.b
-    difference = _estimate(result.cpm_difference, result.cpm_difference_interval, "+.3f")
+    difference = estimate(result.cpm_difference, result.cpm_difference_interval, "+.3f")
     return "\n".join(
         [
-            f"A      CPM {_estimate(a.cpm, a.cpm_interval)}  {name_a}",
-            f"B      CPM {_estimate(b.cpm, b.cpm_interval)}  {name_b}",
+            f"A      CPM {estimate(a.cpm, a.cpm_interval)}  {name_a}",
+            f"B      CPM {estimate(b.cpm, b.cpm_interval)}  {name_b}",
             f"A - B  CPM {difference}"
             + ("" if math.isnan(result.p_value) else f", p = {result.p_value:.2g}"),
             "",
@@ -56,7 +56,7 @@ def comparison_text(result: Comparison, name_a: str, name_b: str) -> str:
     )
 
 
-def _estimate(value: float, interval: tuple[float, float], form: str = ".3f") -> str:
+def estimate(value: float, interval: tuple[float, float], form: str = ".3f") -> str:
     if math.isnan(interval[0]):
         return f"{value:{form}}"
     return f"{value:{form}} (95% interval {interval[0]:{form}} to {interval[1]:{form}})"

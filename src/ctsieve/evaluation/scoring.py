@@ -92,6 +92,11 @@ def compare(
     return paired(judge.evaluate(marks_a, "marks A"), judge.evaluate(marks_b, "marks B"), fp_rate)
 
 
+def check_resampling(resamples: int, seed: int) -> None:
+    if not 0 <= resamples <= MAX_RESAMPLES or seed < 0:
+        raise InputError(f"give 0 to {MAX_RESAMPLES:,} resamples, and a seed of 0 or more.")
+
+
 @dataclass(frozen=True)
 class _Judge:
     """All that is the same for every detector."""
@@ -113,8 +118,7 @@ class _Judge:
         resamples: int,
         seed: int,
     ) -> _Judge:
-        if not 0 <= resamples <= MAX_RESAMPLES or seed < 0:
-            raise InputError(f"give 0 to {MAX_RESAMPLES:,} resamples, and a seed of 0 or more.")
+        check_resampling(resamples, seed)
         notes = tuple(plausibility.check_reference(reference))
         for note in notes:
             log.warning("%s", note)

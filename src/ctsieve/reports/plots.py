@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_MARKERS = "osD^v"
+_MARKERS, _LINES = "osD^v", ("-", ":", "-.")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,11 @@ class Curve:
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def marker(index: int) -> str:
+    """It changes when the colours start over."""
+    return _MARKERS[index // len(COLOURS) % len(_MARKERS)]
 
 
 def new_figure(width_in: float, height_in: float) -> Figure:
@@ -61,7 +66,7 @@ def froc_figure(curves: Sequence[Curve]) -> Figure:
         found = np.append(found, np.interp(between, rates, found))
         rates = np.append(rates, between)
         order = np.argsort(rates, kind="stable")
-        style = "--" if curve.dashed else "-"
+        style = "--" if curve.dashed else _LINES[index // len(COLOURS) % len(_LINES)]
         lines += axes.plot(rates[order].clip(low / 2), found[order], style, color=tint)
         if len(curve.evaluation.resampled):
             axes.fill_between(BAND_RATES, *curve.evaluation.band, color=tint, alpha=0.13, lw=0)
@@ -78,8 +83,7 @@ def sweep_figure(series: Mapping[str, ArrayLike], label: str, *, log: bool = Fal
     lines, settings = [], set()
     for index, rows in enumerate(series.values()):
         values, cpm, lower, upper = np.array(sorted(np.asarray(rows).tolist())).T
-        marker = _MARKERS[index // len(COLOURS) % len(_MARKERS)]
-        lines += axes.plot(values, cpm, marker=marker, color=colour(index))
+        lines += axes.plot(values, cpm, marker=marker(index), color=colour(index))
         axes.vlines(values, lower, upper, color=colour(index), alpha=0.3, lw=4)
         settings |= set(values)
     if log:

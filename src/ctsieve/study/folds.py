@@ -1,0 +1,130 @@
+"""Which scans each model learns from, and which it is judged on. The unit is the patient."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctsieve.dataset import Case, Dataset
+from ctsieve.errors import InputError
+
+DEFAULT_FOLDS = 5
+LEAST_PROBES = 20  # training scans scored for the training curve of a fixed split
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """`scored` scans give the test curve. `probed` ones are trained on: the training curve.
+
+    `held_out` has every scan that may not be trained on: those of scored and of `test` patients.
+    """
+
+    name: str
+    training: tuple[Case, ...]
+    held_out: tuple[Case, ...]
+    scored: tuple[Case, ...]
+    probed: tuple[Case, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The folds, and a sentence on how they were made."""
+
+    folds: tuple[Fold, ...]
+    description: str
+
+    @property
+    def scored(self) -> list[Case]:
+        return [case for fold in self.folds for case in fold.scored]
+
+
+def design_of(dataset: Dataset, folds: int | str, seed: int) -> Design:
+    """`folds` is a number, "given", "split", or "auto" for whichever the data set has."""
+    reserved = dataset.test_patients
+    free = [case for case in dataset.cases if case.patient_id not in reserved]
+    if folds == "auto":
+        patients = len({case.patient_id for case in free})
+        given = any(case.fold for case in free)
+        folds = "given" if given else "split" if reserved else max(2, min(DEFAULT_FOLDS, patients))
+    if folds == "split":
+        return _fixed_split(dataset, free, seed)
+    if folds == "given":
+        parts, how = _given(free), "as the data set gives them"
+    elif str(folds).isdecimal():
+        parts, how = _dealt(free, int(folds), seed), f"dealt by patient with seed {seed}"
+    else:
+        raise InputError(f"--folds is {folds!r}. Give a number, given, split or auto.")
+    description = f"{len(parts)} folds, {how}."
+    if left_out := len(dataset.cases) - len(free):
+        description += f" The {left_out} scans of test patients are neither trained on nor scored."
+    # Each model is probed on the next fold, so the training curve covers each scan at most once.
+    lists = list(parts.values())
+    return Design(
+        tuple(
+            _fold(dataset, name, scored, probed)
+            for name, scored, probed in zip(parts, lists, [*lists[1:], lists[0]], strict=True)
+        ),
+        description,
+    )
+
+
+def _fold(dataset: Dataset, name: str, scored: Sequence[Case], probed: Sequence[Case]) -> Fold:
+    barred = dataset.test_patients | {case.patient_id for case in scored}
+    return Fold(
+        name,
+        training=tuple(case for case in dataset.cases if case.patient_id not in barred),
+        held_out=tuple(case for case in dataset.cases if case.patient_id in barred),
+        scored=tuple(scored),
+        probed=tuple(case for case in probed if case.patient_id not in barred),
+    )
+
+
+def _fixed_split(dataset: Dataset, free: Sequence[Case], seed: int) -> Design:
+    scored = [case for case in dataset.cases if case.split == "test"]
+    if not scored:
+        raise InputError(
+            f"{dataset.name}: no scan has the split test. Fill the `split` column of scans.csv, "
+            "or give --folds a number."
+        )
+    rows = np.random.default_rng(seed).permutation(len(free))[: max(LEAST_PROBES, len(scored))]
+    fold = _fold(dataset, "test", scored, [free[row] for row in sorted(rows)])
+    return Design((fold,), "The data set's fixed split: its test scans are scored.")
+
+
+def _given(cases: Sequence[Case]) -> dict[str, list[Case]]:
+    if blank := [case.id for case in cases if not case.fold]:
+        raise InputError(
+            f"{len(blank)} scans have no fold, such as {blank[0]}. Fill the `fold` column of "
+            "scans.csv, or give --folds a number."
+        )
+    names = sorted({case.fold for case in cases}, key=lambda name: (len(name), name))
+    if len(names) < 2:
+        raise InputError("the data set gives fewer than two folds. Give --folds a number.")
+    return {name: [case for case in cases if case.fold == name] for name in names}
+
+
+def _dealt(cases: Sequence[Case], count: int, seed: int) -> dict[str, list[Case]]:
+    """Patients go round like cards, kind by kind, so that each fold gets its share of each kind."""
+    scans_of: dict[str, list[Case]] = {}
+    for case in cases:
+        scans_of.setdefault(case.patient_id, []).append(case)
+    if not 2 <= count <= len(scans_of):
+        raise InputError(
+            f"cannot make {count} folds of the {len(scans_of)} patients outside the test split. "
+            "Give at least 2 folds, and no more than there are patients."
+        )
+
+    def kind(patient: str) -> tuple[str, bool, bool]:
+        own = scans_of[patient]
+        annotated = any(case.fully_annotated for case in own)
+        return min(case.group for case in own), annotated, any(len(case.lesions) for case in own)
+
+    patients = sorted(scans_of)
+    shuffled = [patients[row] for row in np.random.default_rng(seed).permutation(len(patients))]
+    fold_of = {patient: n % count for n, patient in enumerate(sorted(shuffled, key=kind))}
+    return {
+        str(fold + 1): [case for case in cases if fold_of[case.patient_id] == fold]
+        for fold in range(count)
+    }
