@@ -61,6 +61,12 @@ def with_several(
     return [group for group in groups.values() if len(set(map(value, group))) > 1]
 
 
+def leaks(group: Iterable[Case], dataset: Dataset) -> bool:
+    """Whether some of the cases would be trained on and others tested on."""
+    test_patients = dataset.test_patients
+    return len({case.patient_id in test_patients for case in group}) > 1
+
+
 def _files(dataset: Dataset) -> Iterator[Problem]:
     counts = Counter(case.id for case in dataset.cases)
     if repeated := [scan_id for scan_id, count in counts.items() if count > 1]:
@@ -72,13 +78,15 @@ def _files(dataset: Dataset) -> Iterator[Problem]:
         yield Problem(text, is_error=True)
     for group in with_several(dataset.cases, _volume_file, lambda case: case.id):
         names = some([case.id for case in group])
-        yield Problem(f"{names} are all {_volume_file(group[0])}. List it once.", is_error=True)
+        text = f"{names} are all {_volume_file(group[0])}. List it once."
+        yield Problem(text, is_error=leaks(group, dataset))
 
 
 def _volume_file(case: Case) -> str:
     """A folder or a zip may hold many scans, but a volume file is one."""
-    is_volume = isinstance(case.source, ScanSource) and volume_id(case.source.path)
-    return os.path.realpath(case.source.path) if is_volume else ""  # type: ignore[union-attr]
+    if isinstance(case.source, ScanSource) and volume_id(case.source.path):
+        return os.path.realpath(case.source.path)
+    return ""
 
 
 def _patients(dataset: Dataset) -> Iterator[Problem]:
@@ -88,9 +96,10 @@ def _patients(dataset: Dataset) -> Iterator[Problem]:
         return case.patient_id
 
     for group in with_several(cases, lambda case: case.patient_id.casefold().lstrip("0"), patient):
-        names = " and ".join(sorted(set(map(patient, group))))
-        text = f"the patients {names} look like one. Spell them alike, or tell them apart."
-        yield Problem(text, is_error=True)
+        names = sorted(set(map(patient, group)))
+        text = f"the patients {' and '.join(names)} look like one. Spell them alike, or rename one."
+        same_letters = len({name.casefold() for name in names}) < len(names)
+        yield Problem(text, is_error=same_letters and leaks(group, dataset))
     for group in with_several([case for case in cases if case.fold], patient, lambda c: c.fold):
         folds = " and ".join(sorted({case.fold for case in group}))
         yield Problem(

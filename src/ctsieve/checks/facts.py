@@ -44,7 +44,7 @@ class Ceiling:
 
 @dataclass(frozen=True)
 class DatasetFacts:
-    """`diameter_mm` is the smallest, the median and the largest. `ceilings` has "all" and groups."""
+    """`diameter_mm` is the least, the median and the most. `ceilings` has "all" and groups."""
 
     cases: int
     patients: int

@@ -3,14 +3,14 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from ctsieve.checks.cases import case_problems
-from ctsieve.checks.datasets import dataset_problems, with_several
+from ctsieve.checks.datasets import dataset_problems, leaks, with_several
 from ctsieve.checks.facts import DatasetFacts, ScanFacts, dataset_facts, scan_facts
 from ctsieve.checks.problems import Problem, some
 from ctsieve.checks.sheet import MAX_TILES, lesion_tile, write_sheet
@@ -150,9 +150,8 @@ def _one_patient_twice(
 ) -> Iterator[Problem]:
     """Anonymisers give many patients one id, so a shared id is never `sure`."""
     for group in with_several(dataset.cases, key, lambda case: case.patient_id):
-        sides = {case.patient_id in dataset.test_patients for case in group}
-        problem = Problem(
+        yield Problem(
             f"{some([case.id for case in group])} have {evidence} but are listed as different "
-            "patients. If they are one, give them one patient_id."
+            "patients. If they are one, give them one patient_id.",
+            is_error=sure and leaks(group, dataset),
         )
-        yield replace(problem, is_error=sure and len(sides) > 1)

@@ -50,7 +50,7 @@ def lesion_tile(scan: Scan, centre_mm: Floats, diameter_mm: float) -> Image.Imag
     draw.text((PANEL - 10, 2), "L", _RING, font)
     inside = bool(scan.contains(centre_mm))
     size = f"{diameter_mm:.1f} mm" if diameter_mm > 0 else "size unknown"
-    density = f"{float(scan.sample(centre_mm)):.0f} HU" if inside else "OUTSIDE THE SCAN"
+    density = f"{round(float(scan.sample(centre_mm)))} HU" if inside else "OUTSIDE THE SCAN"
     place = ", ".join(f"{value:.1f}" for value in centre_mm)
     draw.text((0, PANEL + 2), scan.id if len(scan.id) <= 56 else f"...{scan.id[-53:]}", _TEXT, font)
     draw.text((0, PANEL + 17), f"({place})   {size}   {density}", _TEXT if inside else _ALARM, font)
@@ -81,7 +81,7 @@ def _plane(scan: Scan, middle_mm: Floats, axes: Floats, width_mm: float) -> Floa
 
 
 def _window(close_up: Floats) -> tuple[int, int]:
-    """The window that suits the surroundings, since a data set does not say what its lesions are."""
+    """The window that suits the surroundings, as a data set does not name its kind of lesion."""
     middle = close_up[PANEL // 4 : -PANEL // 4, PANEL // 4 : -PANEL // 4]
     if np.percentile(close_up, 20) < -500 and np.percentile(middle, 10) < -500:
         return _LUNG_HU

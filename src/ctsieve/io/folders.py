@@ -1,6 +1,7 @@
 """Find the files that a table names or that a data set's layout promises."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,4 +44,7 @@ def named_path(cell: str, folder: Path) -> Path:
     """The file that a cell names, relative to its table's folder and with either kind of slash."""
     if cell.startswith("~/"):
         folder, cell = Path.home(), cell[2:]
-    return folder / (cell if os.path.lexists(folder / cell) else cell.replace("\\", "/"))
+    slashed = cell.replace("\\", "/")
+    # macOS stores accents in file names as characters of their own.
+    paths = [folder / name for name in (cell, slashed, unicodedata.normalize("NFD", slashed))]
+    return next(filter(os.path.lexists, paths), paths[1])

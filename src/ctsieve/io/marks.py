@@ -91,7 +91,8 @@ def _typed(cells: NDArray[Any], name: str) -> NDArray[Any]:
     values = None if is_text or any(map(_LEADING_ZERO.match, distinct)) else plain_floats(cells)
     if values is None:
         return cells.astype(object)
-    if all(cell.lstrip("+-").isdecimal() for cell in distinct):
+    is_class = key(name) == "class" and np.isin(values, (0, 1)).all()  # also as 1.0
+    if is_class or all(cell.lstrip("+-").isdecimal() for cell in distinct):
         return values.astype(np.int64) if (np.abs(values) < 2**53).all() else cells.astype(object)
     return values
 

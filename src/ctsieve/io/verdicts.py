@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from ctsieve.dataset import Case, Dataset, ScanSource
 from ctsieve.errors import InputError
-from ctsieve.io.datasets import is_dataset, read_dataset
-from ctsieve.io.datasets.own import patient_of
+from ctsieve.io.datasets import is_dataset, own, read_dataset
 from ctsieve.io.marks import marks_of
+from ctsieve.io.run_sources import is_run, run_sources
 from ctsieve.io.scan_lists import refuse_unknown_scans
 from ctsieve.io.tables import Table, read_table
+from ctsieve.io.tables.names import key
 from ctsieve.io.tables.numbers import read_numbers
 from ctsieve.marks import Marks
 
@@ -25,6 +26,7 @@ FORMAT_VERSION = 1
 SAME_PLACE_MM = 1.0
 UNKNOWN_DIAMETER_MM = 10.0
 
+_LEVELS_UP = 3  # how far above a scan its data set's scans.csv is looked for
 _VERDICTS = {
     "": "",
     "accept": "accept",
@@ -53,9 +55,8 @@ def with_verdicts(scans: PathLike | Dataset | Iterable[ScanSource], verdicts: Pa
         name = os.fspath(scans) if isinstance(scans, str | os.PathLike) else "the scans given"
         sources = _sources(Path(scans)) if isinstance(scans, str | os.PathLike) else list(scans)
         refuse_unknown_scans(table, {source.id for source in sources}, name)
-        reviewed = (source for source in sources if source.id in judged)
-        cases = (Case(s.id, patient_of(s), s, fully_annotated=False) for s in reviewed)
-        dataset = Dataset(tuple(cases), Path(name).resolve().name)
+        cases = _unannotated([source for source in sources if source.id in judged])
+        dataset = Dataset(cases, Path(name).resolve().name)
     refuse_unknown_scans(table, {case.id for case in dataset.cases}, dataset.name)
     merged = (_judged(c, judged[c.id]) if c.id in judged else c for c in dataset.cases)
     return replace(dataset, cases=tuple(merged))
@@ -69,7 +70,7 @@ def read_verdicts(path: PathLike) -> tuple[Table, Marks]:
         problem = f"is a newer format than this ctsieve reads ({FORMAT_VERSION}). Upgrade ctsieve."
         raise table.error(int(newer.argmax()), "format_version", problem)
     table.column("verdict")
-    words = [_VERDICTS.get(word.casefold()) for word in table.texts("verdict", required=False)]
+    words = [_VERDICTS.get(key(word) or word) for word in table.texts("verdict", required=False)]
     if None in words:
         problem = "is not a verdict. Write accept, reject or unsure."
         raise table.error(words.index(None), "verdict", problem)
@@ -122,9 +123,26 @@ def _judged(case: Case, marks: Marks) -> Case:
     )
 
 
+def _unannotated(sources: list[ScanSource]) -> tuple[Case, ...]:
+    """A run of a data set does not record its splits, and a test patient must stay one."""
+    near = {folder for source in sources for folder in source.path.absolute().parents[:_LEVELS_UP]}
+    homes = [folder for folder in sorted(near) if (folder / "scans.csv").is_file()]
+    listed = [case for folder in homes for case in own.listed(folder)]
+    test_patients = Dataset(tuple(listed)).test_patients
+    patients = {case.id: case.patient_id for case in listed}
+    cases = []
+    for source in sources:
+        patient = patients.get(source.id) or own.patient_of(source)
+        split = "test" if patient in test_patients else ""
+        cases.append(Case(source.id, patient, source, fully_annotated=False, split=split))
+    return tuple(cases)
+
+
 def _sources(path: Path) -> list[ScanSource]:
     from ctsieve.io.scans import find_scans
 
+    if is_run(path):
+        return run_sources(path)
     found = find_scans([path])
     if found.failed and not found.sources:
         raise InputError(f"{found.failed[0].path}: {found.failed[0].reason}")

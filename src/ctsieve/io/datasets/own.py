@@ -25,22 +25,27 @@ def sources(folder: Path) -> list[ScanSource]:
 
 
 def cases(folder: Path) -> list[Case]:
-    table = scan_table(folder)
+    scans = listed(folder)
     lesions = find_table("annotations.csv", folder)
     if lesions is None:
         raise InputError(
             f"{folder}: has no annotations.csv. Add one with the columns "
             "seriesuid,coordX,coordY,coordZ,diameter_mm and a row for each lesion."
         )
-    listed = described(table, _sources(table, folder))
     return with_annotations(
-        listed,
-        ScanList({case.id for case in listed}, table.name),
+        scans,
+        ScanList({case.id for case in scans}, str(folder / "scans.csv")),
         lesions=lesions,
         excluded=find_table("annotations_excluded.csv", folder),
         rejected=find_table("annotations_rejected.csv", folder),
         candidates=find_table("candidates.csv", folder),
     )
+
+
+def listed(folder: Path) -> list[Case]:
+    """The cases of scans.csv, without their marks."""
+    table = scan_table(folder)
+    return described(table, _sources(table, folder))
 
 
 def scan_table(folder: Path) -> Table:

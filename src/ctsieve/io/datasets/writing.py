@@ -48,7 +48,7 @@ def write_dataset(folder: str | os.PathLike[str], cases: Iterable[Case]) -> None
     """
     place = Path(folder)
     _clear(place)
-    written = ["scans.csv", *_TABLES.values()]
+    written = ["scans.csv"]
     _record(place, written)
     rows: dict[str, list[str]] = {}
     marks: dict[str, list[Marks]] = {field: [] for field in _TABLES}
@@ -70,6 +70,8 @@ def write_dataset(folder: str | os.PathLike[str], cases: Iterable[Case]) -> None
                 parts.append(replace(given, scan_ids=np.full(len(given), case.id, object)))
     for field, parts in marks.items():
         if field == "lesions" or any(parts) or (field == "candidates" and parts):
+            written.append(_TABLES[field])
+            _record(place, written)
             write_table(_marks_table(parts, field), place / _TABLES[field])
     _write_scan_list(list(rows.values()), place)  # last, so that half a data set is none
 

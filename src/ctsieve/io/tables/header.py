@@ -2,11 +2,15 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from ctsieve.io.tables.names import KNOWN, POSITION, SCAN_ID, key
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _SEPARATORS = ",;\t| "
 _ROWS_SEARCHED = 100
@@ -21,8 +25,8 @@ class Layout:
     header_row: int
 
 
-def records(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def records(lines: Iterable[str], separator: str) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def find_layout(text: str) -> Layout:

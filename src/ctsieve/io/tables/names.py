@@ -1,6 +1,7 @@
 """The columns that ctsieve knows, and the other names they go by."""
 
 import re
+import unicodedata
 
 SCAN_ID = "seriesuid"
 POSITION = ("coordX", "coordY", "coordZ")
@@ -29,8 +30,13 @@ _OTHER_NAMES = {
 
 
 def key(name: str) -> str:
-    """A column's name without letter case, spaces and punctuation: `Coord X` is `coordx`."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    """A name or keyword without letter case, spaces and punctuation: `Coord X` is `coordx`."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def tidy(text: str) -> str:
+    """Text without what nobody sees: outer spaces, and the two ways to store an accent."""
+    return unicodedata.normalize("NFC", text.strip().strip("\N{ZERO WIDTH SPACE}").strip())
 
 
 def keys_of(name: str) -> tuple[str, ...]:
@@ -45,4 +51,4 @@ _SUFFIX = re.compile(r"\.(nii|mhd|mha|nrrd|nhdr|hdr|zip|mrk\.json|fcsv)(\.gz)?$"
 
 def without_suffix(file_name: str) -> str:
     """The id of the scan that a file is named after. UIDs hold dots, so only known suffixes go."""
-    return _SUFFIX.sub("", file_name)
+    return tidy(_SUFFIX.sub("", file_name))

@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,8 @@ from ctsieve.io.tables.slicer import read_fcsv, read_markups
 from ctsieve.io.tables.table import TEXT, Table, shown
 
 _CHUNK_ROWS = 5_000
+_END = "\0"  # follows the last line; no text that gets here holds it
+_REMARKS = ("# ", "```", "sep=")
 _SUMMARIES = frozenset({"total", "totals", "grandtotal", "subtotal", "sum", "average", "mean"})
 
 Row = tuple[int, list[str]]
@@ -86,24 +88,32 @@ def _read_delimited(path: Path, bare: bool) -> Table:
 
 def _filled_rows(lines: io.TextIOBase, separator: str, path: Path, first: int) -> Iterator[Row]:
     """Numbered rows from the `first` on, but for empty ones and remarks."""
-    number = 0
+    number = line = 0
+    reader = records(chain(lines, [_END]), separator)
     try:
-        for number, row in enumerate(records(lines, separator), 1):
-            start = row[0].strip() if row else ""
-            if number < first or not (start or "".join(row).strip()):
+        for number, row in enumerate(reader, 1):
+            if reader.line_num > line + 1:
+                _refuse_open_quote(path, number, row, separator)
+            line, start = reader.line_num, row[0].strip() if row else ""
+            if number < first or start == _END or not (start or "".join(row).strip()):
                 continue
-            if number != first and start.startswith(("# ", "```")) and not any(row[1:]):
-                continue
-            if "\n" in row[-1] and row[-1].count(separator) > 2 and row[-1].endswith("\n"):
-                raise InputError(
-                    f'{path}, row {number}: a quote (") is never closed, so the rows below '
-                    "would be lost in one cell. Close or remove it."
-                )
-            yield number, row
+            if number == first or not start.startswith(_REMARKS) or any(row[1:]):
+                yield number, row
     except csv.Error as error:
         raise InputError(
             f"{path}, row {number + 1}: is not CSV ({error}). Look for a quote that is not closed."
         ) from error
+
+
+def _refuse_open_quote(path: Path, number: int, row: list[str], separator: str) -> None:
+    """A cell may run over several lines, but not to the end of the file or over whole rows."""
+    later_lines = [line for cell in row for line in cell.splitlines()[1:]]
+    needed = max(3, len(row) - 1)
+    if row[-1].endswith(_END) or any(line.count(separator) >= needed for line in later_lines):
+        raise InputError(
+            f'{path}, row {number}: a quote (") is not closed, so the rows below would be lost '
+            "in one cell. Close or remove it."
+        )
 
 
 def _trimmed(row: list[str]) -> list[str]:
@@ -112,7 +122,7 @@ def _trimmed(row: list[str]) -> list[str]:
 
 
 def _fitted(path: Path, number: int, row: list[str], names: list[str]) -> list[str]:
-    """A ragged row at the header's width. Some writers leave out, or add, blank cells at the end."""
+    """A ragged row at the header's width. Some writers drop or add blank cells at the end."""
     if len(row) > len(names) and len(_trimmed(row)) > max(1, len(_trimmed(names))):
         raise InputError(
             f"{path}, row {number}: has {len(_trimmed(row))} cells where the header has "

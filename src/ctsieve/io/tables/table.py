@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.errors import InputError
-from ctsieve.io.tables.names import key, keys_of
+from ctsieve.io.tables.names import key, keys_of, tidy
 
 TEXT = np.dtypes.StringDType()
 
@@ -74,14 +75,13 @@ class Table:
         return found
 
     def texts(self, name: str, *, required: bool = True) -> list[str]:
-        """A column's cells without outer spaces. Unless required, it may be absent or blank."""
+        """A column's tidied cells. Unless required, it may be absent or blank."""
         if not required and not self.has(name):
             return [""] * len(self)
         column = self.column(name)
         # A million candidates name a thousand scans, so equal cells share one string.
-        seen: dict[str, str] = {}
-        texts = [seen.setdefault(text, text) for text in map(str.strip, self.cells[:, column])]
-        if required and "" in seen:
+        texts = list(map(cache(tidy), self.cells[:, column]))
+        if required and "" in texts:
             raise self.error(texts.index(""), column, "is blank. Fill it in, or remove the row.")
         return texts
 
