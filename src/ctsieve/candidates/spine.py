@@ -26,6 +26,7 @@ BODY_RADII_MM = (10.0, 12.5, 15.0, 17.5, 20.0, 22.5, 25.0)  # from front to back
 BODY_WIDTH = 1.25  # over its depth
 CANAL_RADIUS_MM = 7.5
 SHORTEST_MM = 20.0
+LEAST_SHARE = 0.4  # of the slices; in an abdomen, those of the pelvis hold no vertebra
 
 
 def spine_region(coarse: Scan) -> Region:
@@ -39,6 +40,8 @@ def spine_region(coarse: Scan) -> Region:
     if present.sum() * step_mm < SHORTEST_MM:
         limits = ("No spine was found in this scan, so it says nothing about vertebral lesions.",)
         return Region(np.zeros(coarse.hu.shape, bool), coarse.affine, MARGIN_MM, limits)
+    # A vertebra that is destroyed or holds screws shows no ring, and must still be searched.
+    present = np.maximum.accumulate(present) & np.maximum.accumulate(present[::-1])[::-1]
     canal = ndimage.gaussian_filter1d(np.stack([rows, columns]).astype(float), 2, mode="nearest")
     radii_mm = _body_radii(coarse.hu, canal, step_mm, slab)
     y = (np.arange(coarse.hu.shape[1])[:, None] - canal[0, :, None, None]) * step_mm
@@ -54,7 +57,12 @@ def spine_region(coarse: Scan) -> Region:
     bone &= (
         (np.hypot(x, y) > CANAL_RADIUS_MM + 4) | (coarse.hu > BONE_ABOVE_HU) | (from_body_mm < 0)
     )
-    return Region(large_parts(bone, 1 / voxel_ml(coarse)), coarse.affine, MARGIN_MM)
+    short = (
+        f"The spine could be followed over only {present.sum() * step_mm:.0f} of this scan's "
+        f"{len(present) * step_mm:.0f} mm; only that was searched.",
+    )
+    bone = large_parts(bone, 1 / voxel_ml(coarse))
+    return Region(bone, coarse.affine, MARGIN_MM, short if present.mean() < LEAST_SHARE else ())
 
 
 def _rings(hu: NDArray[np.int16], step_mm: float) -> Field:

@@ -18,7 +18,7 @@ from ctsieve.threads import map_threads
 
 SIGMA_VOXELS = 1.5
 DIAMETER_SIGMAS = 2 * 3**0.5  # of the ball that a Gaussian of this width answers most
-BALL_RESPONSE = 0.308  # of such a ball, per HU of contrast
+BALL_RESPONSE = 0.25  # of such a ball, per HU of contrast; 0.31 in theory, less on so coarse a grid
 
 
 def blobs(

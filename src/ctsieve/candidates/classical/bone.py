@@ -1,4 +1,4 @@
-"""Sclerotic lesions as dense spots in the spine. It stands in for Roth et al.'s watershed and SVMs."""
+"""Sclerotic lesions as dense spots in the spine. It stands in for Roth et al.'s SVM committee."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ WINDOW_HU = (100, 900)
 DENSE_ABOVE_HU = 220
 MARROW_ABOVE_HU = 90
 DIAMETERS_MM = (6.0, 8.0, 11.0, 15.0, 20.0)
-LEAST_CONTRAST_HU = 40.0
+LEAST_CONTRAST_HU = 50.0
 
 
 def find(scan: Scan, region: Region) -> Marks:

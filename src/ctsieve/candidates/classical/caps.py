@@ -6,6 +6,8 @@ seed a cluster and looser ones grow it.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -22,7 +24,6 @@ from ctsieve.candidates.classical.grid import (
 from ctsieve.marks import Marks
 from ctsieve.scan import Scan
 
-SEED_SHAPE, GROW_SHAPE = 0.9, 0.78  # the shape index is 1 on a ball and 0.5 on a tube or a fold
 SEED_RADIUS_VOXELS, GROW_RADIUS_VOXELS = 6.0, 9.0  # the inverse of the least curvedness
 LEAST_SLOPE_HU = 12.0  # per voxel; a flatter place has the shape of its noise
 LEAST_VOXELS = 4
@@ -30,15 +31,24 @@ HALF_SCORE_HU = 200.0
 CHUNK = 200_000
 
 
-def caps(grid: Scan, where: Mask, range_hu: tuple[float, float]) -> Marks:
-    """A mark at the centre of curvature of each cap whose smoothed HU lie in `range_hu`.
+@dataclass(frozen=True)
+class CapRule:
+    """The smoothed HU of a surface, and the least shape indices: a ball has 1, a tube 0.5."""
+
+    surface_hu: tuple[float, float]
+    seed_shape: float
+    grow_shape: float
+
+
+def caps(grid: Scan, where: Mask, rule: CapRule) -> Marks:
+    """A mark at the centre of curvature of each cap.
 
     The score sums slope times Gaussian curvature over the cap. That is its contrast times the
     share of a whole ball that it spans, whatever its size.
     """
     field = smoothed(grid.hu, 1.0)
-    at = interior(where & (field > range_hu[0]) & (field < range_hu[1]))
-    parts = [_cap_voxels(field, part) for part in np.array_split(at, len(at) // CHUNK + 1)]
+    at = interior(where & (field > rule.surface_hu[0]) & (field < rule.surface_hu[1]))
+    parts = [_cap_voxels(field, part, rule) for part in np.array_split(at, len(at) // CHUNK + 1)]
     at, slopes, flatter, sharper = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
     grown = np.zeros(field.shape, bool)
     grown.flat[at] = True
@@ -48,7 +58,7 @@ def caps(grid: Scan, where: Mask, range_hu: tuple[float, float]) -> Marks:
     def total(values: NDArray[np.generic]) -> NDArray[np.float64]:
         return np.bincount(cluster, values.astype(np.float64), count + 1).astype(np.float64)
 
-    seeds = _is_cap(flatter, sharper, SEED_SHAPE, SEED_RADIUS_VOXELS)
+    seeds = _is_cap(flatter, sharper, rule.seed_shape, SEED_RADIUS_VOXELS)
     kept = (total(seeds) > 0) & (total(np.ones(len(at))) >= LEAST_VOXELS)
     steepness = np.linalg.norm(slopes, axis=0)
     weights = steepness * flatter * sharper / (4 * np.pi)
@@ -58,18 +68,20 @@ def caps(grid: Scan, where: Mask, range_hu: tuple[float, float]) -> Marks:
     return Marks.of(
         grid.id,
         np.stack([total(weights * axis)[kept] / scores for axis in centres_mm], axis=1),
-        diameters_mm=2 * total(weights * radii_mm)[kept] / scores,
+        diameters_mm=2 * total(weights * radii_mm**2)[kept] / total(weights * radii_mm)[kept],
         probabilities=scores / (scores + HALF_SCORE_HU),
     )
 
 
-def _cap_voxels(field: Field, at: NDArray[np.intp]) -> tuple[NDArray[np.intp], Field, Field, Field]:
+def _cap_voxels(
+    field: Field, at: NDArray[np.intp], rule: CapRule
+) -> tuple[NDArray[np.intp], Field, Field, Field]:
     """Those of `at` that pass the looser thresholds, with their slopes and two curvatures."""
     slopes = gradients(field, at)
     steep = (slopes**2).sum(axis=0) > LEAST_SLOPE_HU**2
     at, slopes = at[steep], slopes[:, steep]
     flatter, sharper = curvatures(slopes, hessians(field, at))
-    cap = _is_cap(flatter, sharper, GROW_SHAPE, GROW_RADIUS_VOXELS)
+    cap = _is_cap(flatter, sharper, rule.grow_shape, GROW_RADIUS_VOXELS)
     return at[cap], slopes[:, cap], flatter[cap], sharper[cap]
 
 

@@ -33,7 +33,7 @@ def grid_around(scan: Scan, region: Region, spacing_mm: float) -> Scan:
 
 
 def on_grid(mask: Mask, affine: Floats, grid: Scan) -> Mask:
-    """A region's mask at the voxels of `grid`. Both are aligned with LPS, so axes map one to one."""
+    """A region's mask at the voxels of `grid`. Both are aligned with LPS, so axes correspond."""
     change = np.linalg.inv(affine) @ grid.affine
     for axis, size in enumerate(grid.hu.shape):
         nearest = np.rint(change[axis, axis] * np.arange(size) + change[axis, 3]).astype(int)

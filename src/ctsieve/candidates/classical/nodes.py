@@ -16,7 +16,7 @@ MOST = 300
 WINDOW_HU = (-100, 100)  # gas and lung become fat, and enhanced vessels no brighter than a node
 NODE_HU = (-10, 160)
 DIAMETERS_MM = (9.0, 11.5, 14.5, 18.5, 23.5, 30.0)
-LEAST_CONTRAST_HU = 12.0
+LEAST_CONTRAST_HU = 15.0
 
 
 def find(scan: Scan, region: Region) -> Marks:

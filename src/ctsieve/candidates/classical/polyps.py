@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.classical.caps import caps
+from ctsieve.candidates.classical.caps import CapRule, caps
 from ctsieve.candidates.classical.grid import Mask, grid_around, widened
 from ctsieve.candidates.classical.merge import merged
 from ctsieve.candidates.colon import GAS_BELOW_HU, TAGGED_ABOVE_HU, pools
@@ -18,7 +18,8 @@ from ctsieve.scan import AIR_HU, Scan
 
 MOST = 200
 WALL_HU = 100
-SURFACE_HU = (-800, -150)
+# Looser than for nodules: a sessile polyp is seldom round, and a colon has few other caps.
+POLYP = CapRule(surface_hu=(-800, -150), seed_shape=0.76, grow_shape=0.66)
 SOLID_ABOVE_HU = -400
 
 
@@ -28,7 +29,7 @@ def find(scan: Scan, region: Region) -> Marks:
     clean = _cleansed(grid, near)
     coarse = rescaled(clean, 2.0)
     found = Marks.concatenate(
-        [caps(clean, near, SURFACE_HU), caps(coarse, widened(region, coarse), SURFACE_HU)]
+        [caps(clean, near, POLYP), caps(coarse, widened(region, coarse), POLYP)]
     )
     core_hu = grid.sample(found.centres_mm)
     tissue = (core_hu > SOLID_ABOVE_HU) & (core_hu < TAGGED_ABOVE_HU)

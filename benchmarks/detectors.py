@@ -1,0 +1,112 @@
+"""The classical detectors on real scans: python -m benchmarks.detectors [DETECTOR...]."""
+
+import argparse
+import csv
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from zlib import crc32
+
+import numpy as np
+
+from benchmarks.insertions import with_lesions
+from benchmarks.row import Row, median_seconds
+from ctsieve import Marks, Scan, load_recipe, read_marks, read_scan
+from ctsieve.candidates.classical import DETECTORS, detect_candidates
+from ctsieve.candidates.regions import search_region
+from ctsieve.evaluation.matching import hits
+from ctsieve.phantoms import make_phantom
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@dataclass(frozen=True)
+class RealScan:
+    scan: Scan
+    side: str  # train, test, or abdomen
+    fully_annotated: bool
+    nodules: Marks
+
+
+def run(work: Path) -> list[Row]:
+    """Each task's detector on a phantom, region included."""
+    rows = []
+    for task in ("lung-nodule", "lymph-node", "bone-lesion", "colon-polyp"):
+        scan, name = make_phantom(task).source, load_recipe(task).detector
+        seconds = median_seconds(lambda s=scan, n=name: detect_candidates(s, n), repeats=2)
+        voxels = f"{scan.hu.size / 1e6:.0f} million voxels"
+        rows.append(Row(f"Detector `{name}` on a phantom of {voxels}", f"{seconds:.1f} s"))
+    return rows
+
+
+def real_scans(data: Path, copies: Path | None, sides: list[str]) -> Iterator[RealScan]:
+    nodules = read_marks(data / "scans" / "annotations.csv").by_scan()
+    with (data / "scans" / "scans.csv").open(newline="") as file:
+        listed = [
+            (data / "scans" / row["path"], row["split"], row["annotated"], row["seriesuid"])
+            for row in csv.DictReader(file)
+        ]
+    listed += [(path, "abdomen", "", "") for path in sorted((data / "abdomen").glob("*.zip"))]
+    for path, side, annotated, uid in listed:
+        if side in sides:
+            scan = replace(read_scan(copies / f"{path.stem}.nii" if copies else path), id=path.stem)
+            yield RealScan(scan, side, annotated == "fully", nodules.get(uid, Marks.empty()))
+
+
+def ranks(found: Marks, lesions: Marks, hit_radius_mm: float | None = None) -> list[float]:
+    """Each lesion's best place among the candidates, from 1; infinity if none hits it."""
+    table = hits(found, lesions, hit_radius_mm)
+    return [1 + int(column.argmax()) if column.any() else np.inf for column in table.T]
+
+
+def measure(real: RealScan, name: str, figures: dict[str, list[float]]) -> None:
+    start = time.process_time()
+    region = search_region(real.scan, DETECTORS[name].region)
+    found = detect_candidates(real.scan, name, region=region)
+    seconds = time.process_time() - start
+    line = f"{real.scan.id:17} {real.side:8} {name:14} {len(found):4} candidates {seconds:5.1f} s"
+    is_lung = DETECTORS[name].region == "lung"
+    if (is_lung and real.side == "abdomen") or (name == "colon-polyp" and region.volume_ml < 300):
+        print(line, *region.limits)
+        return
+    figures["candidates"].append(len(found))
+    figures["CPU seconds"].append(seconds)
+    if is_lung:
+        kind = "LIDC nodules" if real.fully_annotated else "index lesions"
+        figures[f"real {kind}, {real.side} side"] += (places := ranks(found, real.nodules))
+        line += f"; real nodules at ranks {places}"
+    hit_radius_mm = None if is_lung else load_recipe(name).hit_radius_mm
+    rng = np.random.default_rng(crc32(real.scan.id.encode()))
+    for _ in range(5 if name == "colon-polyp" else 1):  # there is only one colonography
+        scan, lesions = with_lesions(real.scan, region, name, rng)
+        found = detect_candidates(scan, name, region=search_region(scan, DETECTORS[name].region))
+        figures["synthetic lesions"] += ranks(found, lesions, hit_radius_mm)
+    print(line, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("detectors", nargs="*", default=list(DETECTORS))
+    parser.add_argument("--data", type=Path, default=DATA, help="holds scans/ and abdomen/")
+    parser.add_argument("--copies", type=Path, help="a folder of NIfTI copies, named as the zips")
+    parser.add_argument("--sides", nargs="+", default=["train", "test", "abdomen"])
+    options = parser.parse_args()
+    figures = {name: defaultdict(list) for name in options.detectors}
+    for real in real_scans(options.data, options.copies, options.sides):
+        for name in options.detectors:
+            measure(real, name, figures[name])
+    for name, lists in figures.items():
+        print(f"\n{name}")
+        for what, values in sorted(lists.items()):
+            if what.startswith(("real", "synthetic")):
+                reached, early = np.isfinite(values).sum(), np.less_equal(values, 50).sum()
+                print(f"  {what}: {reached} of {len(values)} reached, {early} in the best 50")
+            else:
+                low, middle, high = np.percentile(values, (0, 50, 100))
+                print(f"  {what} in {len(values)} scans: {middle:.1f} ({low:.1f} to {high:.1f})")
+
+
+if __name__ == "__main__":
+    main()
