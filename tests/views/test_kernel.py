@@ -23,7 +23,7 @@ def scattered(shape, seed=0):
 def by_scipy(hu, index, order):
     mode = "nearest" if order == 1 else "mirror"
     values = ndimage.map_coordinates(hu, index, np.float64, order=order, mode=mode)
-    inside = ((index.T >= -0.5) & (index.T < np.array(hu.shape) - 0.5)).all(axis=-1).T
+    inside = ((index.T >= -0.5) & (np.array(hu.shape) - 0.5 > index.T)).all(axis=-1).T
     return np.where(inside, values, AIR_HU)
 
 

@@ -39,6 +39,7 @@ def render(
     voxels = np.ascontiguousarray(hu).view()
     voxels.flags.writeable = False  # one compiled form serves arrays and memory maps
     everything = (-MAX_HU - 1, MAX_HU)
+    levels: tuple[float, ...]  # the voxels' range, the origin, the gain and the result's range
     if window_hu is None:
         levels = (*everything, 0, 1, *everything)
     else:

@@ -111,6 +111,9 @@ def fit_experts(
     for number, network in enumerate(members):
         kind = None if recipe.shared_trunk else number % categories.count
         sampler = Sampler.of(training, categories.training, recipe, kind=kind)
+        held = (
+            Sampler.of(validation, categories.validation, recipe, kind=kind) if validation else None
+        )
         if isinstance(network, RothNetwork) and start_from is None:
             network.set_mean_image(_mean_view(sampler, seed))
         left = None if seconds is None else seconds - (time.monotonic() - began) - EXPORT_SECONDS
@@ -122,8 +125,7 @@ def fit_experts(
             _placed(network, recipe, where),
             sampler,
             budget,
-            validation=validation
-            and Sampler.of(validation, categories.validation, recipe, kind=kind),
+            validation=held,
             validation_views=_validation_views(budget, recipe, flops / len(members)),
             patches=slices,
             kind_count=categories.count if recipe.shared_trunk else 1,

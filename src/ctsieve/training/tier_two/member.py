@@ -58,6 +58,7 @@ def fit_member(
         total = expert_loss(experts, drawn, kind_count) + PLANE_LOSS_WEIGHT * _loss(planes, drawn)
         return total + _loss(of_patches, flat) if flat else total
 
+    check = _validator(network, validation, validation_views, kind_count) if validation else None
     return optimise(
         name,
         network,
@@ -67,7 +68,7 @@ def fit_member(
         loss=loss,
         checkpoint=checkpoint,
         rate=partial(rate_factor, recipe, budget),
-        validate=validation and _validator(network, validation, validation_views, kind_count),
+        validate=check,
     )
 
 

@@ -176,4 +176,6 @@ class RothNetwork(Network):
         ]
 
     def _cut(self, views: Tensor, corner: list[int]) -> Tensor:
-        return views[(..., *(slice(start, start + self.crop) for start in corner))]
+        for axis, start in enumerate(corner, views.ndim - len(corner)):
+            views = views.narrow(axis, start, self.crop)
+        return views
