@@ -25,8 +25,8 @@ def is_candidate_list(path: Path) -> bool:
 
 def check_replaceable(path: Path) -> None:
     """Before any work: refuse a name that cannot be written, or a file that is something else."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a CSV file to write.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file. Give the name of a CSV file to write.")
     if path.name.lower().removesuffix(".gz").endswith((".json", ".fcsv", ".xlsx", ".xls")):
         raise InputError(f"{path}: candidates are written as CSV. Give a name that ends in .csv.")
     if path.is_file() and path.stat().st_size and not is_candidate_list(path):

@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 from distributed import Client, Future, KilledWorker, as_completed
@@ -33,10 +34,10 @@ class ClusterWorkers:
     """A connection to a scheduler, given by its address or its scheduler file."""
 
     def __init__(self, scheduler: str) -> None:
-        where = "scheduler_file" if os.path.isfile(scheduler) else "address"  # noqa: PTH113
+        where = "address" if ":" in scheduler else "scheduler_file"
         try:
-            if not scheduler.strip():  # Dask would start a cluster of its own
-                raise ValueError("the address is empty")
+            if where == "scheduler_file" and not Path(scheduler).is_file():  # Dask would wait
+                raise ValueError("neither HOST:PORT nor a file")
             self._client = Client(
                 **{where: scheduler}, timeout=CONNECT_SECONDS, set_as_default=False
             )

@@ -124,7 +124,7 @@ def locked(work: Path) -> Iterator[None]:
         lock.acquire()
     try:
         for leftover in list(work.rglob(f"{PARTIAL_PREFIX}*")):  # from a run that was killed
-            leftover.unlink()
+            leftover.unlink(missing_ok=True)
         yield
     finally:
         lock.release()

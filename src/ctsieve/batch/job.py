@@ -99,18 +99,13 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
             "the model or the ctsieve on this worker is not the one that the run began with. "
             "Install the same ones everywhere, and run the command again."
         )
-    if options.detector is not None:
-        from ctsieve.candidates.classical import detect_candidates
-
-        with _timed(seconds, "candidates"):
-            return Result(Findings(**vars(detect_candidates(scan, options.detector)))), ""
-    model = model_of(job.setup)
     if job.setup.command == "candidates":
-        with _timed(seconds, "candidates"):
-            return Result(Findings(**vars(model.candidates(scan)))), ""
+        with _timed(seconds, "propose"):
+            return Result(_candidates(scan, job.setup)), ""
 
     from ctsieve.reports.review import scan_review
 
+    model = model_of(job.setup)
     asked: dict[str, Any] = {"fp_per_scan": options.fp_per_scan, "all_views": options.all_views}
     if job.marks is None:
         result = Result(model.detect(scan, **asked))
@@ -127,6 +122,17 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
     with _timed(seconds, "pictures"):
         review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
     return result, review
+
+
+def _candidates(scan: Scan, setup: Setup) -> Findings:
+    name = setup.options.detector
+    if name is None:
+        return model_of(setup).candidates(scan)
+    from ctsieve.candidates.classical import DETECTORS, detect_candidates
+    from ctsieve.candidates.regions import search_region
+
+    region = search_region(scan, DETECTORS[name].region)
+    return Findings(**vars(detect_candidates(scan, name, region=region)), limits=region.limits)
 
 
 @contextmanager

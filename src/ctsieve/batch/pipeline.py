@@ -94,7 +94,7 @@ def propose(
             found = [part for part in marks.values() if part is not None]
             if found or not outcomes:  # an empty list would pass for scans without candidates
                 write_candidates(found, output)
-            if len(found) in (0, len(outcomes)):
+            if len(found) == len(outcomes) or not Store(work).contents_by_prefix():
                 shutil.rmtree(work, ignore_errors=True)
         return marks
 

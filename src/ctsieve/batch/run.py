@@ -47,15 +47,20 @@ class Run:
             scan_id, Path(entry["path"]), entry["series_uid"], tuple(entry["members"])
         )
 
-    def read_scan(self, scan_id: str) -> Scan:
-        """The scan as the run saw it. One that has changed since is refused."""
-        source, options = self.source(scan_id), self.info["options"]
-        scan = read_scan(source, allow_gaps=options["allow_gaps"], assume_hu=options["assume_hu"])
+    def unchanged_source(self, scan_id: str) -> ScanSource:
+        """The source, refused if its bytes are no longer those that the run examined."""
+        source = self.source(scan_id)
         if files_digest(source_files(source)) != content_of(self.result_name(scan_id)):
             raise InputError(
                 f"{source.path}: has changed since the run in {self.folder}, so its findings no "
                 f"longer apply. Run `ctsieve {self.info['command']}` again."
             )
+        return source
+
+    def read_scan(self, scan_id: str) -> Scan:
+        """The scan as the run saw it. One that has changed since is refused."""
+        source, options = self.unchanged_source(scan_id), self.info["options"]
+        scan = read_scan(source, allow_gaps=options["allow_gaps"], assume_hu=options["assume_hu"])
         return replace(scan, id=scan_id)
 
     def _entry(self, scan_id: str) -> dict[str, Any]:

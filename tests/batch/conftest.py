@@ -1,0 +1,79 @@
+import logging
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from ctsieve.batch import job, pipeline
+from ctsieve.batch.workers import map_jobs
+from ctsieve.cli.main import main
+from tests.batch.builders import write_chest, write_model
+
+
+@dataclass(frozen=True)
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def errors(self):
+        return [line for line in self.err.splitlines() if line.startswith("error:")]
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("batch") / "model")
+
+
+@pytest.fixture
+def nodules(tmp_path, monkeypatch):
+    """Scans a and b in the folder `scans` of the current folder. Gives their nodules' centres."""
+    monkeypatch.chdir(tmp_path)
+    return {name: write_chest(tmp_path / f"scans/{name}.nii", n) for n, name in enumerate("ab")}
+
+
+@pytest.fixture
+def ctsieve(model, monkeypatch, capsys):
+    """Run a command line in this process, with the tiny model unless it names a first tier."""
+
+    def run(line, *more):
+        words = [*line.split(), *map(str, more)]
+        if words[0] not in ("merge", "demo") and not {"--model", "--detector"} & set(words):
+            words += ["--model", str(model)]
+        log = logging.getLogger("ctsieve")
+        level = log.level
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
+            patch.setattr(sys, "argv", ["ctsieve", *words])
+            patch.setattr(log, "handlers", [])
+            patch.setattr(log, "propagate", True)
+            main()
+        log.setLevel(level)
+        return Ran(ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+class _ThisProcess:
+    def start(self, function, argument):
+        return lambda: function(argument)
+
+    def map(self, function, jobs):
+        return map_jobs(function, jobs)
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """Work in this process, which saves a second a command. Lists the scans that were read."""
+    ids, read_scan = [], job.read_scan
+
+    def noting(source, **options):
+        ids.append(source.id)
+        return read_scan(source, **options)
+
+    monkeypatch.setattr(pipeline, "open_workers", lambda *_: _ThisProcess())
+    monkeypatch.setattr(job, "read_scan", noting)
+    return ids

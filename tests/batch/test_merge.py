@@ -1,0 +1,57 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ctsieve.batch.run import open_run
+from tests.batch.builders import statuses, write_chest
+
+pytestmark = pytest.mark.usefixtures("read", "nodules")
+
+
+@pytest.mark.parametrize("command", ["detect scans", "score scans --candidates list.csv"])
+def test_merged_shards_equal_the_whole(ctsieve, nodules, read, command):
+    Path("scans/cut.nii").write_bytes(b"not a scan")
+    points = {name: ";".join(map(str, nodules[name])).replace(".", ",") for name in "ab"}
+    rows = [f"b;{points['b']};0,5;=A1", "cut;1;2;3;;", f"a;{points['a']};0,25;"]
+    Path("list.csv").write_text("\n".join(["id;x;y;z;probability;note", *rows]))
+    for number in range(1, 5):  # the last is empty
+        ctsieve(f"{command} --shard {number}/4 -o part{number}")
+    assert read == ["a", "b"]
+    assert "lacks shard 2/4" in ctsieve("merge part1 part3 part4 -o merged").errors[0]
+    assert ctsieve("merge part4 part3 part2 part1 -o merged").status == 1
+    ctsieve(f"{command} -o whole")
+    for table in Path("whole").glob("*.csv"):
+        assert Path("merged", table.name).read_bytes() == table.read_bytes()
+    assert statuses(Path("merged")) == {"a": "ok", "b": "ok", "cut": "failed"}
+    shutil.rmtree("part1")
+    assert open_run("merged").findings("a").outlines[0].mask.any()
+    read.clear()
+    assert len(ctsieve(f"{command} -o merged").errors) == 1
+    assert read == []
+
+
+def test_shards_that_do_not_belong_together_are_refused(ctsieve):
+    ctsieve("detect scans --shard 1/2 -o one")
+    assert "holds shard 1/2" in ctsieve("detect scans --shard 2/2 -o one").errors[0]
+    ctsieve("detect scans --shard 2/2 -o two --fp-per-scan 8")
+    assert "different options" in ctsieve("merge one two -o all").errors[0]
+    write_chest(Path("scans/0.nii"))
+    ctsieve("detect scans --shard 2/2 -o two")
+    assert "from other scans" in ctsieve("merge one two -o all").errors[0]
+    assert not Path("all").exists()
+
+
+def test_two_scans_with_one_id_are_not_merged(ctsieve):
+    write_chest(Path("more/a.nii"), 2)
+    ctsieve("detect scans/a.nii -o one")
+    ctsieve("detect more -o two")
+    assert "a different scan with the id a" in ctsieve("merge one two -o all").errors[0]
+
+
+def test_candidate_lists_merge_too(ctsieve):
+    for number in (1, 2, 3):
+        ctsieve(f"candidates scans --shard {number}/3 -o {number}.csv")
+    ctsieve("candidates scans -o whole.csv")
+    assert ctsieve("merge 3.csv 2.csv 1.csv -o merged.csv").status == 0
+    assert Path("merged.csv").read_bytes() == Path("whole.csv").read_bytes()
