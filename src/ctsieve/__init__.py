@@ -4,11 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ctsieve.errors import CtsieveError, InputError
+from ctsieve.kernel_cache import ensure_kernel_cache
 from ctsieve.version import __version__
+
+ensure_kernel_cache()
 
 if TYPE_CHECKING:
     from ctsieve.dataset import Case, Dataset
-    from ctsieve.evaluation import compare, evaluate
+    from ctsieve.evaluation import compare, evaluate, roc_auc
     from ctsieve.findings import Findings
     from ctsieve.io.datasets import read_dataset
     from ctsieve.io.marks import read_marks, write_marks
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     from ctsieve.model.model import Model, load_model
     from ctsieve.recipe import Recipe, load_recipe
     from ctsieve.scan import Scan
+    from ctsieve.study import run_study
     from ctsieve.training.pipeline import train
 
 # Exports load on first use, so that start-up stays short and torch stays optional.
@@ -36,6 +40,8 @@ _HOMES = {
     "read_dataset": "io.datasets",
     "read_marks": "io.marks",
     "read_scan": "io.scans",
+    "roc_auc": "evaluation",
+    "run_study": "study",
     "train": "training.pipeline",
     "write_marks": "io.marks",
 }
@@ -59,6 +65,8 @@ __all__ = [
     "read_dataset",
     "read_marks",
     "read_scan",
+    "roc_auc",
+    "run_study",
     "train",
     "write_marks",
 ]

@@ -125,8 +125,9 @@ def read_card(folder: Path) -> Card:
         raise InputError(
             f"{path}: damaged model card: {where}: {fault['msg']}. {remedy}"
         ) from error
-    if EXPERTS not in card.files:
-        raise InputError(f"{path}: damaged model card: it lists no {EXPERTS}. {remedy}")
+    for name in (EXPERTS, PROPOSER) if card.calibration.tier_one_slope else (EXPERTS,):
+        if name not in card.files:
+            raise InputError(f"{path}: damaged model card: it lists no {name}. {remedy}")
     for name, digest in card.files.items():
         if Path(name).name != name or name in ("", "..") or "\\" in name:
             raise InputError(f"{path}: {name!r} is outside the model's folder. {remedy}")

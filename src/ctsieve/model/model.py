@@ -84,10 +84,11 @@ class Model:
             f"Choose one of {rates}."
         )
 
-    def candidates(self, scan: Any) -> Marks:
-        """Tier one's marks, ranked, with its own probability and diameter."""
+    def candidates(self, scan: Any) -> Findings:
+        """Tier one's marks, ranked, with its own probability and diameter. None is flagged yet."""
         scan = as_scan(scan)
-        return self._candidates(scan, self._survey(scan))
+        survey = self._survey(scan)
+        return Findings(**vars(self._candidates(scan, survey)), limits=survey.limits)
 
     def detect(self, scan: Any, *, fp_per_scan: float = 1.0, all_views: bool = False) -> Findings:
         """The best 100 findings, ranked. Read `limits` before calling a scan clear."""
@@ -166,10 +167,11 @@ class Model:
                 f"{self.path}: this model is tier two alone, and its task names no detector. "
                 "Use `ctsieve score` with your own candidates."
             )
-        from ctsieve.candidates.classical import detect_candidates
+        from ctsieve.candidates.classical import DETECTORS, detect_candidates
 
+        region = survey.region if DETECTORS[recipe.detector].region == recipe.region else None
         with _timed(survey.seconds, "propose"):
-            return detect_candidates(scan, recipe.detector)
+            return detect_candidates(scan, recipe.detector, region=region)
 
     def _scorer(self, scan: Scan, centres_mm: Floats, diameters_mm: Floats) -> Scorer:
         zooms = zooms_for(diameters_mm, self.card.recipe)

@@ -28,6 +28,10 @@ class Clock:
     def spent_seconds(self) -> float:
         return time.monotonic() - self._start
 
+    def charge_at_least(self, seconds: float) -> None:
+        """Count work that another run did, so that recipes which share it get equal time."""
+        self._start -= max(0.0, seconds - self.spent_seconds)
+
     def skip(self, name: str) -> None:
         """Hand the time of a stage that is already done to the others."""
         del self._shares[name]

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from ctsieve.batch.digests import files_digest
-from ctsieve.candidates.region import Region
 from ctsieve.checks import check_case
 from ctsieve.dataset import Case
 from ctsieve.io.atomic import atomic_write
@@ -103,9 +102,8 @@ def store_copies(
         return [lift(crop) for crop in crops[part]]
 
     @lru_cache(16)
-    def places(host: StoredScan) -> tuple[Region, Sites]:
-        region = host.region()
-        return region, Sites.of(host.scan(), region)
+    def places(host: StoredScan) -> Sites:
+        return Sites.of(host.scan(), host.region())
 
     copies: list[StoredScan] = []
     for number, host in counted("blending", list(enumerate(islice(cycle(hosts), count)))):
@@ -118,7 +116,7 @@ def store_copies(
             case = blended_case(
                 host.case,
                 host.scan(),
-                *places(host),
+                places(host),
                 [pool[row] for row in rng.permutation(len(pool))[: recipe.lesions_per_copy]],
                 name=name,
                 rng=rng,

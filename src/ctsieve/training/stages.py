@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from dataclasses import replace
 
 from ctsieve.batch.digests import files_digest
+from ctsieve.io.atomic import atomic_write
 from ctsieve.recipe.task import TaskFields
 from ctsieve.recipe.tier_one import ProposerFields
 from ctsieve.training.clock import Clock
@@ -54,7 +56,13 @@ def first_tier_of(job: Job, started: float) -> tuple[Job, FirstTier, Clock]:
     if job.blends:
         with clock.stage("blending") as allowed:
             scans += store_copies(job, scans, folder / "copies", allowed)
-    return job, fit_first_tier(job, scans, folder, clock), clock
+    first, cost = fit_first_tier(job, scans, folder, clock), folder / "seconds.json"
+    if cost.exists():
+        clock.charge_at_least(json.loads(cost.read_text()))
+    else:
+        with atomic_write(cost) as temporary:
+            temporary.write_text(json.dumps(clock.spent_seconds))
+    return job, first, clock
 
 
 def _with_needed_levels(job: Job) -> Job:

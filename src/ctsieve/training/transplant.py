@@ -9,7 +9,6 @@ from typing import Literal
 
 import numpy as np
 
-from ctsieve.candidates.region import Region
 from ctsieve.candidates.regions import search_region
 from ctsieve.dataset import Case, Dataset
 from ctsieve.errors import InputError
@@ -27,7 +26,6 @@ from ctsieve.training.blending.scanners import Scanner, imitated
 def blended_case(
     case: Case,
     scan: Scan,
-    region: Region,
     sites: Sites,
     donors: Sequence[Donor],
     *,
@@ -38,7 +36,7 @@ def blended_case(
     vary: bool = True,
 ) -> Case:
     """A copy of the case with more lesions. Their `site` column is "own" for the scan's own."""
-    host = replace(cut_to_region(scan, region), id=name)
+    host = replace(cut_to_region(scan, sites.region), id=name)
     added = blend(host, case, sites, donors, rng, masses=masses, vary=vary)
     own = Marks.of(
         name,
@@ -101,13 +99,12 @@ def write_blended(
         for row, case in enumerate(hosts):
             rng = np.random.default_rng([seed, row])
             scan = as_scan(case.source)
-            area = search_region(scan, region)
-            sites = Sites.of(scan, area)
+            sites = Sites.of(scan, search_region(scan, region))
             own = [crop for crop in pool if host_of[crop.patient_id] == case.patient_id]
             order = np.resize(rng.permutation(len(own)), (copies, lesions_per_copy if own else 0))
             for number, rows in enumerate(order):
                 donors = [lift(own[crop]) for crop in rows]
                 name = f"{case.id}-blend-{number}"
-                yield blended_case(case, scan, area, sites, donors, name=name, rng=rng)
+                yield blended_case(case, scan, sites, donors, name=name, rng=rng)
 
     write_dataset(Path(folder), cases())

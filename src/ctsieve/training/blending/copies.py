@@ -29,6 +29,7 @@ DECOYS_PER_LESION = 0.3
 class Sites:
     """Places in a search region, in LPS millimetres, and the outward normals of its wall."""
 
+    region: Region
     open: Floats
     vessel: Floats
     wall: Floats
@@ -49,7 +50,7 @@ class Sites:
         half_voxel_mm = np.linalg.norm(region.affine[:3, 0]) / 2
         normals = normals[flat] / lengths[flat]
         wall = transform(region.affine, skin[flat]) + half_voxel_mm * normals
-        return Sites(inside, vessel, wall, normals)
+        return Sites(region, inside, vessel, wall, normals)
 
 
 def cut_to_region(scan: Scan, region: Region) -> Scan:
@@ -99,7 +100,7 @@ def blend(
             if (gaps < 1.2 * radius + GAP_MM).any() or not host.contains(place.centre_mm):
                 continue
             place = replace(place, zoom=zoom, contrast=contrast, decoy=decoy)
-            if pasted := paste(host, donor, place, rng):
+            if pasted := paste(host, sites.region, donor, place, rng):
                 centres.append(place.centre_mm)
                 radii.append(1.2 * radius)
                 if not decoy:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsieve.candidates.region import Region
 from ctsieve.scan import AIR_HU, MAX_HU, Floats, Scan
 from ctsieve.training.blending.donors import AERATED_BELOW_HU, OPAQUE, SOFT_TISSUE_HU, Donor
 from ctsieve.views.kernel import render
 
 SHARPEN_ABOVE_ZOOM = 1.6
+WALL_MM = 6.0
 VISIBLE_SHARE = 0.5  # of a lesion that has to lie over aerated tissue
 
 
@@ -27,7 +29,7 @@ class Placement:
 
 
 def paste(
-    host: Scan, donor: Donor, place: Placement, rng: np.random.Generator
+    host: Scan, region: Region, donor: Donor, place: Placement, rng: np.random.Generator
 ) -> tuple[Floats, float] | None:
     """Change `host.hu` in place. Gives the lesion's centre and diameter, or None if it would hide.
 
@@ -55,10 +57,15 @@ def paste(
         if place.zoom > SHARPEN_ABOVE_ZOOM:
             # Enlarging blurs the edge and coarsens the noise; a real mass has neither fault.
             filled = ((excess / span - 0.45) * 0.8 * place.zoom + 0.5).clip(0, 1)
+            whole = (filled > 0.5).sum()
+            # It must not come out of the far side of the chest wall.
+            reached = np.argwhere(filled > 0)
+            beyond = region.distance_mm(host.to_mm(low + reached)) > WALL_MM
+            filled[tuple(reached[beyond].T)] = 0
             noise = rng.normal(rng.uniform(-20, 25), rng.uniform(8, 25), old.shape)
             excess = (filled * (span + noise)).astype(np.float32)
             visible = (filled > 0.5) & (old < AERATED_BELOW_HU)
-            if visible.sum() < 0.3 * max(1, (filled > 0.5).sum()):
+            if visible.sum() <= 0.45 * whole:
                 return None
             centre_mm = host.to_mm(low + np.argwhere(visible).mean(axis=0))
             diameter_mm = float(np.cbrt(6 / np.pi * visible.sum() * np.prod(host.spacing_mm)))

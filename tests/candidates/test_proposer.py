@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from ctsieve import Marks, Scan, load_recipe
+from ctsieve.candidates import proposer
+from ctsieve.candidates.merge import merged
+from ctsieve.candidates.region import Region
+
+RECIPE = load_recipe(proposer_spacings_mm=(1.25,))
+AFFINE = np.array([[0, 0, 1.25, -40], [0, 1.25, 0, 7], [1.25, 0, 0, -300], [0, 0, 0, 1]])
+
+
+def bright_voxel_finder(voxels):
+    """A network that fires in the cell of each bright voxel, and points exactly at it."""
+    output = np.zeros((1, 5, *(size // 2 for size in voxels.shape[2:])), np.float32)
+    output[0, 0] = -10
+    for index in np.argwhere(voxels[0, 0] > 0):
+        output[(0, slice(None), *index // 2)] = (3, *((index % 2) - 0.5) / 2, 0)
+    return output
+
+
+@pytest.mark.parametrize("slab", [280, 24])
+def test_each_peak_comes_back_once_at_its_place(slab, monkeypatch):
+    monkeypatch.setattr(proposer, "SLAB", slab)
+    hu, mask = np.full((90, 41, 47), -900), np.zeros((90, 41, 47), bool)
+    places = np.array([[23, 20, 30], [36, 31, 22], [60, 15, 17], [83, 22, 25]])
+    hu[tuple(places.T)] = hu[2, 2, 2] = 300
+    mask[22:85, 14:33, 16:32] = True
+    scan = Scan.from_array(hu, AFFINE)
+    found = proposer.propose([scan], Region(mask, AFFINE, 5), bright_voxel_finder, RECIPE, limit=9)
+    assert np.allclose(found.centres_mm[np.argsort(found.centres_mm[:, 2])], scan.to_mm(places))
+    assert np.allclose(found.diameters_mm, 10)
+
+
+def test_a_point_takes_the_evidence_of_the_proposal_that_it_lies_in():
+    peaks = Marks.of("a", [[0, 0, 0], [9, 0, 0]], diameters_mm=[40, 5], columns={"logit": [1, 2]})
+    logits, sizes = proposer.evidence_at(np.array([[9.0, 0, 0], [-9, 0, 0], [50, 0, 0]]), peaks)
+    assert logits.tolist() == [2, 1, proposer.FLOOR_LOGIT]
+    assert np.array_equal(sizes, [5, 40, np.nan], equal_nan=True)
+
+
+def test_a_mass_is_one_mark_even_if_a_corner_of_it_scores_best():
+    centres = [[15, 0, 0], [0, 0, 0], [-15, 0, 0], [70, 0, 0]]
+    marks = Marks.of("a", centres, diameters_mm=[8, 50, 8, 6], probabilities=[0.9, 0.8, 0.7, 0.6])
+    kept = merged(marks, limit=100)
+    assert kept.centres_mm.tolist() == [[0, 0, 0], [70, 0, 0]]
+    assert (kept.diameters_mm[0], kept.probabilities[0]) == (50, 0.9)
+
+
+def test_an_unlikely_mass_does_not_swallow_a_nodule():
+    marks = Marks.of("a", [[15, 0, 0], [0, 0, 0]], diameters_mm=[8, 50], probabilities=[0.9, 0.1])
+    assert merged(marks, limit=100).centres_mm.tolist() == [[15, 0, 0], [0, 0, 0]]

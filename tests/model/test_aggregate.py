@@ -1,0 +1,35 @@
+import numpy as np
+from scipy.special import expit
+
+from ctsieve.model.aggregate import aggregate
+
+RNG = np.random.default_rng(0)
+LOGITS = RNG.normal(-5, 3, (400, 1, 1)) + RNG.normal(0, 0.7, (400, 100, 1)) + RNG.normal(0, 0.3, 3)
+TABLE = expit(LOGITS)
+THRESHOLDS = [0.1, 0.3, 0.6]
+SETTLE = (lambda rows, means: means, THRESHOLDS)
+
+
+def scorer(rows, span):
+    return TABLE[rows, span]
+
+
+def test_the_score_is_the_mean_over_views_and_experts():
+    scores = aggregate(scorer, 400, 100)
+    assert np.allclose(scores.means, TABLE.mean(axis=(1, 2)))
+    assert np.allclose(scores.spread_views, TABLE.mean(axis=2).std(axis=1))
+    assert np.allclose(scores.spread_experts, TABLE.mean(axis=1).std(axis=1))
+
+
+def test_adaptive_views_flag_the_same_at_every_threshold_with_fewer_views():
+    quick, plain = aggregate(scorer, 400, 100, settle=SETTLE), TABLE.mean(axis=(1, 2))
+    assert np.array_equal(quick.means[:, None] >= THRESHOLDS, plain[:, None] >= THRESHOLDS)
+    assert np.abs(quick.means - plain)[plain > 0.1].max() < 0.03
+    assert quick.views.mean() < 25
+
+
+def test_a_score_does_not_depend_on_the_other_candidates():
+    together = aggregate(scorer, 400, 100, settle=SETTLE)
+    for row in np.argsort(together.views)[::40]:
+        alone = aggregate(lambda _, span, row=row: TABLE[[row], span], 1, 100, settle=SETTLE)
+        assert (alone.means[0], alone.views[0]) == (together.means[row], together.views[row])

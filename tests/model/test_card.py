@@ -1,0 +1,63 @@
+import json
+import shutil
+
+import pytest
+
+from ctsieve import InputError, load_model
+from ctsieve.model.model import BUNDLED
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(BUNDLED, tmp_path / "model")
+
+
+def edit(folder, **changes):
+    card = json.loads((folder / "card.json").read_text())
+    (folder / "card.json").write_text(json.dumps(card | changes))
+    return card
+
+
+def test_the_bundled_model_is_small():
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 10e6
+
+
+def test_a_newer_format_is_refused_by_name(folder):
+    edit(folder, format_version=2, novelty=True)
+    with pytest.raises(InputError, match=r"card\.json.*format 2.*Upgrade"):
+        load_model(folder)
+
+
+@pytest.mark.parametrize("name", ["card.json", "experts.onnx", "proposer.onnx"])
+def test_a_cut_file_is_refused_by_name(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:-99])
+    with pytest.raises(InputError, match=f"{name}: damaged"):
+        load_model(folder)
+
+
+def test_a_card_cannot_point_outside_its_folder(folder):
+    files = edit(folder)["files"]
+    shutil.copy(folder / "experts.onnx", folder.parent)
+    edit(folder, files=files | {"../experts.onnx": files["experts.onnx"]})
+    with pytest.raises(InputError, match="outside the model's folder"):
+        load_model(folder)
+
+
+def test_a_card_that_leaves_out_its_proposer_is_damaged(folder):
+    edit(folder, files={"experts.onnx": edit(folder)["files"]["experts.onnx"]})
+    with pytest.raises(InputError, match=r"proposer\.onnx"):
+        load_model(folder)
+
+
+def test_a_folder_without_a_card_is_no_model(tmp_path):
+    with pytest.raises(InputError, match="not a model"):
+        load_model(tmp_path)
+
+
+def test_a_missing_device_is_an_error():
+    import onnxruntime
+
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        pytest.skip("CUDA is present")
+    with pytest.raises(InputError, match="no CUDA device"):
+        load_model(device="cuda")

@@ -1,0 +1,51 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from ctsieve import Case, Marks, load_recipe
+from ctsieve.model.card import Calibration
+from ctsieve.training.calibration import HeldOut, fit_calibration, operating_points
+from ctsieve.training.labels import FALSE, TRUE, UNKNOWN, label_marks
+from ctsieve.training.store import StoredScan
+
+RECIPE = load_recipe()
+
+
+def held(name, means, true, **fields):
+    centres = np.arange(len(means))[:, None] * (50.0, 0, 0)
+    case = Case(name, name, None, Marks.of(name, centres[true], diameters_mm=8), **fields)
+    marks = Marks.of(name, centres, probabilities=means, columns={"logit": 0.0, "weight": 1.0})
+    return HeldOut(StoredScan(case, Path(), {}, 0, None), marks)
+
+
+def test_the_calibration_recovers_the_true_odds():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 3, (60, 100))
+    scans = [
+        held(str(n), expit(z), rng.random(100) < expit(0.5 * z - 2)) for n, z in enumerate(logits)
+    ]
+    fitted = fit_calibration(scans, RECIPE, fuse=False)
+    assert (fitted.slope, fitted.intercept) == pytest.approx((0.5, -2), abs=0.1)
+
+
+def test_each_threshold_lets_through_its_rate_and_counts_only_annotated_scans():
+    scores = np.random.default_rng(0).uniform(0.01, 0.99, (16, 20))
+    none = np.zeros(20, bool)
+    scans = [held(str(n), row, none) for n, row in enumerate(scores)]
+    scans.append(held("unread", np.full(20, 0.999), none, fully_annotated=False))
+    points = operating_points(scans, Calibration(), RECIPE, in_sample=False)
+    rates = [(scores >= point.threshold + 1e-12).sum() / 16 for point in points]
+    assert rates == [point.fp_per_scan for point in points]
+    assert [point.extrapolated for point in points] == [True] * 3 + [False] * 4
+
+
+def test_only_tissue_known_to_be_healthy_is_negative():
+    lesion, spot = Marks.of("a", [[0, 0, 0]], diameters_mm=10), Marks.of("a", [[50, 0, 0]])
+    marks = Marks.of("a", [[4, 0, 0], [7, 0, 0], [50, 0, 0], [90, 0, 0]])
+    case = Case("a", "a", None, lesion, excluded=spot)
+    assert label_marks(marks, case, RECIPE).tolist() == [TRUE, UNKNOWN, UNKNOWN, FALSE]
+    reviewed = replace(case, excluded=Marks.empty(), rejected=spot, fully_annotated=False)
+    assert label_marks(marks, reviewed, RECIPE).tolist() == [TRUE, UNKNOWN, FALSE, UNKNOWN]
