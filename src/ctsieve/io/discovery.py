@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import logging
 import os
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from zipfile import is_zipfile
 
 from ctsieve.dataset import ScanSource
 from ctsieve.io.reading.refusal import ScanError, printable
 from ctsieve.io.reading.storage import File, Folder, Storage, is_zip, open_storage
 from ctsieve.io.scan_ids import digest, distinct_ids, location
-from ctsieve.io.volumes.read import DATA_SUFFIXES, is_label_mask, volume_id
+from ctsieve.io.volumes.read import DATA_SUFFIX, is_label_mask, volume_id
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +90,8 @@ class Search:
             self.found.append(Found(ScanSource(name, path)))
         elif path.name.upper() == "DICOMDIR":
             self._add_container(path.parent)
+        elif not path.suffix and path.is_file() and is_zipfile(path):  # as archives serve them
+            self._add_container(path)
         else:
             self._add_series_of(path)
         if (found, failed) == (len(self.found), len(self.failed)):
@@ -107,8 +111,9 @@ class Search:
         except ScanError as error:
             self._fail(path, error.problem)
 
-    def _add_files(self, storage: Storage, names: Iterable[str]) -> None:
+    def _add_files(self, storage: Storage, names: Sequence[str]) -> None:
         others = []
+        headers = {posixpath.splitext(name)[0] for name in names if volume_id(name)}
         is_folder = isinstance(storage, Folder)
         for name in names:
             file, lowered = File(storage, name), name.lower()
@@ -121,8 +126,10 @@ class Search:
                     self.found.append(Found(ScanSource(stem, storage.path, members=(name,))))
             elif is_folder and is_zip(file.path):
                 self._add_container(file.path)
-            elif lowered.endswith(DATA_SUFFIXES):
+            elif DATA_SUFFIX.search(name) and DATA_SUFFIX.sub("", name) in headers:
                 continue
+            elif lowered.endswith((".raw", ".zraw")):
+                self.skipped.append(Skipped(file.path, "bare voxels, which need their header"))
             elif lowered.endswith(PACKED_SUFFIXES):
                 self.skipped.append(Skipped(file.path, "an archive, which must be unpacked first"))
             elif not is_folder or file.path.is_file() or file.path.is_symlink():
@@ -131,9 +138,15 @@ class Search:
             self._add_dicom(storage, others)
 
     def _add_dicom(self, storage: Storage, files: list[File]) -> None:
+        from ctsieve.io.dicom.read import image_header
         from ctsieve.io.dicom.series import survey
 
         result = survey(files)
+        for file in result.damaged.values():
+            try:
+                image_header(file)
+            except ScanError as error:
+                self._fail(file.path, error.problem)
         for series in result.series:
             path, names = storage.path, [file.name for file in series.files]
             if isinstance(storage, Folder):  # the same source, from whichever folder it is found
@@ -159,6 +172,7 @@ class Search:
         if not any(each.reason.startswith("a single slice") for each in alone.skipped):
             self.found += alone.found
             self.skipped += alone.skipped
+            self.failed += alone.failed
             return
         if path.parent not in self._folders:
             folder = Folder(path.parent)

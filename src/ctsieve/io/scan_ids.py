@@ -32,9 +32,10 @@ def distinct_ids(sources: Iterable[ScanSource]) -> dict[ScanSource, str]:
     """
     by_id: dict[str, dict[str, ScanSource]] = defaultdict(dict)
     given = list(sources)
-    for source in given:
-        place = os.path.join(os.path.realpath(location(source)), source.series_uid or "")  # noqa: PTH118
-        by_id[source.id].setdefault(place, source)
+    # A series can be found in part and as a whole, when both a folder and its parent are given.
+    for source in sorted(given, key=lambda source: -len(source.members)):
+        first = source.path / min(source.members, default="")
+        by_id[source.id].setdefault(os.path.realpath(first), source)
     ids = {}
     for shared_id, namesakes in by_id.items():
         if len(namesakes) == 1:

@@ -23,7 +23,7 @@ from ctsieve.io.discovery import (
     listing,
 )
 from ctsieve.io.reading.refusal import ScanError
-from ctsieve.io.reading.storage import File, is_zip, open_storage
+from ctsieve.io.reading.storage import Archive, File, open_storage
 from ctsieve.io.scan_ids import location, with_distinct_ids
 from ctsieve.io.volumes.read import read_volume, volume_id, volume_layout
 from ctsieve.scan import Scan
@@ -103,9 +103,9 @@ def patient_id(source: PathLike | ScanSource) -> str | None:
 
 def source_files(source: ScanSource) -> list[Path]:
     """The files on disk that a scan is read from, data files of headers included."""
-    if is_zip(source.path):
-        return [source.path]
     with open_files(source) as files:
+        if isinstance(files[0].storage, Archive):
+            return [files[0].storage.path]
         data = volume_layout(files[0]).files if volume_id(files[0].name) else ()
         return list(dict.fromkeys(file.path for file in (*files, *data)))
 

@@ -17,6 +17,7 @@ from ctsieve.io.reading.refusal import ScanError, damaged
 END_OF_IMAGE = b"\xff\xd9"
 JPEG_2000_START = b"\xff\x4f\xff\x51"
 MAX_FILL_BYTES = 16
+LOSSY = {uid.JPEG2000, uid.HTJ2K, uid.JPEGLSNearLossless}
 KINDS = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpeg-ls"),
@@ -25,8 +26,10 @@ KINDS = {
 }
 
 
-def decode(header: Header, data: bytes, shape: tuple[int, int], item_bytes: int) -> NDArray[Any]:
-    """The frame's stored bits, in an integer array that may or may not be signed."""
+def decode(
+    header: Header, data: bytes, shape: tuple[int, int], item_bytes: int
+) -> tuple[NDArray[Any], int]:
+    """The frame in an integer array that may or may not be signed, and its bits per sample."""
     import imagecodecs
 
     kind = KINDS.get(header.syntax)
@@ -42,14 +45,15 @@ def decode(header: Header, data: bytes, shape: tuple[int, int], item_bytes: int)
     try:
         if kind == "rle":
             dtype = np.dtype(f"<u{item_bytes}")
-            return np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype).reshape(shape)
+            plane = np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype)
+            return plane.reshape(shape), 8 * item_bytes
         size, bits = _jpeg_2000_size(data) if kind == "jpeg-2000" else _jpeg_size(data)
         if size != shape:  # checked first, since the decoder would allocate the stream's size
             raise damaged(header.file, "the size in header exceeds the data, or falls short of it")
         if kind == "jpeg-2000":
-            return imagecodecs.jpeg2k_decode(data, numthreads=1).reshape(shape)
+            return imagecodecs.jpeg2k_decode(data, numthreads=1).reshape(shape), bits
         if kind == "jpeg-ls":
-            return imagecodecs.jpegls_decode(data).reshape(shape)
+            return imagecodecs.jpegls_decode(data).reshape(shape), bits
         plane = imagecodecs.jpeg8_decode(data).reshape(shape)
     except ScanError:
         raise
@@ -59,7 +63,7 @@ def decode(header: Header, data: bytes, shape: tuple[int, int], item_bytes: int)
     filler = 1 << (bits - 1)
     if (plane[-1] == filler).all() and header.unsigned("PixelPaddingValue") != filler:
         raise damaged(header.file, "its compressed image is cut short")
-    return plane
+    return plane, bits
 
 
 def _jpeg_2000_size(data: bytes) -> tuple[tuple[int, int], int]:

@@ -24,6 +24,7 @@ class Frame:
     pixel_spacing_mm: Numbers | None
     slope: float
     intercept: float
+    has_rescale: bool
     units: str
     acquisition: str
     number: float | None
@@ -76,6 +77,7 @@ def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
         decimals(macro("PixelMeasuresSequence"), "PixelSpacing", 2),
         _rescale(header, rescale, "RescaleSlope", 1.0),
         _rescale(header, rescale, "RescaleIntercept", 0.0),
+        bool(text(rescale, "RescaleIntercept")) or tag("ModalityLUTSequence") in header.dataset,
         text(rescale, "RescaleType").upper(),
         text(content, "StackID") or text(header.dataset, "AcquisitionNumber"),
         None if groups else number,

@@ -110,25 +110,27 @@ def parsing(file: File) -> Iterator[None]:
 
 def read_header(file: File) -> Header | None:
     """Everything before the pixels, or None if the file is not DICOM."""
+    head = file.head(FIRST_READ_BYTES)
+    is_marked = head[128:132] == b"DICM"
+    if not (is_marked or BARE_START.match(head)):
+        return None
+    # Parsing from memory is several times as fast as from a file, let alone from a zip.
     count = FIRST_READ_BYTES
     while True:
-        head = file.head(count)
-        if head[128:132] != b"DICM" and not BARE_START.match(head):
-            return None
         try:
             with parsing(file):
                 header, is_cut = _parse(file, head, count)
         except ScanError:
-            if len(head) < count and not _is_deflated(head):
-                raise
-            header, is_cut = None, True
-        if header is not None and (header.pixel_offset is not None or not is_cut):
-            return header
-        if count >= MAX_HEADER_BYTES:
-            if header is not None:
-                return header
-            raise damaged(file, "its DICOM header cannot be parsed")
+            header, is_cut = None, len(head) == count or _is_deflated(head)
+        if not is_cut or count >= MAX_HEADER_BYTES:
+            break
         count *= 16
+        head = file.head(count)
+    if not is_marked and not (header and (header.sop_class or header.pixel_offset)):
+        return None  # it began like DICOM by chance
+    if header is None:
+        raise damaged(file, "its DICOM header cannot be parsed")
+    return header
 
 
 def _is_deflated(head: bytes) -> bool:
@@ -163,7 +165,7 @@ def _parse(file: File, head: bytes, count: int) -> tuple[Header, bool]:
     offset, length = end[0] if end else (None, 0)
     sop_class = text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
     header = Header(file, dataset, syntax, sop_class, start, offset, length)
-    return header, is_cut and stream.tell() >= len(body) - 8
+    return header, is_cut and not end and stream.tell() >= len(body) - 8
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.encaps import generate_frames
 
-from ctsieve.io.dicom.codecs import decode
+from ctsieve.io.dicom.codecs import LOSSY, decode
 from ctsieve.io.dicom.frames import Frame, frame_count
 from ctsieve.io.dicom.header import UNDEFINED_LENGTH, Header, open_pixels, parsing, tag
 from ctsieve.io.reading.hounsfield import Sample, rescale_into
@@ -20,7 +20,7 @@ from ctsieve.io.reading.limits import MIB
 from ctsieve.io.reading.refusal import damaged, too_short
 from ctsieve.scan import AIR_HU
 
-MAX_ANATOMY_HU = 3071
+TRUE_AIR_HU, MAX_ANATOMY_HU = -1000, 3071
 
 
 @dataclass(frozen=True)
@@ -108,18 +108,26 @@ def _encapsulated(header: Header, data: bytes, count: int) -> Iterator[bytes]:
 def decode_into(target: NDArray[np.int16], frame: Frame, form: PixelFormat, data: bytes) -> Sample:
     """Write one frame as HU, with its padding as air."""
     header = frame.header
+    bits = form.bits
     if header.pixel_length == UNDEFINED_LENGTH:
-        raw = decode(header, data, form.shape, form.item_bytes)
+        raw, stream_bits = decode(header, data, form.shape, form.item_bytes)
+        if header.syntax in LOSSY:  # it can overshoot BitsStored, and must not wrap around then
+            bits = min(max(bits, stream_bits), 8 * form.item_bytes)
     elif len(data) < form.frame_bytes:
         raise too_short(header.file, form.frame_bytes, len(data))
     else:
         order = "<" if header.is_little_endian else ">"
         raw = np.frombuffer(data, f"{order}u{form.item_bytes}").reshape(form.shape)
     raw = raw.astype(f"{'i' if form.is_signed else 'u'}{form.item_bytes}")
-    # The unused high bits may hold an overlay, or lack the sign.
-    unused = 8 * form.item_bytes - form.bits
+    # The unused bits may hold an overlay, or lack the sign.
+    unused = 8 * form.item_bytes - bits
     stored = (raw << unused) >> unused if unused else raw
     padding = _padding(frame, form, raw, stored)
+    # A HighBit above BitsStored is either left over or, in very old files, meant.
+    if (header.unsigned("HighBit") or 0) >= bits:
+        is_cut = stored != raw
+        if (is_cut if padding is None else is_cut & ~padding).any():
+            raise damaged(header.file, "HighBit and BitsStored disagree on which bits hold a value")
     if form.table is None:
         return rescale_into(target, stored, frame.slope, frame.intercept, header.file, padding)
     first, entries = form.table
@@ -133,15 +141,17 @@ def _padding(
     if form.padding is None:
         return None
     low, high = form.padding
+    ends_hu = [end * frame.slope + frame.intercept for end in (low, high)]
+    if low == high and ends_hu[0] <= TRUE_AIR_HU and form.table is None and stored is raw:
+        return None  # the usual case, in which padding reads as air as it is
     padding = (stored >= low) & (stored <= high)
     if stored is not raw:  # the padding value need not fit in the stored bits
         padding |= (raw >= low) & (raw <= high)
-    ends_hu = [end * frame.slope + frame.intercept for end in (low, high)]
     if (max(ends_hu) <= AIR_HU or min(ends_hu) > MAX_ANATOMY_HU) and form.table is None:
         return padding
     # Water or metal can have this value too. Padding is what reaches the image's corners.
     corners = np.ix_([0, -1], [0, -1])
-    if not padding[corners].any():
+    if padding[corners].sum() < 2:
         return None
     from scipy.ndimage import label
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.io.dicom.frames import Frame, frames_of
-from ctsieve.io.dicom.header import Header, read_header
+from ctsieve.io.dicom.header import Header, read_header, text
 from ctsieve.io.dicom.pixels import PixelFormat, decode_into, pixel_format, stored_frames
 from ctsieve.io.dicom.stack import Stack, stack_frames
 from ctsieve.io.reading.hounsfield import Sample, check_hounsfield, empty_voxels
@@ -19,6 +19,7 @@ from ctsieve.scan import Floats, Scan
 from ctsieve.threads import map_threads, thread_count
 
 BATCH_BYTES_PER_THREAD = 16 * MIB
+OTHER_UNITS = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}  # of spectral CT, mostly
 
 
 def image_header(file: File) -> Header:
@@ -40,7 +41,9 @@ def read_series(
     where: object, headers: Sequence[Header], *, id: str, allow_gaps: bool, assume_hu: bool
 ) -> Scan:
     stack = series_stack(where, headers, allow_gaps=allow_gaps)
-    used = {frame.header.file: frame.header for frames in stack.slices for frame in frames}
+    frames = [frame for frames in stack.slices for frame in frames]
+    _check_alike(where, frames)
+    used = {frame.header.file: frame.header for frame in frames}
     formats = {file: pixel_format(header) for file, header in used.items()}
     shapes = {form.shape for form in formats.values()}
     if len(shapes) > 1:
@@ -59,6 +62,23 @@ def read_series(
     return replace(scan, file_affine=stack.affine[:, [2, 1, 0, 3]] if stack.is_regular else None)
 
 
+def _check_alike(where: object, frames: Sequence[Frame]) -> None:
+    """Faults in a few slices, which the test of the whole scan's values would not notice."""
+    if len({text(frame.header.dataset, "PatientID") for frame in frames} - {""}) > 1:
+        raise ScanError(where, "its slices are of several patients. Give each a folder.")
+    is_rescaled = any(frame.intercept for frame in frames)
+    for frame in frames:
+        if frame.units in OTHER_UNITS:
+            problem = f"not Hounsfield units but {frame.units}. Give a conventional CT series."
+            raise ScanError(where, problem)
+        if is_rescaled and not frame.has_rescale:
+            raise ScanError(
+                frame.header.file,
+                "not Hounsfield units: one slice has no rescale, unlike the others. Export the "
+                "series again.",
+            )
+
+
 def _decode(
     where: object, stack: Stack, formats: dict[File, PixelFormat], voxels: NDArray[np.int16]
 ) -> list[Sample]:
@@ -68,11 +88,18 @@ def _decode(
         k, frame, data = job
         return decode_into(voxels[k], frame, formats[frame.header.file], data)
 
-    firsts = _frame_bytes([(k, frames[0]) for k, frames in enumerate(stack.slices)], formats)
-    batch = thread_count() * max(1, BATCH_BYTES_PER_THREAD // voxels[0].nbytes)
-    samples: list[Sample] = []
-    while jobs := list(islice(firsts, batch)):
-        samples += map_threads(fill, jobs)
+    def read_and_fill(first: tuple[int, Frame]) -> Sample:
+        (job,) = _frame_bytes([first], formats)
+        return fill(job)
+
+    firsts = [(k, frames[0]) for k, frames in enumerate(stack.slices)]
+    if len({frame.header.file for _, frame in firsts}) == len(firsts):
+        samples = map_threads(read_and_fill, firsts)  # so that unzipping is shared out too
+    else:
+        samples, pending = [], _frame_bytes(firsts, formats)
+        batch = thread_count() * max(1, BATCH_BYTES_PER_THREAD // voxels[0].nbytes)
+        while jobs := list(islice(pending, batch)):
+            samples += map_threads(fill, jobs)
     others = [(k, frame) for k, frames in enumerate(stack.slices) for frame in frames[1:]]
     plane = np.empty(voxels.shape[1:], np.int16)
     for k, frame, data in _frame_bytes(others, formats):

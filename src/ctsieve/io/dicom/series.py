@@ -35,6 +35,7 @@ class Series:
     uid: str
     number: str
     description: str
+    owner: tuple[str, ...] = ()  # the ids of its patient and its study
     files: list[File] = field(default_factory=list)
     places: set[str] = field(default_factory=set)
     is_damaged: bool = False
@@ -42,10 +43,14 @@ class Series:
 
 @dataclass
 class Survey:
-    """`skipped` holds the files that are no part of a CT series, by reason."""
+    """`skipped` holds the files that are no part of a CT series, by reason.
+
+    `damaged` holds the first damaged file of each folder that has no series to put it in.
+    """
 
     series: list[Series] = field(default_factory=list)
     skipped: dict[str, list[File]] = field(default_factory=lambda: defaultdict(list))
+    damaged: dict[str, File] = field(default_factory=dict)
 
 
 def survey(files: Iterable[File]) -> Survey:
@@ -65,7 +70,8 @@ def survey(files: Iterable[File]) -> Survey:
             else:
                 _add(parts, header)
         except ScanError:
-            broken.append(file)
+            is_dangling_link = not file.storage.has(file.name)
+            (foreign if is_dangling_link else broken).append(file)
     _place_damaged(parts, broken, foreign, result)
     for series in _joined(parts.values()):
         if len(series.places) > 1 or series.is_damaged:
@@ -104,7 +110,8 @@ def _add(parts: dict[tuple[str, str], Series], header: Header) -> None:
     key = header.series_uid, file.folder
     if key not in parts:
         number, description = text(dataset, "SeriesNumber"), header.words("SeriesDescription")
-        parts[key] = Series(header.series_uid, number, description)
+        owner = text(dataset, "PatientID"), text(dataset, "StudyInstanceUID")
+        parts[key] = Series(header.series_uid, number, description, owner)
     series = parts[key]
     series.files.append(file)
     series.is_damaged |= header.pixel_offset is None
@@ -117,7 +124,7 @@ def _add(parts: dict[tuple[str, str], Series], header: Header) -> None:
 
 
 def _name_pattern(file: File) -> tuple[str, str]:
-    return file.folder, re.sub(r"[\d.]*\d|\b[0-9a-fA-F]{8,}\b", "0", posixpath.basename(file.name))
+    return file.folder, re.sub(r"\b[0-9a-fA-F]{8,}\b|[\d.]*\d", "0", posixpath.basename(file.name))
 
 
 def _place_damaged(
@@ -138,7 +145,7 @@ def _place_damaged(
             result.skipped["not DICOM, NIfTI, MetaImage or NRRD"].append(file)
             continue
         if not by_folder[file.folder]:
-            by_folder[file.folder].append(parts.setdefault(("", file.folder), Series("", "", "")))
+            result.damaged.setdefault(file.folder, file)
         for series in by_folder[file.folder]:
             series.files.append(file)
             series.is_damaged = True
@@ -152,7 +159,7 @@ def _joined(parts: Iterable[Series]) -> list[Series]:
     by_uid: dict[str, list[Series]] = defaultdict(list)
     for part in parts:
         for whole in by_uid[part.uid] if part.uid else ():
-            if _continues(whole, part):
+            if whole.owner == part.owner and _continues(whole, part):
                 whole.files += part.files
                 whole.places |= part.places
                 whole.is_damaged |= part.is_damaged
@@ -176,5 +183,5 @@ def _digests(series: Series) -> set[bytes]:
     digests = set()
     for file in series.files:
         with file.open() as stream:
-            digests.add(hashlib.file_digest(stream, "sha256").digest())  # type: ignore[arg-type]
+            digests.add(hashlib.file_digest(stream, "sha256").digest())  # type: ignore[call-overload]
     return digests

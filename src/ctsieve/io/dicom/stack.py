@@ -21,7 +21,6 @@ ON_GRID_MM = 0.1  # positions written with one decimal lie this far from a regul
 SAME_COSINE = 5e-4
 SQUARE_COSINE = 0.02
 STRAY_COSINE = 0.5
-NOT_HOUNSFIELD = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +92,6 @@ def _in_plane_axes(where: object, frames: Sequence[Frame]) -> Floats:
             if value is None:
                 remedy = "Export the series again without removing its geometry."
                 raise ScanError(frame.header.file, f"{cause}. {remedy}")
-        if frame.units in NOT_HOUNSFIELD:
-            problem = f"not Hounsfield units but {frame.units}. Give a conventional CT series."
-            raise ScanError(where, problem)
     cosines = np.array([frame.orientation for frame in frames])
     spacings = np.array([frame.pixel_spacing_mm for frame in frames])
     if spacings.min() <= 0:

@@ -35,7 +35,7 @@ def empty_voxels(where: object, shape: Sequence[int], affine: Floats) -> NDArray
     except MemoryError as error:
         problem = f"not enough memory for {' x '.join(map(str, shape))} voxels. Crop the scan."
         raise ScanError(where, problem) from error
-    return np.flip(voxels.transpose(axes), np.flatnonzero(turn.sum(axis=0) < 0).tolist())
+    return np.flip(voxels.transpose(axes), tuple(np.flatnonzero(turn.sum(axis=0) < 0).tolist()))
 
 
 def rescale_into(

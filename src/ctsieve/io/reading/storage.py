@@ -30,20 +30,19 @@ class Folder:
         self.unreadable: list[str] = []
 
     def names(self, *, deep: bool = True) -> list[str]:
-        """Links are followed, but no folder is entered twice."""
+        """Links are followed, but not upwards, and no folder is entered twice."""
 
         def note(error: OSError) -> None:
             self.unreadable.append(error.filename)
 
         names: list[str] = []
-        entered = {os.path.realpath(self.path)}
+        entered = {self.path.resolve(), *self.path.resolve().parents}
         for folder, folders, files in os.walk(self.path, onerror=note, followlinks=True):
             wanted = []
             for name in sorted(folders) if deep else ():
                 real = Path(folder, name).resolve()
-                leads_up = self.path.resolve().is_relative_to(real)
-                if not (_is_litter(name) or leads_up or str(real) in entered):
-                    entered.add(str(real))
+                if not (_is_litter(name) or real in entered):
+                    entered.add(real)
                     wanted.append(name)
             folders[:] = wanted
             below = Path(folder).relative_to(self.path)

@@ -21,9 +21,10 @@ from ctsieve.io.reading.inflate import Inflating
 from ctsieve.io.reading.limits import MAX_HEADER_BYTES, check_size
 from ctsieve.io.reading.refusal import ScanError, damaged, too_short
 from ctsieve.io.reading.storage import File
+from ctsieve.io.volumes.text_voxels import TextVoxels
 from ctsieve.scan import Floats
 
-Encoding = Literal["raw", "gzip", "zlib", "bzip2"]
+Encoding = Literal["raw", "gzip", "zlib", "bzip2", "text"]
 
 AT_END = -1
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -54,7 +55,7 @@ class Layout:
 
 def volume_sizes(where: File, sizes: list[int], channels: int = 1) -> tuple[int, int, int]:
     """The three sizes of a header that describes exactly one volume."""
-    if min(*sizes, channels) < 1:
+    if min([*sizes, channels]) < 1:
         raise damaged(where, "its header gives a size below 1")
     volumes = math.prod(sizes[3:]) * channels
     if volumes > 1:
@@ -118,6 +119,8 @@ def _decoded(file: File, layout: Layout) -> Iterator[Any]:
         stream.read(layout.start)
         if layout.encoding == "raw":
             yield stream
+        elif layout.encoding == "text":
+            yield io.BufferedReader(TextVoxels(stream, file))
         elif layout.encoding == "zlib":
             # ITK takes a zlib or a gzip wrapper, which is what the 32 asks for.
             yield io.BufferedReader(Inflating(stream, zlib.MAX_WBITS + 32))

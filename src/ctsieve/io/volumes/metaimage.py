@@ -4,7 +4,8 @@ import numpy as np
 
 from ctsieve.io.reading.refusal import ScanError, damaged
 from ctsieve.io.reading.storage import File
-from ctsieve.io.volumes.layout import AT_END, Layout, volume_sizes
+from ctsieve.io.volumes import text_voxels
+from ctsieve.io.volumes.layout import AT_END, Encoding, Layout, volume_sizes
 from ctsieve.io.volumes.text_header import data_files, first_of, header_lines, numbers, parsing
 from ctsieve.scan import Floats
 
@@ -37,18 +38,22 @@ def metaimage_layout(file: File) -> Layout:
     with parsing(file):
         all_sizes = [int(size) for size in fields["DimSize"].split()]
         sizes = volume_sizes(file, all_sizes, int(fields.get("ElementNumberOfChannels", 1)))
-        if fields["ElementType"] not in TYPES or not _is_true(fields.get("BinaryData", "True")):
-            raise ScanError(file, "its voxels are not binary numbers. Save it again with ITK.")
+        if fields["ElementType"] not in TYPES:
+            raise ScanError(file, "its ElementType is not supported. Save it again with ITK.")
         is_big = _is_true(first_of(fields, "BinaryDataByteOrderMSB", "ElementByteOrderMSB"))
+        dtype = np.dtype((">" if is_big else "<") + TYPES[fields["ElementType"]])
+        encoding: Encoding = "zlib" if _is_true(fields.get("CompressedData")) else "raw"
+        if not _is_true(fields.get("BinaryData", "True")):
+            dtype, encoding = text_voxels.DTYPE, "text"
         name = fields["ElementDataFile"]
         is_local = name.upper() == "LOCAL"
         header_size = int(fields.get("HeaderSize", 0))
         return Layout(
             (file,) if is_local else data_files(file, name, [line for line, _ in lines]),
             sizes,
-            np.dtype((">" if is_big else "<") + TYPES[fields["ElementType"]]),
+            dtype,
             _affine(fields, len(all_sizes), file),
-            encoding="zlib" if _is_true(fields.get("CompressedData")) else "raw",
+            encoding=encoding,
             start=header_size if header_size > 0 else end * is_local,
             skip=AT_END if header_size == -1 else 0,
         )

@@ -8,6 +8,7 @@ import numpy as np
 from ctsieve.io.reading.limits import MAX_TEXT_HEADER_BYTES
 from ctsieve.io.reading.refusal import ScanError, damaged
 from ctsieve.io.reading.storage import File
+from ctsieve.io.volumes import text_voxels
 from ctsieve.io.volumes.layout import Encoding, Layout, volume_sizes
 from ctsieve.io.volumes.text_header import data_files, header_lines, numbers, parsing
 from ctsieve.scan import Floats
@@ -31,9 +32,13 @@ ENCODINGS: dict[str, Encoding] = {
     "gz": "gzip",
     "bzip2": "bzip2",
     "bz2": "bzip2",
+    "ascii": "text",
+    "text": "text",
+    "txt": "text",
 }
 SIGNS_TO_LPS = {"lps": (1, 1, 1), "ras": (-1, -1, 1), "las": (1, -1, 1)}
 MM_PER_UNIT = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1e3, "um": 1e-3, "µm": 1e-3, "micron": 1e-3}
+MM_PER_UNIT |= dict.fromkeys(("millimeter", "millimetre"), 1.0)
 
 
 def nrrd_layout(file: File) -> Layout:
@@ -45,18 +50,23 @@ def nrrd_layout(file: File) -> Layout:
             by_axis = sorted(zip(directions, sizes, strict=True), key=lambda a: a[0] == "none")
             directions, sizes = [axis[0] for axis in by_axis], [axis[1] for axis in by_axis]
         volume = volume_sizes(file, sizes)
-        code, encoding = TYPES.get(fields["type"].lower()), fields["encoding"].lower()
-        if code is None or encoding not in ENCODINGS:
-            raise ScanError(file, "its voxels are not binary numbers. Save it as raw or gzip NRRD.")
-        is_big = not code.endswith("1") and fields["endian"].lower() == "big"
+        code, encoding = (
+            TYPES.get(fields["type"].lower()),
+            ENCODINGS.get(fields["encoding"].lower()),
+        )
+        if code is None or encoding is None:
+            raise ScanError(file, "its type or encoding is not supported. Save it as gzip NRRD.")
+        dtype = text_voxels.DTYPE if encoding == "text" else np.dtype(code)
+        if encoding != "text" and dtype.itemsize > 1:
+            dtype = dtype.newbyteorder(">" if fields["endian"].lower() == "big" else "<")
         is_detached = "datafile" in fields
         files = data_files(file, fields["datafile"], listed) if is_detached else (file,)
         return Layout(
             files,
             volume,
-            np.dtype((">" if is_big else "<") + code),
+            dtype,
             _affine(fields, directions[:3], file),
-            encoding=ENCODINGS[encoding],
+            encoding=encoding,
             start=_after_lines(files[0], 0 if is_detached else end, int(fields.get("lineskip", 0))),
             skip=int(fields.get("byteskip", 0)),
         )

@@ -1,6 +1,8 @@
 """Recognise a volume file by its name, and read it."""
 
-import posixpath
+import os
+import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 
@@ -25,7 +27,7 @@ FORMATS: dict[str, Callable[[File], Layout]] = {
     ".nrrd": nrrd_layout,
     ".nhdr": nrrd_layout,
 }
-DATA_SUFFIXES = (".raw", ".zraw", ".raw.gz", ".img.gz")
+DATA_SUFFIX = re.compile(r"\.(z?raw|img)(\.gz|\.bz2)?$", re.IGNORECASE)
 MAX_LABELS = 128  # an image that was windowed to 8 bits has more values than this
 
 
@@ -35,13 +37,17 @@ def _suffix(name: str) -> str | None:
 
 def volume_id(path: str | Path) -> str | None:
     """A volume file's name without its suffix, or None for any other name."""
-    name = posixpath.basename(Path(path).as_posix())
+    name = os.path.basename(path)  # noqa: PTH119, as this runs for every file of an archive
     suffix = _suffix(name)
-    return None if suffix is None else printable(name[: -len(suffix)]) or "scan"
+    if suffix is None:
+        return None
+    # macOS stores accents apart from their letters, and tables do not.
+    return unicodedata.normalize("NFC", printable(name[: -len(suffix)])) or "scan"
 
 
 def volume_layout(file: File) -> Layout:
-    return FORMATS[_suffix(file.name) or ""](file)
+    with np.errstate(all="ignore"):  # a geometry that is not finite is refused later
+        return FORMATS[_suffix(file.name) or ""](file)
 
 
 def read_volume(file: File, *, id: str, assume_hu: bool) -> Scan:
