@@ -27,7 +27,7 @@ def soft_tissue_region(coarse: Scan) -> Region:
     dense |= filled(spine_region(coarse).mask)  # marrow, discs and the cord
     # The opening takes out the vessels of the lung, which are as dense as any soft tissue.
     soft = ndimage.binary_opening(deep & ~gas & ~dense, np.ones((1, 3, 3), bool))
-    soft = large_parts(soft, 10 * smallest)
+    soft &= large_parts(soft | dense, 10 * smallest)  # a hilar node may touch only enhanced vessels
     limits = ("Little or no soft tissue is in this scan, so it says nothing about lymph nodes.",)
     scant = soft.sum() * voxel_ml(coarse) < TOO_LITTLE_BELOW_ML
     return Region(soft, coarse.affine, MARGIN_MM, limits if scant else ())
