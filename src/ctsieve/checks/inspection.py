@@ -35,7 +35,7 @@ class Options:
     task: str | None = None
     coordinates: str = "lps"
     tables_only: bool = False
-    series: str | None = None
+    series: list[str] | None = None
     allow_gaps: bool = False
     assume_hu: bool = False
 

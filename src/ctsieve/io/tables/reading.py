@@ -2,13 +2,17 @@
 
 import csv
 import io
+import logging
 import os
+from array import array
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctsieve.errors import InputError
 from ctsieve.io.tables import source
@@ -17,9 +21,11 @@ from ctsieve.io.tables.header import find_layout, records
 from ctsieve.io.tables.monai import read_monai
 from ctsieve.io.tables.names import SCAN_ID, key
 from ctsieve.io.tables.slicer import read_fcsv, read_markups
-from ctsieve.io.tables.table import TEXT, Table, shown
+from ctsieve.io.tables.table import TEXT, Table
 
-_CHUNK_ROWS = 5_000
+log = logging.getLogger(__name__)
+
+_CHUNK_ROWS = 250  # so few that they are gone before Python's garbage collector looks at them
 _END = "\0"  # follows the last line; no text that gets here holds it
 _REMARKS = ("# ", "```", "sep=")
 _SUMMARIES = frozenset({"total", "totals", "grandtotal", "subtotal", "sum", "average", "mean"})
@@ -64,26 +70,31 @@ def _read_delimited(path: Path, bare: bool) -> Table:
     if line_count * len(names) > source.MAX_CELLS:
         raise source.past_limit(path, f"{source.MAX_CELLS:,} cells")
 
-    headless = bare and not layout.header_row
-    parts = [np.array([names] * headless, TEXT).reshape(-1, len(names))]
-    numbers = [np.array([number] * headless, np.int64)]
-    if headless:
-        names = [""] * len(names)
+    if bare and not layout.header_row:
+        rows, names = chain([(number, names)], rows), [""] * len(names)
+    with lines:
+        parts, numbers, short = _body(path, rows, names, protected)
+    _note_short_rows(path, short, numbers, closed)
+    header = tuple(unescaped(name).strip() for name in names)
+    return _without_empty_columns(Table(str(path), header, np.concatenate(parts), numbers))
+
+
+def _body(
+    path: Path, rows: Iterator[Row], names: list[str], protected: bool
+) -> tuple[list[NDArray[Any]], NDArray[np.int64], list[int]]:
+    """Blocks of cells, their row numbers, and the numbers of the rows that lack named cells."""
+    width, named = len(names), len(_trimmed(names))
+    parts = [np.empty((0, width), TEXT)]
+    numbers, short = array("q"), []
     while chunk := list(islice(rows, _CHUNK_ROWS)):
         body = [(n, row) for n, row in chunk if row != names]
-        if not closed and len(chunk) < _CHUNK_ROWS and len(chunk[-1][1]) < len(_trimmed(names)):
-            _refuse_cut_end(path, chunk, len(names))
-        fitted = [
-            row if len(row) == len(names) else _fitted(path, n, row, names) for n, row in body
-        ]
+        fitted = [row if len(row) == width else _fitted(path, n, row, names) for n, row in body]
         if protected:
             fitted = [[unescaped(cell) for cell in row] for row in fitted]
-        parts.append(np.array(fitted, TEXT).reshape(-1, len(names)))
-        numbers.append(np.array([n for n, _ in body], np.int64))
-    lines.close()
-    header = tuple(unescaped(name).strip() for name in names)
-    table = Table(str(path), header, np.concatenate(parts), np.concatenate(numbers))
-    return _without_empty_columns(table)
+        parts.append(np.array(fitted, TEXT).reshape(-1, width))
+        numbers.extend([n for n, _ in body])
+        short += [n for n, row in body if len(row) < named]
+    return parts, np.array(numbers, np.int64), short
 
 
 def _filled_rows(lines: io.TextIOBase, separator: str, path: Path, first: int) -> Iterator[Row]:
@@ -132,12 +143,22 @@ def _fitted(path: Path, number: int, row: list[str], names: list[str]) -> list[s
     return (row + [""] * len(names))[: len(names)]
 
 
-def _refuse_cut_end(path: Path, rows: list[Row], width: int) -> None:
-    if all(len(row) >= width for _, row in rows[:-1]):
-        number, row = rows[-1]
+def _note_short_rows(
+    path: Path, short: list[int], numbers: NDArray[np.int64], closed: bool
+) -> None:
+    """`closed` says whether the file ends in a line end, as one that was cut short does not."""
+    if short and not closed and short == [numbers[-1]]:
         raise InputError(
-            f"{path}, row {number}: the file ends in the middle of a row, at {shown(row[-1])}. "
-            "If it was cut short, copy it again; if not, complete or remove the row."
+            f"{path}, row {short[0]}: the file ends in the middle of a row. If it was cut short, "
+            "copy it again; if not, complete or remove the row."
+        )
+    if short:
+        log.warning(
+            "warning: %s: %d rows, from row %d on, have fewer cells than the header. Their last "
+            "columns are taken as blank.",
+            path,
+            len(short),
+            short[0],
         )
 
 
