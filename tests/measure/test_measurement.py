@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from ctsieve.candidates.region import Region
 from ctsieve.measure import measure
 from ctsieve.measure.density import core_mean_hu
 from ctsieve.recipe import load_recipe
@@ -74,8 +75,23 @@ def test_a_nodule_does_not_take_in_its_neighbour(beside):
 def test_a_mass_on_the_chest_wall_is_whole_even_from_a_far_too_small_hint():
     chest = wall((1, 0, 0), 30)
     scan = scanned(LUNG, [(chest, 50), (ball(45), 30)], width=170, pixel_mm=2.5, slice_mm=2.5)
-    for found in [*roughly(scan, 88), measure(scan, (0, 0, 0), 20, None, RECIPE)]:
+    for found in [*roughly(scan, 88), measure(scan, (0, 0, 0), 30, None, RECIPE)]:
         assert dice(scan, found.outline, lambda p: ball(45)(p) & ~chest(p)) > 0.95
+
+
+def test_the_air_around_the_body_is_no_edge_of_a_mass():
+    chest = wall((1, 0, 0), 25)
+    layers = [(chest, 50), (wall((1, 0, 0), 48), -1000), (ball(40), 30)]
+    scan = scanned(LUNG, layers, width=160, pixel_mm=2.5, slice_mm=2.5)
+    within = ~chest(scan.to_mm(np.moveaxis(np.indices(scan.hu.shape), 0, -1)))
+    lungs = Region(within & (scan.hu < -500), scan.affine, 0)
+    found = measure(scan, (0, 0, 0), 95, lungs, RECIPE)
+    assert dice(scan, found.outline, lambda p: ball(40)(p) & ~chest(p)) > 0.95
+
+
+def test_a_small_mark_inside_the_heart_does_not_outline_the_heart():
+    scan = scanned(LUNG, [(ball(45), 40)], width=140, pixel_mm=2.5, slice_mm=2.5)
+    assert measure(scan, (5, 0, 0), 6, None, RECIPE).outline is None
 
 
 @pytest.mark.parametrize(

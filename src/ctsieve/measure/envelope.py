@@ -13,25 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.measure.levels import SOFT_TISSUE_HU, Levels, find_levels
+from ctsieve.measure.organ import Organ, in_organ
 from ctsieve.scan import Floats, Scan
 from ctsieve.views.kernel import render
 
 RAYS, STEPS = 256, 48
-MIN_RADIUS_MM, MAX_RADIUS_MM = 1.5, 55.0
-TRIAL_RADII_MM = (2.5, 5.0, 10.0, 20.0, 40.0)
-MIN_FREE_SHARE = 0.3  # of the rays must end, or the lesion has no surface of its own
 REACH = 2.0  # radii
+CORE = 0.8  # radii
+MIN_FREE_SHARE = 0.3  # of the rays must end, or the lesion has no surface of its own
 LOBE = 1.4  # how far beyond the smooth surface a ray may end and still be the lesion's
 STIFFNESS = (0.08, 0.04)  # against shifting and against stretching the smooth surface
-HINT_WEIGHT = 0.15
-CORE = 0.8  # radii
-MAX_PASSES = 6
-SETTLED = 0.06  # of the radius
-WRONG_HINT = 1.5
-STRAY_MM = 2.5  # how far outside its lesion a point may lie
-HALO_MM, HALO_HU = 2.0, 200.0  # how far beyond the edge, and how much denser than lung
 CAVITY_WALL_HU, CAVITY_SHARE = -400.0, 0.85
-HALO_FREE_SHARE = 0.75
+MASS_RADIUS_MM = 10.0  # the rays of a larger lesion can cross the chest wall
 LATITUDES = 32
 
 
@@ -64,76 +57,26 @@ class Envelope:
 
 
 @dataclass(frozen=True)
-class _Guess:
+class Guess:
     """What a search starts from. `trust` weighs the radius against all the rays together."""
 
     region: str
+    lungs: Organ | None
     radius_mm: float
     trust: float = 0.0
     densest_hu: float = SOFT_TISSUE_HU
 
 
-def find_envelope(scan: Scan, centre_mm: Floats, hint_mm: float, region: str) -> Envelope | None:
-    """The envelope of the lesion at a point. `hint_mm` is its rough diameter, or NaN."""
-    guesses = [_Guess(region, radius) for radius in TRIAL_RADII_MM]
-    if np.isfinite(hint_mm) and hint_mm > 0:
-        hinted = _Guess(region, min(max(hint_mm / 2, MIN_RADIUS_MM), MAX_RADIUS_MM), HINT_WEIGHT)
-        guesses = [hinted, *(g for g in guesses if g.radius_mm > 1.3 * hinted.radius_mm)]
-    for guess in guesses:
-        found = _settled(scan, centre_mm, guess)
-        if found and guess.trust and found.radius_mm > WRONG_HINT * guess.radius_mm:
-            found = _settled(scan, found.centre_mm, _Guess(region, found.radius_mm)) or found
-        if found and region == "lung":
-            found = _with_halo(scan, found)
-        if found and np.linalg.norm(found.centre_mm - centre_mm) < found.radius_mm + STRAY_MM:
-            return found
-    return None
-
-
-def _with_halo(scan: Scan, core: Envelope) -> Envelope:
-    """A part-solid nodule's first envelope may hold only its solid part. Take in the rest."""
-    # Along z, thick slices smear any nodule into something like a halo.
-    rays = core.free & (np.abs(directions()[:, 2]) < 0.4)
-    if rays.sum() < RAYS / 8:
-        return core
-    beyond_mm = np.linspace(HALO_MM, 2 * core.radius_mm + 12, 24)
-    points = core.points_mm[rays, None] + directions()[rays, None] * beyond_mm[:, None]
-    profile = np.percentile(_sampled(scan, points), 25, axis=0)
-    halo_hu, lung_hu = profile[0], np.percentile(profile, 15)
-    if halo_hu - lung_hu < HALO_HU:
-        return core
-    width_mm = beyond_mm[np.argmax(profile < (halo_hu + lung_hu) / 2)]
-    guess = _Guess("lung", core.radius_mm + width_mm, HINT_WEIGHT, halo_hu)
-    whole = _settled(scan, core.centre_mm, guess)
-    # Haze along the pleura has no edge of its own.
-    return whole if whole and whole.free.mean() > HALO_FREE_SHARE else core
-
-
-def _settled(scan: Scan, centre_mm: Floats, guess: _Guess) -> Envelope | None:
-    """Cast again from the middle of the last envelope, and at its size, until neither changes."""
-    radius_mm = guess.radius_mm
-    for _ in range(MAX_PASSES):
-        found = _cast(scan, centre_mm, radius_mm, guess)
-        if found is None:
-            return None
-        # Each ray stands for a cone, whose centroid lies three quarters of the way along it.
-        shift = 0.75 * np.average(found.points_mm - centre_mm, axis=0, weights=found.radii_mm**3)
-        size_mm = float(np.clip(found.radius_mm, MIN_RADIUS_MM, MAX_RADIUS_MM))
-        if max(float(np.linalg.norm(shift)), abs(size_mm - radius_mm)) < SETTLED * size_mm:
-            break
-        centre_mm, radius_mm = centre_mm + shift, size_mm
-    return found
-
-
-def _sampled(scan: Scan, points_mm: Floats) -> Floats:
+def sampled(scan: Scan, points_mm: Floats) -> Floats:
     return render(scan.hu, np.linalg.inv(scan.affine)[None, :3], points_mm)[0].astype(np.float64)
 
 
-def _cast(scan: Scan, centre_mm: Floats, radius_mm: float, guess: _Guess) -> Envelope | None:
+def cast(scan: Scan, centre_mm: Floats, radius_mm: float, guess: Guess) -> Envelope | None:
+    """The envelope about a point, taking the lesion to be about `radius_mm` in size."""
     step_mm = (REACH * radius_mm + 3) / STEPS
     along_mm = (np.arange(STEPS) + 0.5) * step_mm
     points = centre_mm + directions()[:, None] * along_mm[:, None]
-    hu, seen = _sampled(scan, points), scan.contains(points)
+    hu, seen = sampled(scan, points), scan.contains(points)
     core = seen & (along_mm < max(CORE * radius_mm, 1.5)) & (along_mm > 0.2 * radius_mm)
     around = seen & (along_mm > 1.3 * radius_mm + 1)
     levels = find_levels(hu[core], hu[around], guess.region, guess.densest_hu)
@@ -155,9 +98,12 @@ def _cast(scan: Scan, centre_mm: Floats, radius_mm: float, guess: _Guess) -> Env
     last = tally.argmax(axis=1)
     cut_off = ~seen[np.arange(RAYS), np.minimum(last + 1, STEPS - 1)]  # by the scan's end
     ended = (last < STEPS - 2) & (tally.max(axis=1) > 0) & ~cut_off
+    lengths = (last + 1) * step_mm
+    if guess.lungs is not None and radius_mm > MASS_RADIUS_MM:
+        beyond_mm = lengths[:, None, None] + np.array([[2.0], [5.0], [8.0]])
+        ended &= in_organ(guess.lungs, centre_mm + directions()[:, None] * beyond_mm).any(axis=1)
     if ended.sum() <= MIN_FREE_SHARE * max((~cut_off).sum(), RAYS / 4):
         return None
-    lengths = (last + 1) * step_mm
     smooth = _smooth_surface(lengths, ended, guess.radius_mm, guess.trust)
     free = ended & (lengths < LOBE * smooth + 0.3)
     radii = np.where(free, lengths, smooth)

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from ctsieve.findings import Outline
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import nodule_type
-from ctsieve.measure.envelope import find_envelope
+from ctsieve.measure.organ import Organ
 from ctsieve.measure.outline import filled, trace
-from ctsieve.measure.side import Organ, side_of
+from ctsieve.measure.search import find_envelope
+from ctsieve.measure.side import side_of
 from ctsieve.recipe import Recipe
 from ctsieve.scan import Scan
 
@@ -42,15 +43,16 @@ def measure(
     """Outline and measure the lesion at an LPS point.
 
     The point may be 2 mm off, and the hint a quarter off or NaN. `region` is the task's search
-    region; in the lung it decides the side of a nodule near the midline.
+    region; the lungs' tells the side near the midline, and lung from the air around the body.
     """
     centre = np.asarray(centre_mm, np.float64)
     if not scan.contains(centre):
         return Measurement()
     in_lung = recipe.region == "lung"
-    side = side_of(scan, centre, region if in_lung else None)
-    envelope = find_envelope(scan, centre, diameter_hint_mm, recipe.region)
-    traced = trace(scan, envelope) if envelope else None
+    lungs = region if in_lung and region is not None and region.mask.any() else None
+    side = side_of(scan, centre, lungs)
+    envelope = find_envelope(scan, centre, diameter_hint_mm, recipe.region, lungs)
+    traced = trace(scan, envelope, lungs) if envelope else None
     if traced is None:
         return Measurement(side=side)
     tissue, hu = traced

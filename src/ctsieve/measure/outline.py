@@ -11,13 +11,15 @@ from scipy import ndimage
 
 from ctsieve.findings import Outline
 from ctsieve.measure.density import IN_PLANE
-from ctsieve.measure.envelope import Envelope
+from ctsieve.measure.envelope import MASS_RADIUS_MM, Envelope
+from ctsieve.measure.organ import Organ, in_organ
 from ctsieve.scan import Floats, Scan, transform
 
 Mask = NDArray[np.bool_]
 Box = tuple[slice, ...]
 
-SLACK, SLACK_MM = 1.15, 0.4  # the densities draw the edge; the envelope only bounds it
+# The densities draw the edge; the envelope only bounds it.
+SLACK, MOST_SLACK_MM, SLACK_MM = 0.15, 2.0, 0.4
 WALL_SHARE = 0.1  # of the rays must be attached before a wall is looked for
 WALL_REACH = 1.4
 WALL_SLACK_MM = 0.5
@@ -25,9 +27,11 @@ WALL_SAMPLES = 40  # along each edge of the box
 NOISE_SHARE = 0.15
 
 
-def trace(scan: Scan, envelope: Envelope) -> tuple[Outline, NDArray[np.int16]] | None:
+def trace(
+    scan: Scan, envelope: Envelope, lungs: Organ | None
+) -> tuple[Outline, NDArray[np.int16]] | None:
     """The lesion's tissue, and the scan's HU in its box. None if no voxel is left."""
-    radii = envelope.radii_mm * SLACK + SLACK_MM
+    radii = envelope.radii_mm + np.minimum(SLACK * envelope.radii_mm, MOST_SLACK_MM) + SLACK_MM
     loose = Envelope(envelope.centre_mm, radii, envelope.free, envelope.levels)
     box = _box(scan, loose.points_mm)
     hu = scan.hu[box]
@@ -38,7 +42,7 @@ def trace(scan: Scan, envelope: Envelope) -> tuple[Outline, NDArray[np.int16]] |
     depth = loose.depth(*offsets)
     mask = envelope.levels.holds(_denoised(hu, scan, envelope)) & (depth <= 1)
     if envelope.levels.walled and (~envelope.free).mean() > WALL_SHARE:
-        mask &= _short_of_wall(scan, envelope, affine, hu.shape)
+        mask &= _short_of_wall(scan, envelope, lungs, affine, hu.shape)
     labels, count = ndimage.label(mask)
     if count == 0:
         return None
@@ -80,7 +84,9 @@ def _denoised(hu: NDArray[np.int16], scan: Scan, envelope: Envelope) -> NDArray[
     return ndimage.gaussian_filter(hu.astype(np.float32), (0, sigma, sigma), mode="nearest")
 
 
-def _short_of_wall(scan: Scan, envelope: Envelope, affine: Floats, shape: tuple[int, ...]) -> Mask:
+def _short_of_wall(
+    scan: Scan, envelope: Envelope, lungs: Organ | None, affine: Floats, shape: tuple[int, ...]
+) -> Mask:
     """The convex hull of the air beside the lesion, which bridges the lesion's base on the wall."""
     from scipy.spatial import ConvexHull
 
@@ -92,6 +98,8 @@ def _short_of_wall(scan: Scan, envelope: Envelope, affine: Floats, shape: tuple[
     air = ~envelope.levels.holds(scan.hu[box])
     x, y, z = _offsets_mm(around, air.shape, envelope.centre_mm)
     air &= x * x + y * y + z * z < reach_mm**2
+    if lungs is not None and envelope.radius_mm > MASS_RADIUS_MM:
+        air[air] = in_organ(lungs, transform(around, np.argwhere(air)))
     # Air beyond the wall, in the trachea or the next loop of bowel, is not connected to the lesion.
     labels, count = ndimage.label(air)
     if count == 0:

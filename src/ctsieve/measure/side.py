@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from itertools import product
-from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from ctsieve.measure.organ import Organ, organ_index
 from ctsieve.scan import Floats, Scan, transform
 from ctsieve.views.kernel import render
 
@@ -20,15 +19,6 @@ BODY_HU, BONE_HU = -500, 200
 MIDLINE_MM = 5.0
 LUNG_CROSSES_MM = 45.0  # how far a lung may reach across the midline
 NEAR_LUNG_MM = 25.0
-
-
-class Organ(Protocol):
-    """A mask and the affine from its indices to LPS millimetres, such as a search region."""
-
-    @property
-    def mask(self) -> NDArray[np.bool_]: ...
-    @property
-    def affine(self) -> Floats: ...
 
 
 def side_of(scan: Scan, point_mm: Floats, lungs: Organ | None = None) -> str:
@@ -76,7 +66,7 @@ def midline_mm(scan: Scan, point_mm: Floats) -> float | None:
 
 def _middle_of_lung(lungs: Organ, point_mm: Floats) -> float:
     """The mean x of the lung that is nearest to a point, in the point's slice."""
-    k = round(transform(np.asarray(np.linalg.inv(lungs.affine), np.float64), point_mm)[0])
+    k = round(organ_index(lungs, point_mm)[0])
     k = int(np.clip(k, 0, len(lungs.mask) - 1))
     # Erosion parts the lungs where they touch in front, and removes the airways.
     cores = ndimage.binary_erosion(lungs.mask[k], iterations=3)
