@@ -7,7 +7,7 @@ import imagecodecs
 import numpy as np
 import pytest
 from pydicom import uid
-from pydicom.encaps import encapsulate
+from pydicom.encaps import encapsulate, generate_frames
 
 from ctsieve import InputError, Scan, read_scan
 from ctsieve.io.reading import storage
@@ -59,6 +59,17 @@ def test_a_cut_stream_is_refused(syntax, end, tmp_path):
     images = list(slices(SCAN))
     compress(images[-1], syntax, lambda data: data[: len(data) // 2] + end)
     with pytest.raises(InputError, match=r"0015\.dcm: truncated or damaged file"):
+        read_scan(save(images, tmp_path))
+
+
+@pytest.mark.parametrize("offset", [0, 65, 1 << 31])
+def test_wrong_offsets_in_a_run_length_stream_are_refused(offset, tmp_path):
+    images = list(slices(SCAN))
+    images[3].compress(uid.RLELossless, encoding_plugin="pydicom", generate_instance_uid=False)
+    assert_same(read_scan(save(images, tmp_path)), SCAN)
+    frame = next(generate_frames(images[3].PixelData))
+    images[3].PixelData = encapsulate([frame[:8] + offset.to_bytes(4, "little") + frame[12:]])
+    with pytest.raises(InputError, match="truncated or damaged file"):
         read_scan(save(images, tmp_path))
 
 
@@ -128,11 +139,11 @@ def test_a_modality_lut_is_applied(tmp_path):
 
 
 def test_each_frame_has_its_own_rescale(tmp_path):
-    image = enhanced(SCAN)
+    image = enhanced(SCAN, PixelRepresentation=1)
     slopes = 0.5 ** (np.arange(16) % 3)
-    image.PixelData = ((SCAN.hu + 1100) / slopes[:, None, None]).astype("<u2").tobytes()
+    image.PixelData = ((SCAN.hu + 100) / slopes[:, None, None]).astype("<i2").tobytes()
     for group, slope in zip(image.PerFrameFunctionalGroupsSequence, slopes, strict=True):
-        group.PixelValueTransformationSequence = [item(RescaleSlope=slope, RescaleIntercept=-1100)]
+        group.PixelValueTransformationSequence = [item(RescaleSlope=slope, RescaleIntercept=-100)]
     assert_same(read_scan(save([image], tmp_path) / "0000.dcm"), SCAN)
 
 
@@ -179,6 +190,11 @@ def test_a_change_of_spacing_is_resampled(steps_mm, tmp_path):
 def test_a_gap_is_found_among_two_spacings(tmp_path):
     with pytest.raises(InputError, match="between z = 4 and 6 mm"):
         read_scan(save(at_heights(np.cumsum([0, 1, 1, 1, 1, 2, 1, 5, 5, 5])), tmp_path))
+
+
+def test_a_stretch_of_very_sparse_slices_is_a_gap(tmp_path):
+    with pytest.raises(InputError, match="between z = 4 and 24 mm"):
+        read_scan(save(at_heights(np.cumsum([0, 1, 1, 1, 1, 20, 20, 20, 1, 1, 1])), tmp_path))
 
 
 def test_positions_rounded_to_one_decimal_are_regular(tmp_path):

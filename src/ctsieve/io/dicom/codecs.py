@@ -5,6 +5,7 @@ be installed. It releases the GIL, and it raises on a damaged stream where GDCM 
 """
 
 import struct
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,7 @@ def decode(
         raise damaged(header.file, "its compressed image is cut short")
     try:
         if kind == "rle":
-            dtype = np.dtype(f"<u{item_bytes}")
-            plane = np.frombuffer(imagecodecs.dicomrle_decode(data, dtype), dtype)
-            return plane.reshape(shape), 8 * item_bytes
+            return _run_lengths(data, shape, item_bytes), 8 * item_bytes
         size, bits = _jpeg_2000_size(data) if kind == "jpeg-2000" else _jpeg_size(data)
         if size != shape:  # checked first, since the decoder would allocate the stream's size
             raise damaged(header.file, "the size in header exceeds the data, or falls short of it")
@@ -64,6 +63,25 @@ def decode(
     if (plane[-1] == filler).all() and header.unsigned("PixelPaddingValue") != filler:
         raise damaged(header.file, "its compressed image is cut short")
     return plane, bits
+
+
+def _run_lengths(data: bytes, shape: tuple[int, int], item_bytes: int) -> NDArray[Any]:
+    """One PackBits segment for each byte of a value, highest first (DICOM PS3.5, annex G).
+
+    imagecodecs' own RLE decoder trusts the segments' offsets, and crashes on wrong ones.
+    """
+    import imagecodecs
+
+    count, *starts = struct.unpack_from("<16I", data)
+    if count != item_bytes:
+        raise ValueError("not one segment for each byte")
+    planes = np.empty((shape[0] * shape[1], count), np.uint8)
+    for byte, (start, end) in enumerate(pairwise([*starts[:count], len(data)])):
+        segment = imagecodecs.packbits_decode(data[start:end])
+        if not 0 <= len(segment) - len(planes) <= 2:  # some encoders pad
+            raise ValueError("a segment of the wrong length")
+        planes[:, byte] = np.frombuffer(segment, np.uint8, len(planes))
+    return planes.view(f">u{item_bytes}").reshape(shape)
 
 
 def _jpeg_2000_size(data: bytes) -> tuple[tuple[int, int], int]:

@@ -21,6 +21,7 @@ from pydicom import uid
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataset import Dataset
 from pydicom.filereader import read_dataset
+from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 
 from ctsieve.io.reading.inflate import Inflating
@@ -71,20 +72,25 @@ class Header:
 
     def unsigned(self, keyword: str, default: int | None = None) -> int | None:
         """The bits of a 16-bit attribute, whichever of US and SS the file calls it."""
-        value = _raw(self.dataset, keyword)
-        order: Any = "little" if self.is_little_endian else "big"
-        return int.from_bytes(value, order) if len(value) == 2 else default
+        value = _value(self.dataset, keyword)
+        if isinstance(value, bytes) and len(value) == 2:
+            return int.from_bytes(value, "little" if self.is_little_endian else "big")
+        return value & 0xFFFF if isinstance(value, int) else default
 
 
-def _raw(dataset: Dataset, keyword: str) -> bytes:
+def _value(dataset: Dataset, keyword: str) -> Any:
+    """Bytes, unless pydicom has converted the element, as it does to some unasked."""
     element = dataset.get_item(tag(keyword), keep_deferred=True)
-    value = None if element is None else element.value
-    return value if isinstance(value, bytes) else b""
+    return None if element is None else element.value
 
 
 def text(dataset: Dataset, keyword: str) -> str:
     """A code string or a UID, with backslashes between its values."""
-    return _raw(dataset, keyword).decode("ascii", "replace").strip("\0 ")
+    value = _value(dataset, keyword)
+    if isinstance(value, bytes):
+        return value.decode("ascii", "replace").strip("\0 ")
+    values = value if isinstance(value, MultiValue) else [value]
+    return "\\".join(str(each) for each in values if each is not None)
 
 
 def decimals(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | None:

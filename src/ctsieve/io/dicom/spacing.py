@@ -13,6 +13,7 @@ from ctsieve.scan import Floats
 MIN_RUN_STEPS = 3
 SAME_STEP = 0.2  # as a share of the step: rounded positions make 0.625 mm into 0.6 and 0.7
 GAP_RATIO = 1.5
+THICKEST_SLICE_MM = 10.5
 MAX_UPSAMPLING = 8
 
 
@@ -34,7 +35,8 @@ def gaps(heights: Floats, numbers: Sequence[float | None]) -> list[int]:
     runs = _runs(steps)
     if not runs:
         return [int(n) for n in np.flatnonzero(steps > GAP_RATIO * np.quantile(steps, 0.25))]
-    found = []
+    finest = min(steps[run].mean() for run in runs)
+    found = np.flatnonzero(steps > max(THICKEST_SLICE_MM, GAP_RATIO * finest)).tolist()
     for before, after in zip([None, *runs], [*runs, None], strict=True):
         around = [steps[run].mean() for run in (before, after) if run]
         for n in range(before.stop if before else 0, after.start if after else len(steps)):
@@ -42,7 +44,7 @@ def gaps(heights: Floats, numbers: Sequence[float | None]) -> list[int]:
             stands_out = steps[n] > GAP_RATIO * max(*beside, min(around))
             if stands_out or steps[n] > GAP_RATIO * max(around):
                 found.append(n)
-    return found
+    return sorted(set(found))
 
 
 def regular_step_mm(heights: Floats) -> tuple[float, float]:
