@@ -19,6 +19,7 @@ MARGIN_MM = 7.5
 SMALLEST_PART_ML = 60.0
 NO_LUNG_BELOW_ML = 150.0
 LITTLE_LUNG_BELOW_ML = 1200.0
+APEX_CM2, APEX_MM = 10.0, 7.5  # an apex ends this far above the last slice with this area
 CUT_ABOVE_CM2 = 25.0  # of lung in the first or last slice
 
 IN_PLANE = np.zeros((3, 3, 3), bool)
@@ -40,10 +41,19 @@ def lung_region(coarse: Scan) -> Region:
         part = labels[box] == label
         if walled[box][part].mean() > 0.25 and _holds_tissue(coarse.hu[box], part):
             lung[box] |= part
-    lung[1:-1] &= lung[2:] | lung[:-2]  # a leak in one slice
+    _trim(lung, float(coarse.spacing_mm[0]))
     for box in ndimage.find_objects(lung.view(np.uint8)):
         lung[box] = ~_reaches_side(~lung[box])
     return Region(lung, coarse.affine, MARGIN_MM, _limits(lung, coarse))
+
+
+def _trim(lung: Mask, spacing_mm: float) -> None:
+    """Clear what is one or two slices thin, which is a leak, and the windpipe above the apices."""
+    thick = lung[2:] & lung[1:-1] & lung[:-2]
+    lung[2:-2] &= thick[2:] | thick[1:-1] | thick[:-2]
+    wide = np.flatnonzero(lung.sum(axis=(1, 2)) * spacing_mm**2 / 100 > APEX_CM2)
+    if len(wide):
+        lung[wide[-1] + 1 + round(APEX_MM / spacing_mm) :] = False
 
 
 def _reaches_side(mask: Mask) -> Mask:

@@ -21,13 +21,13 @@ class ProposerFields(Fields):
     )
     proposer_window_hu: tuple[float, float] | None = None  # None: the task's window
     proposer_widths: tuple[PositiveInt, PositiveInt] = (16, 32)
-    proposer_steps: PositiveInt = 8000
+    proposer_steps: PositiveInt = 10_000
     proposer_batch: Annotated[int, Field(ge=2)] = 12
     proposer_rate: PositiveFloat = 0.004
 
-    blended_copies: NonNegativeInt = 72  # in all, of the fully annotated scans
+    blended_copies: NonNegativeInt = 80  # in all, of the fully annotated scans
     lesions_per_copy: PositiveInt = 110
-    mass_share: Share = 0.6  # of the copies, those that also get masses of 30 to 90 mm
+    mass_share: Share = 0.75  # of the copies, those that also get masses of 30 to 90 mm
 
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1  # of the patients
     cross_fit: bool = False  # two folds give out-of-fold scores, then all patients are fitted

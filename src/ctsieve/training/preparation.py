@@ -26,6 +26,7 @@ from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.donors import Donor, lift
 from ctsieve.training.blending.scanners import Scanner
 from ctsieve.training.job import Job
+from ctsieve.training.labels import RIM_MM
 from ctsieve.training.store import (
     StoredScan,
     is_stored,
@@ -112,7 +113,7 @@ def store_copies(
             if seconds is not None and number >= 2 and time.monotonic() - start > seconds:
                 break
             rng, pool = np.random.default_rng([job.seed, number]), donors(host.part)
-            masses = rng.integers(1, 5) * (rng.random() < recipe.mass_share)
+            masses = rng.integers(2, 6) * (rng.random() < recipe.mass_share)
             case = blended_case(
                 host.case,
                 host.scan(),
@@ -125,16 +126,20 @@ def store_copies(
             )
             save_marks(case.lesions, home / "lesions.npz")
             store_scan(as_scan(case.source), home, recipe)
-        case = replace(
-            host.case,
-            id=name,
-            lesions=load_marks(home / "lesions.npz", name),
-            excluded=renamed(host.case.excluded, name),
-        )
+        lesions = load_marks(home / "lesions.npz", name)
+        excluded = Marks.concatenate([renamed(host.case.excluded, name), _lobes(lesions)])
+        case = replace(host.case, id=name, lesions=lesions, excluded=excluded)
         copies.append(open_stored(case, home, part=host.part, copy_of=host.case.id))
     with atomic_write(record) as temporary:
         temporary.write_text(json.dumps(len(copies)))
     return copies
+
+
+def _lobes(lesions: Marks) -> Marks:
+    """Where a blended lesion is far from round, its outer lobes must not be taught as healthy."""
+    spans_mm = 2 * lesions.columns["reach_mm"]
+    wide = spans_mm > 1.25 * lesions.diameters_mm + 2 * RIM_MM
+    return replace(lesions, diameters_mm=spans_mm, columns={}).take(wide)
 
 
 def counted(work: str, items: Sequence[Any]) -> Iterator[Any]:

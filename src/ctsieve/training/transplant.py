@@ -42,7 +42,7 @@ def blended_case(
         name,
         case.lesions.centres_mm,
         diameters_mm=case.lesions.diameters_mm,
-        columns={"site": "own", "donor": -1},
+        columns={"site": "own", "donor": -1, "reach_mm": 0.0},
     )
     return replace(
         case,

@@ -19,7 +19,8 @@ from ctsieve.training.blending.paste import Placement, paste
 GAP_MM = 8.0  # between the edges of two lesions
 TRIES = 12
 SURROUND_MM = 35.0  # kept around the region, for the views
-SITES, SITE_CHANCES = ("open", "vessel", "wall"), (0.58, 0.17, 0.25)
+SITES, SITE_CHANCES = ("open", "vessel", "wall"), (0.69, 0.17, 0.14)
+OPEN_SHARE, WALL_SHARE = 0.62, 0.42  # of a site's surroundings, the least that is in the region
 MASS_MM = (30.0, 90.0)
 MASS_DONOR_ABOVE_MM, MASS_DONOR_ABOVE_HU = 11.0, -150.0
 DECOYS_PER_LESION = 0.3
@@ -37,11 +38,15 @@ class Sites:
 
     @staticmethod
     def of(scan: Scan, region: Region) -> Sites:
-        inner = ndimage.binary_erosion(region.mask, iterations=2)
+        # The airways and the hilum are in a lung's mask, but little of it lies around them.
+        share = ndimage.gaussian_filter(region.mask.astype(np.float32), 3.5)
+        inner = ndimage.binary_erosion(region.mask, iterations=2) & (share > OPEN_SHARE)
         inside = transform(region.affine, np.argwhere(inner if inner.any() else region.mask)[::3])
         hu = scan.sample(inside)
         vessel = inside[(hu > np.median(hu) + 250) & (hu < np.median(hu) + 750)]
-        skin = np.argwhere(region.mask & ~ndimage.binary_erosion(region.mask, border_value=1))[::2]
+        inside = inside[hu <= np.median(hu) + 150]
+        edge = region.mask & ~ndimage.binary_erosion(region.mask, border_value=1)
+        skin = np.argwhere(edge & (share > WALL_SHARE))[::2]
         slopes = np.gradient(ndimage.gaussian_filter(region.mask.astype(np.float32), 1.5))
         normals = -np.column_stack([slope[tuple(skin.T)] for slope in slopes])
         normals = normals @ region.affine[:3, :3].T
@@ -77,8 +82,8 @@ def blend(
     """Put `masses` (enlarged) and `donors` into `host.hu`, clear of each other and of the case's
     own marks. With `vary`, sizes and densities are jittered and decoys of healthy tissue are added.
 
-    Gives the lesions that found a place, with the columns `site` and `donor` (a row of `donors`;
-    -1 for a mass).
+    Gives the lesions that found a place, with the columns `site`, `donor` (a row of `donors`; -1
+    for a mass) and `reach_mm` (how far the lesion's furthest lobe lies from its centre).
     """
     own = Marks.concatenate([case.lesions, case.excluded])
     centres, radii = list(own.centres_mm), list(np.fmax(own.diameters_mm, 6.0) / 2)
@@ -93,24 +98,29 @@ def blend(
         if number < 0:
             size_mm = np.exp(rng.uniform(*np.log(MASS_MM)))
             zoom, contrast = max(1.65, 1.1 * size_mm / donor.diameter_mm), 1.0
-        radius = donor.diameter_mm * zoom / 2
+        radius, reach = donor.diameter_mm * zoom / 2, donor.reach_mm * zoom
+        room = (radius + reach) / 2
         for _ in range(TRIES * (4 if number < 0 else 1)):
             site, place = _placement(donor, radius, sites, rng)
             gaps = np.linalg.norm(np.reshape(centres, (-1, 3)) - place.centre_mm, axis=1) - radii
-            if (gaps < 1.2 * radius + GAP_MM).any() or not host.contains(place.centre_mm):
+            if (gaps < room + GAP_MM).any() or not host.contains(place.centre_mm):
                 continue
             place = replace(place, zoom=zoom, contrast=contrast, decoy=decoy)
             if pasted := paste(host, sites.region, donor, place, rng):
                 centres.append(place.centre_mm)
-                radii.append(1.2 * radius)
+                radii.append(room)
                 if not decoy:
-                    found.append((*pasted, site, number))
+                    drift = np.linalg.norm(pasted[0] - place.centre_mm)
+                    found.append((*pasted, site, number, reach + drift))
                 break
     return Marks.of(
         host.id,
         [row[0] for row in found],
         diameters_mm=[row[1] for row in found],
-        columns={"site": [row[2] for row in found], "donor": [row[3] for row in found]},
+        columns={
+            name: [row[place] for row in found]
+            for place, name in enumerate(("site", "donor", "reach_mm"), 2)
+        },
     )
 
 
@@ -151,7 +161,7 @@ def _placement(
     turn = Rotation.from_euler("zyx", angles).as_matrix() * rng.choice([-1.0, 1.0], 3)
     centre = points[row] + rng.uniform(-1, 1, 3)
     if site == "wall":
-        centre = points[row] - sites.normals[row] * radius_mm * rng.uniform(0.35, 1.0)
+        centre = points[row] - sites.normals[row] * radius_mm * rng.uniform(0.5, 1.05)
         if donor.wall is not None:
             facing = Rotation.align_vectors([sites.normals[row]], [donor.wall])[0]
             turn = facing.as_matrix()

@@ -48,6 +48,7 @@ class Donor:
 def lift(crop: Crop) -> Donor:
     scan, mask = crop.load()
     spacing = scan.spacing_mm
+    mask = _central_part(mask, scan.to_index(crop.centre_mm), spacing)
     away_mm = ndimage.distance_transform_edt(~mask, sampling=spacing)
     hu = scan.hu.astype(np.float32)
     around = hu[away_mm > FEATHER_MM] if (away_mm > FEATHER_MM).any() else hu.ravel()
@@ -88,6 +89,14 @@ def lift(crop: Crop) -> Donor:
         float(np.linalg.norm(offsets[weight > 0], axis=1).max() + spacing.max()),
         wall,
     )
+
+
+def _central_part(mask: NDArray[np.bool_], centre: Floats, spacing_mm: Floats) -> NDArray[np.bool_]:
+    """A mask may hold a neighbouring lesion too, which would arrive without a label."""
+    labels, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    voxels = np.argwhere(mask)
+    nearest = voxels[np.linalg.norm((voxels - centre) * spacing_mm, axis=1).argmin()]
+    return np.asarray(labels == labels[tuple(nearest)])
 
 
 def _healthy(excess: NDArray[np.floating], weight: Floats) -> NDArray[np.floating] | None:

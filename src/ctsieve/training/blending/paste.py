@@ -14,7 +14,7 @@ from ctsieve.views.kernel import render
 
 SHARPEN_ABOVE_ZOOM = 1.6
 WALL_MM = 6.0
-VISIBLE_SHARE = 0.5  # of a lesion that has to lie over aerated tissue
+VISIBLE_SHARE = 0.6  # of a lesion that has to lie over aerated tissue
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from ctsieve.training.tier_one.targets import CROP, GRID, Targets, takes, target
 from ctsieve.views.kernel import render
 
 LESION_SHARE, MISTAKE_SHARE = 0.45, 0.35
-COARSE_SHARE = 0.13
+COARSE_SHARE = 0.15
 REAL_SHARE = 0.06  # at least, of the lesions drawn, however many blended ones there are
 TURNED_SHARE = 0.6  # the other crops stay on the grid, as sharp as the network's input will be
 JITTER_VOXELS = 11

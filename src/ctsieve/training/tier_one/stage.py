@@ -19,7 +19,7 @@ from ctsieve.training.preparation import counted
 from ctsieve.training.store import StoredScan, load_marks, save_marks
 from ctsieve.training.tier_one.fit import fit_proposer, proposals_for
 
-FOLD_EFFORT = 0.2  # of the steps, for each of the two folds; the last round goes on from one
+FOLD_EFFORT = 0.16  # of the steps, for each of the two folds; the last round goes on from one
 LEAST_SCANS_SEARCHED = 4
 
 
