@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from ctsieve.io.patches import Patch
 from ctsieve.model.card import PROPOSER
 from ctsieve.model.model import Model
 from ctsieve.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,27 @@ class Job:
         if not self.recipe.cross_fit:
             return (Round("all", (0,), 1),)
         return Round("fold 1", (1,), 0), Round("fold 2", (0,), 1), Round("all", (0, 1), None)
+
+
+def without_patients(job: Job, patients: Collection[str]) -> Job:
+    """The job without these patients, nor those of `test` crops and patches, in any form."""
+    extras: list[Crop | Patch] = [*job.crops, *job.patches]
+    gone = {*patients, *(each.patient_id for each in extras if each.split == "test")}
+    # A crop may name its patient otherwise than the data set does, but not its scan.
+    scans = {case.id for case in job.cases if case.patient_id in gone}
+    gone |= {each.patient_id for each in extras if each.scan_id in scans}
+    kept = replace(
+        job,
+        cases=tuple(case for case in job.cases if case.patient_id not in gone),
+        crops=tuple(crop for crop in job.crops if crop.patient_id not in gone),
+        patches=tuple(patch for patch in job.patches if patch.patient_id not in gone),
+    )
+    for kind in ("cases", "crops", "patches"):
+        given, used = len(getattr(job, kind)), len(getattr(kept, kind))
+        if given:
+            name = "scans" if kind == "cases" else kind
+            log.info("%s: %d for training, %d of test patients left out", name, used, given - used)
+    return kept
 
 
 def divide(cases: Sequence[Case], share: float, seed: int, *, blended: bool) -> dict[str, int]:

@@ -26,7 +26,7 @@ from ctsieve.model.model import Model, load_model
 from ctsieve.recipe import Recipe, load_recipe
 from ctsieve.threads import thread_count
 from ctsieve.training.device import torch_device
-from ctsieve.training.job import Job
+from ctsieve.training.job import Job, without_patients
 from ctsieve.training.labels import with_diameters
 from ctsieve.training.packaging import check_output, write_model
 from ctsieve.training.second_tier import fit_second_tier
@@ -82,7 +82,7 @@ def train(
         dataset = read_dataset(dataset, coordinates=coordinates)
     check_dataset(dataset, resolved)
     home = Path(work) if work else folder.resolve().with_name(f"{folder.resolve().name}.work")
-    job = _without_test_patients(
+    job = without_patients(
         Job(
             dataset.name,
             tuple(with_diameters(case, resolved) for case in dataset.cases),
@@ -134,26 +134,6 @@ def _recipe(
         proposer_steps=max(1, int(own.proposer_steps * FINE_TUNING_STEPS)),
         freeze_norm=True,
     )
-
-
-def _without_test_patients(job: Job, patients: Collection[str]) -> Job:
-    extras: list[Crop | Patch] = [*job.crops, *job.patches]
-    gone = {*patients, *(each.patient_id for each in extras if each.split == "test")}
-    # A crop may name its patient otherwise than the data set does, but not its scan.
-    scans = {case.id for case in job.cases if case.patient_id in gone}
-    gone |= {each.patient_id for each in extras if each.scan_id in scans}
-    kept = replace(
-        job,
-        cases=tuple(case for case in job.cases if case.patient_id not in gone),
-        crops=tuple(crop for crop in job.crops if crop.patient_id not in gone),
-        patches=tuple(patch for patch in job.patches if patch.patient_id not in gone),
-    )
-    for kind in ("cases", "crops", "patches"):
-        given, used = len(getattr(job, kind)), len(getattr(kept, kind))
-        if given:
-            name = "scans" if kind == "cases" else kind
-            log.info("%s: %d for training, %d of test patients left out", name, used, given - used)
-    return kept
 
 
 def _checked(job: Job, settings: Mapping[str, Any]) -> Job:
