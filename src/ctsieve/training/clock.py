@@ -20,9 +20,9 @@ class Clock:
         self, seconds: float | None, shares: Mapping[str, float], record: Path, started: float
     ) -> None:
         self._seconds, self._shares, self._record = seconds, dict(shares), record
-        stored = json.loads(record.read_text()) if record.exists() else {"spent": 0, "given": {}}
-        self._start = started - stored["spent"]
-        self._given: dict[str, float] = stored["given"]
+        stored = json.loads(record.read_text() if record.exists() else "{}")
+        self._start = started - stored.get("spent", 0.0)
+        self._given: dict[str, float] = stored.get("given", {})
 
     @property
     def spent_seconds(self) -> float:

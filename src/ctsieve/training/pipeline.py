@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 BUNDLED_NAME = "bundled"
 WORK_MARKER = "ctsieve-training"
 FINE_TUNING_RATE, FINE_TUNING_STEPS = 0.1, 0.25  # of a new model's
+CROSS_FIT_MINUTES = 20.0  # with less, a fold's model is too weak to say anything about the last
 STEPS_PER_VERDICT = 4
 LEAST_VERDICT_STEPS = 40
 
@@ -74,6 +75,9 @@ def train(
     check_output(folder)
     where, parent = torch_device(device), _parent(start_from)
     resolved = _recipe(task, recipe, parent).changed(**(settings or {}))
+    if resolved.cross_fit and minutes is not None and minutes < CROSS_FIT_MINUTES:
+        log.info("too little time to fit three times: some patients are held out of one fit")
+        resolved = resolved.changed(cross_fit=False)
     if verdicts is not None:
         if isinstance(dataset, Dataset):
             raise InputError("verdicts need the path of the scans, not a Dataset in memory.")

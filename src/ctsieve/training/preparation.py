@@ -50,7 +50,7 @@ def digest(*parts: Any) -> str:
         if isinstance(part, Marks):
             part = digest(part.centres_mm, part.diameters_mm, part.columns.get("class"))
         total.update(
-            np.ascontiguousarray(part) if isinstance(part, np.ndarray) else repr(part).encode()
+            np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode()
         )
     return total.hexdigest()[:16]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from ctsieve.io.patches import Patch
@@ -74,18 +75,18 @@ def examples_of(job: Job, first: FirstTier, parts: Collection[int], *, training:
         if scan.part not in parts:
             continue
         case = scan.case
-        groups = [(case.rejected, 1.0)]
+        groups: list[tuple[Marks, ArrayLike]] = [(case.rejected, 1.0)]
         if found is not None:
             hardness = EASY_WEIGHT + expit(found.columns["logit"] + 1.5) if first.graph else 1.0
-            groups.append((found, hardness))  # type: ignore[arg-type]
+            groups.append((found, hardness))
         if training and (recipe.inject_lesions or not case.fully_annotated):
             groups.append((case.lesions, 0.0))
         if training and first.graph and case.fully_annotated:
             groups.append((_random_places(scan, [job.seed, row]), EASY_WEIGHT))
-        for marks, weights in groups:
+        for marks, chances in groups:
             labels = label_marks(marks, case, recipe)
             zooms = zooms_for(marks.diameters_mm, recipe) if first.graph else np.ones(len(marks))
-            weights = np.where(labels == FALSE, weights, 1.0)  # type: ignore[assignment]
+            weights = np.where(labels == FALSE, chances, 1.0)
             origin = np.tile((row, scan.copy_of is None), (len(marks), 1))
             table = np.column_stack([origin, marks.centres_mm, labels, zooms, weights])
             rows.append(table[labels != UNKNOWN])

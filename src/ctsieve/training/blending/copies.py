@@ -118,7 +118,7 @@ def blend(
         [row[0] for row in found],
         diameters_mm=[row[1] for row in found],
         columns={
-            name: [row[place] for row in found]
+            name: np.array([row[place] for row in found])
             for place, name in enumerate(("site", "donor", "reach_mm"), 2)
         },
     )

@@ -55,7 +55,7 @@ class CropSampler:
         if count > 1:
             coarse = rng.random(len(levels)) < COARSE_SHARE
             levels[coarse] = rng.integers(1, count, coarse.sum())
-        crops = [self._crop(*self._place(level, rng), level, rng) for level in levels]
+        crops = [self._crop(*self._place(level, rng), level, rng) for level in levels.tolist()]
         voxels = np.stack([crop[0] for crop in crops])[:, None]
         return Batch(voxels, levels, [crop[1] for crop in crops])
 

@@ -60,7 +60,7 @@ def targets_for(case: Case, affine: Floats, level: int, levels: int) -> Targets:
         z, y, x = ((np.arange(CELLS) - along).astype(np.float32) ** 2 for along in centre)
         return np.sqrt(z[:, None, None] + y[:, None] + x)
 
-    negative = INTERIOR & case.fully_annotated
+    negative = np.where(case.fully_annotated, INTERIOR, False)
     for centre, radius in nearby(case.rejected, EXCLUDED_DIAMETER_MM):
         negative |= INTERIOR & (distances(centre) < radius + 1)
     for centre, radius in nearby(case.excluded, EXCLUDED_DIAMETER_MM):
