@@ -86,6 +86,7 @@ def sweep_figure(series: Mapping[str, ArrayLike], label: str, *, log: bool = Fal
         lines += axes.plot(values, cpm, marker=marker(index), color=colour(index))
         axes.vlines(values, lower, upper, color=colour(index), alpha=0.3, lw=4)
         settings |= set(values)
+    axes.autoscale(axis="y")  # the differences are often a few hundredths
     if log:
         axes.set_xscale("log")
         axes.minorticks_off()

@@ -18,10 +18,8 @@ from ctsieve.io.scans import as_scan
 from ctsieve.marks import Marks
 from ctsieve.model.card import CARD, PROPOSER
 from ctsieve.model.model import Model, load_model
-from ctsieve.recipe.task import TaskFields
-from ctsieve.recipe.tier_one import ProposerFields
 from ctsieve.scan import Scan
-from ctsieve.study.arms import MAX_ARMS
+from ctsieve.study.arms import MAX_ARMS, tier_one_fields
 from ctsieve.study.plan import Budget, Fit
 from ctsieve.training.store import save_marks
 
@@ -73,8 +71,8 @@ def run_training(job: Training) -> dict[str, str]:
                 device=budget.device,
                 work=site.work,
             )
-        except CtsieveError as error:
-            failures[fit.arm.name] = str(error)
+        except Exception as error:  # such as a network too large for the GPU's memory
+            failures[fit.arm.name] = reason_of(error)
     # Every site caches its own copy of the voxels, which is far too much to keep.
     shutil.rmtree(site.work / "scans", ignore_errors=True)
     return failures
@@ -84,19 +82,27 @@ def run_scoring(job: Scoring) -> dict[Path, str]:
     """Gives the reason for each model that failed on this scan."""
     scan = replace(as_scan(job.case.source), id=job.case.id)
     check_case(job.case, scan)
-    proposed: dict[str, Marks] = {}
+    proposed: dict[tuple[str | None, str], Marks] = {}
     failures = {}
     for folder, target in job.targets:
         try:
             model = _model(folder, (folder / CARD).read_bytes(), job.device)
             if job.brings_candidates:
                 candidates = job.case.candidates or Marks.empty()
-            elif (candidates := proposed.get(key := _tier_one_key(model))) is None:
-                candidates = proposed[key] = model.candidates(scan)
+            else:
+                key = model.card.files.get(PROPOSER), repr(tier_one_fields(model.card.recipe))
+                if key not in proposed:
+                    proposed[key] = model.candidates(scan)
+                candidates = proposed[key]
             save_marks(scored_by_views(model, scan, candidates), target)
-        except CtsieveError as error:
-            failures[folder] = str(error)
+        except Exception as error:
+            failures[folder] = reason_of(error)
     return failures
+
+
+def reason_of(error: Exception) -> str:
+    expected = isinstance(error, CtsieveError | OSError)
+    return str(error) if expected else f"{type(error).__name__}: {error}"
 
 
 def view_counts(total: int) -> list[int]:
@@ -129,10 +135,3 @@ def scored_by_views(model: Model, scan: Scan, candidates: Marks) -> Marks:
 def _model(folder: Path, card: bytes, device: str) -> Model:
     """The card is part of the key, since a long-lived worker may see a folder trained anew."""
     return load_model(folder, device=device)
-
-
-def _tier_one_key(model: Model) -> str:
-    recipe = model.card.recipe
-    fields = recipe.model_dump(include={*ProposerFields.model_fields, *TaskFields.model_fields})
-    fields["window_hu"] = recipe.proposer_window_hu or recipe.window_hu
-    return repr((model.card.files.get(PROPOSER), fields))

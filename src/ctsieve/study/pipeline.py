@@ -18,10 +18,10 @@ from ctsieve.evaluation.scoring import check_resampling
 from ctsieve.io.crops import read_crops
 from ctsieve.io.datasets import read_dataset
 from ctsieve.recipe import Recipe
-from ctsieve.study import jobs
-from ctsieve.study.arms import arms_of
+from ctsieve.study.arms import arms_of, tier_one_differences
 from ctsieve.study.folder import check_free, claimed, withdraw_report
 from ctsieve.study.folds import design_of
+from ctsieve.study.jobs import Scoring, Training, is_trained, reason_of, run_scoring, run_training
 from ctsieve.study.plan import Budget, Fit, Plan, Site, plan_of
 from ctsieve.study.report import write_report
 from ctsieve.study.results import Study, outcomes_of, reference_of
@@ -66,6 +66,11 @@ def run_study(
     check_dataset(dataset, arms[0].recipe)
     design = design_of(dataset, folds, seed)
     notes = check_reference(reference_of(design.scored, arms[0].recipe))
+    if not dataset.has_candidates and (fields := tier_one_differences(arms)):
+        notes.append(
+            f"The recipes differ in {', '.join(fields)}, so they cannot all share a tier one. "
+            "To compare their second tiers alone, give all the same value with --set."
+        )
     for line in (design.description, *notes):
         log.info("%s", line)
     budget = Budget(read_crops(Path(crops).resolve()) if crops else (), minutes, seed, device)
@@ -91,18 +96,20 @@ def _train(plan: Plan, mapper: Mapper) -> dict[str, str]:
     """Gives a reason for each arm that lacks a model."""
     missing: dict[Site, list[Fit]] = {}
     for fit in plan.fits:
-        if not jobs.is_trained(fit):
+        if not is_trained(fit):
             missing.setdefault(fit.site, []).append(fit)
     count, minutes = sum(map(len, missing.values())), plan.budget.minutes
     limit = f", for up to {minutes:g} minutes each" if minutes and count else ""
     log.info("Models to train: %d of %d%s.", count, len(plan.fits), limit)
 
     failures: dict[str, str] = {}
-    trainings = [jobs.Training(tuple(fits), plan.budget) for fits in missing.values()]
-    for job, result in mapper(jobs.run_training, trainings) if trainings else ():
+    trainings = [Training(tuple(fits), plan.budget) for fits in missing.values()]
+    for job, result in mapper(run_training, trainings) if trainings else ():
         for fit in job.fits:
-            if not jobs.is_trained(fit):
-                reason = _reason(result) if isinstance(result, Exception) else result[fit.arm.name]
+            if not is_trained(fit):
+                reason = (
+                    reason_of(result) if isinstance(result, Exception) else result[fit.arm.name]
+                )
                 failures.setdefault(fit.arm.name, f"{fit.site.name}: {reason}")
                 log.warning("%s: %s failed: %s", fit.site.name, fit.arm.name, reason)
     return failures
@@ -118,7 +125,7 @@ def _score(
             if fit.arm.name not in skipped and not plan.scores_path(fit, case).is_file():
                 missing.setdefault((fit.site, case), []).append(fit)
     scorings = {
-        jobs.Scoring(
+        Scoring(
             case,
             brings_candidates,
             tuple((fit.model, plan.scores_path(fit, case)) for fit in fits),
@@ -127,16 +134,11 @@ def _score(
         for (_, case), fits in missing.items()
     }
     failures: dict[str, str] = {}
-    done = mapper(jobs.run_scoring, scorings) if scorings else ()
+    done = mapper(run_scoring, scorings) if scorings else ()
     for number, (job, result) in enumerate(done, 1):
         log.info("Scored %d of %d: %s", number, len(scorings), job.case.id)
         for fit in scorings[job]:
-            reason = _reason(result) if isinstance(result, Exception) else result.get(fit.model)
+            reason = reason_of(result) if isinstance(result, Exception) else result.get(fit.model)
             if reason is not None:
                 failures.setdefault(fit.arm.name, f"scan {job.case.id}: {reason}")
     return failures
-
-
-def _reason(error: Exception) -> str:
-    expected = isinstance(error, CtsieveError | OSError)
-    return str(error) if expected else f"{type(error).__name__}: {error}"

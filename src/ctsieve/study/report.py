@@ -151,10 +151,10 @@ def _tsne_rows(samples: Iterable[Sampled]) -> Iterator[Row]:
 def _category_figures(sample: categories.Sample) -> Iterator[tuple[str, Figure]]:
     caption = "Gallery: each category with its share, from its most typical member to its least."
     yield caption, categories.gallery_figure(sample)
+    yield "Autoencoder reconstructions.", categories.reconstruction_figure(sample)
     if sample.places is not None:
         caption = f"t-SNE of the codes of {len(sample.kinds):,} false candidates."
         yield caption, categories.tsne_figure(sample.places, sample.kinds)
-    yield "Autoencoder reconstructions.", categories.reconstruction_figure(sample)
 
 
 def _pictures(captioned: Iterable[tuple[str, Figure]]) -> list[Picture]:

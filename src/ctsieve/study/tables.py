@@ -139,6 +139,8 @@ def _settings(study: Study) -> Iterator[Row]:
             others = arm.recipe.model_dump(exclude={field, "name", "description"})
             name = series.setdefault(repr((others, arm.separate)), arm.name_without(field))
             setting = {"field": field, "value": value, "series": name, "recipe": arm.name}
+            trained = sorted({fold.card.experts for fold in outcome.folds})
+            setting["experts_trained"] = " or ".join(map(str, trained))
             yield setting | _cpm(outcome.test) | _at_three(outcome.test)
 
 
@@ -167,7 +169,7 @@ def _sizes(study: Study) -> Iterator[Row]:
 
 
 def _models(study: Study) -> Iterator[Row]:
-    """With `experts = "auto"` the folds' models differ, so this is the median one."""
+    """The folds' models can differ in their number of experts, so this is the median one."""
     for outcome in study.outcomes:
         cards = sorted((fold.card for fold in outcome.folds), key=lambda card: card.experts)
         card, recipe = cards[len(cards) // 2], outcome.arm.recipe
@@ -191,6 +193,7 @@ def _folds(study: Study) -> Iterator[Row]:
                 "training_scans": fold.card.trained_on.scans,
                 "training_lesions": fold.card.trained_on.lesions,
                 "crops": fold.card.trained_on.crops,
+                "experts": fold.card.experts,
                 "steps": int(fold.card.training["expert_steps"]),
                 "test_scans": len(fold.fit.site.fold.scored),
                 "test_lesions": len(fold.candidates.lesions),

@@ -1,0 +1,140 @@
+"""One tiny study, trained for real, and what running it again does."""
+
+import csv
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from ctsieve import InputError, Marks, evaluate, load_model, load_recipe, read_marks
+from ctsieve.cli.main import app
+from ctsieve.io.datasets import write_dataset
+from ctsieve.study import run_study
+from ctsieve.study.folder import TABLES
+from ctsieve.study.jobs import TIER_ONE, scored_by_views
+from tests.study.builders import TINY, ball_dataset
+
+DATASET = ball_dataset(8, name="<script>balls</script>")
+RECIPE = load_recipe(**TINY)
+OPTIONS = {"recipes": [RECIPE], "folds": 2, "resamples": 30}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return run_study(DATASET, output=tmp_path_factory.mktemp("study"), by_group=True, **OPTIONS)
+
+
+@pytest.fixture
+def again(study, tmp_path, monkeypatch):
+    """A copy of the finished study, in which any further training fails."""
+
+    def refuse(*_, **__):
+        raise RuntimeError("out of memory")
+
+    monkeypatch.setattr("ctsieve.training.pipeline.train", refuse)
+    monkeypatch.setattr("ctsieve.study.report._pictures", lambda _: [])
+    return shutil.copytree(study.folder, tmp_path / "copy")
+
+
+def rows(folder, name):
+    with (folder / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_tier_two_beats_a_tier_one_that_guesses(study):
+    cpm = {row["recipe"]: float(row["cpm"]) for row in rows(study.folder, "summary")}
+    assert list(cpm) == ["default", "default, trained per group", "tier one"]
+    assert cpm["default"] > 0.9 > 0.7 > cpm["tier one"]
+    assert rows(study.folder, "tier_one")[0]["reached"] == "16"
+
+
+def test_evaluate_gives_the_reports_figures_from_its_files(study):
+    lesions = Marks.concatenate(case.lesions for case in DATASET.cases)
+    info = json.loads((study.folder / "study.json").read_text())
+    for row in info["summary"][:2]:
+        marks = study.folder / info["marks"][row["recipe"]]
+        result = evaluate(marks, lesions, scans=study.folder / "scans.csv", resamples=30)
+        assert (result.cpm, *result.cpm_interval) == pytest.approx(
+            (row["cpm"], row["cpm_lower"], row["cpm_upper"])
+        )
+
+
+def test_marks_come_from_the_model_of_their_own_fold(study):
+    marks = read_marks(study.folder / "marks/01-default.csv").by_scan()
+    fold_of = {row["seriesuid"]: f"fold {row['fold']}" for row in rows(study.folder, "scans")}
+    for row in rows(study.folder, "folds")[:2]:
+        model = load_model(study.folder / row["model"])
+        assert model.card.trained_on.patients == 4
+        case = next(case for case in DATASET.cases if fold_of[case.id] == row["fold"])
+        expected = model.score(case.source, case.candidates, all_views=True).probabilities
+        assert marks[case.id].probabilities == pytest.approx(expected)
+
+
+def test_the_curve_over_views_takes_the_first_views(study):
+    model, case = load_model(study.plan.fits[0].model), DATASET.cases[0]
+    scored = scored_by_views(model, case.source, case.candidates)
+    first = model.view_probabilities(case.source, case.candidates)[:, 0].mean(axis=1)
+    assert list(scored.columns) == [TIER_ONE, "views_1", "views_2", "views_3"]
+    expected = model.card.calibration.probability(first.astype(float), np.zeros(len(first)))
+    assert scored.columns["views_1"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_separate_training_is_set_against_joint_training_in_each_group(study):
+    scans = [(row["fold"], row["training_scans"]) for row in rows(study.folder, "folds")]
+    assert {("fold 1", "4"), ("fold 1, chest", "2"), ("fold 2, abdomen", "2")} <= set(scans)
+    joint, separate = rows(study.folder, "groups")[:2]
+    assert (joint["group"], separate["group"], joint["lesions"]) == ("abdomen", "abdomen", "8")
+    assert float(separate["minus_joint"]) == pytest.approx(
+        float(separate["cpm"]) - float(joint["cpm"])
+    )
+
+
+def test_the_page_is_whole_offline_and_keeps_names_as_text(study):
+    page = (study.folder / "report.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;balls" in page
+    assert all(source.startswith("data:") for source in re.findall(r'src="([^"]*)', page))
+    links = {link for link in re.findall(r'href="([^"]*)', page) if not link.startswith("#")}
+    assert {f"{name}.csv" for name in TABLES} <= links
+    assert all((study.folder / link).is_file() for link in links)
+    captions = " ".join(re.findall(r"<figcaption>([^<]*)", page))
+    for figure in ("95% bands", "over N", "over K", "Gallery", "t-SNE", "reconstructions", "chest"):
+        assert figure in captions
+
+
+def test_a_second_run_scores_only_what_is_missing_and_drops_old_tables(study, again):
+    fit = study.plan.fits[0]
+    lost, *others = sorted((again / fit.folder.relative_to(study.folder) / "scores").iterdir())
+    lost.unlink()
+    times = [path.stat().st_mtime_ns for path in others]
+    second = run_study(DATASET, output=again, **OPTIONS)
+    assert not second.failures
+    assert second.outcomes[0].test.cpm == study.outcomes[0].test.cpm
+    assert lost.exists() and times == [path.stat().st_mtime_ns for path in others]
+    assert [path.name for path in (again / "marks").iterdir()] == ["01-default.csv"]
+
+
+def test_a_recipe_that_fails_is_named_and_costs_the_others_nothing(again):
+    recipes = [RECIPE.changed(name="huge"), RECIPE]
+    second = run_study(DATASET, output=again, **OPTIONS | {"recipes": recipes})
+    assert second.failures == {"huge": "fold 1: RuntimeError: out of memory"}
+    assert [outcome.arm.name for outcome in second.outcomes] == ["default"]
+    assert "huge failed and is left out" in (again / "report.html").read_text()
+
+
+def test_a_changed_study_that_fails_leaves_no_old_report(again, tmp_path):
+    write_dataset(tmp_path / "data", DATASET.cases)
+    words = ["study", str(tmp_path / "data"), "--task", "lung-nodule", "-o", str(again)]
+    result = CliRunner().invoke(app, [*words, "--folds", "2", "--vary", "experts=2,auto"])
+    assert "default experts=auto: fold 1: RuntimeError" in str(result.exception)
+    assert not (again / "report.html").exists()
+
+
+def test_a_folder_with_someone_elses_files_is_refused(tmp_path):
+    (tmp_path / "summary.csv").write_text("mine")
+    with pytest.raises(InputError, match="Choose another folder"):
+        run_study(DATASET, output=tmp_path, **OPTIONS)
+    assert [path.name for path in tmp_path.iterdir()] == ["summary.csv"]
