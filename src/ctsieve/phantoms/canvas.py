@@ -42,7 +42,7 @@ class Canvas:
 
     @staticmethod
     def of_air(size_mm: ArrayLike, spacing_mm: ArrayLike) -> Canvas:
-        spacing = np.round(np.asarray(spacing_mm, np.float64), 2)
+        spacing = np.asarray(spacing_mm, np.float64).round(2)
         shape = np.ceil(np.asarray(size_mm) / spacing).astype(int)[::-1]
         return Canvas(np.full(shape, -1000, np.float32), spacing)
 

@@ -125,7 +125,8 @@ def _draw_ribs(canvas: Canvas, cage: Cage, column: list[Vertebra]) -> None:
 
 def _draw_trees(canvas: Canvas, rng: np.random.Generator, cage: Cage, blood_hu: float) -> None:
     vessels: list[Segment] = []
-    airways = path([(0, 2, 140), (0, 8, CARINA_MM)], 8.0)
+    carina = np.array([0, 8, CARINA_MM])
+    airways = path(np.array([(0, 2, 140), carina]), 8.0)
     for side in (-1, 1):
         for hilum in ((side * 26, -4, 20), (side * 24, 4, -14)):
             points, _ = cage.sites(rng, 14 * TWIGS)
@@ -133,7 +134,7 @@ def _draw_trees(canvas: Canvas, rng: np.random.Generator, cage: Cage, blood_hu: 
             vessels += tree
             if hilum[2] > 0:  # each larger artery has its bronchus beside it
                 beside = [_beside(branch) for branch in tree if branch.end_radius_mm > 1.5]
-                airways += [*beside, *path([(0, 8, CARINA_MM), beside[0].start_mm], 5.5)]
+                airways += [*beside, *path([carina, beside[0].start_mm], 5.5)]
     walls = [Segment(a, b, 1.15 * first + 0.5, 1.15 * last + 0.5) for a, b, first, last in airways]
     canvas.tubes(vessels, blood_hu)
     canvas.tubes(walls, 0)
