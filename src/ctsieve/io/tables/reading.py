@@ -84,7 +84,7 @@ def _body(
 ) -> tuple[list[NDArray[Any]], NDArray[np.int64], list[int]]:
     """Blocks of cells, their row numbers, and the numbers of the rows that lack named cells."""
     width, named = len(names), len(_trimmed(names))
-    parts = [np.empty((0, width), TEXT)]
+    parts: list[NDArray[Any]] = [np.empty((0, width), TEXT)]
     numbers, short = array("q"), []
     while chunk := list(islice(rows, _CHUNK_ROWS)):
         body = [(n, row) for n, row in chunk if row != names]
