@@ -46,6 +46,7 @@ MAIN = Arm("as scanned", placements=3, per_copy=12)
 ARMS = (
     MAIN,
     Arm("5 mm slices", Scanner(slice_mm=5)),
+    Arm("1.2 mm pixels", Scanner(pixel_mm=1.2)),
     Arm("soft kernel", Scanner(sharpness=-0.25)),
     Arm("sharp kernel", Scanner(sharpness=0.5, noise_hu=15)),
     Arm("low dose, 70 HU more noise", Scanner(noise_hu=70)),

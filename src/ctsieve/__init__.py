@@ -1,5 +1,6 @@
 """Find lesions in CT scans. Every position is in LPS millimetres."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,8 @@ from ctsieve.kernel_cache import ensure_kernel_cache
 from ctsieve.version import __version__
 
 ensure_kernel_cache()
+# ONNX Runtime would upload usage data. Only this, set before its import, stops all of it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from ctsieve.dataset import Case, Dataset

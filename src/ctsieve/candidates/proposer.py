@@ -19,7 +19,7 @@ from ctsieve.candidates.merge import merged
 from ctsieve.candidates.region import Region
 from ctsieve.marks import Marks
 from ctsieve.recipe import Recipe
-from ctsieve.scan import Scan, transform
+from ctsieve.scan import AIR_HU, Scan, transform
 
 Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
@@ -28,6 +28,7 @@ CHANNELS = 5
 UNIT_DIAMETER = 8.0  # voxels, at a size output of 0
 MULTIPLE = 4  # the network halves its input twice
 CONTEXT = 20  # voxels that the network sees to each side
+AIR_RIM = 4  # voxels around the scan; training, too, sees air past its ends
 SLAB = 280  # slices in one pass, which bounds the memory
 FLOOR_LOGIT = -6.0  # weaker peaks are no candidates
 MOST_PEAKS = 2000
@@ -83,13 +84,13 @@ def _level_peaks(
     # Coarser levels are cheap, and a mass may lie far outside the mask's box.
     reach = region.margin_mm / spacing_mm + (4 if number == 0 else CONTEXT)
     corners = level.to_index(transform(region.affine, _corners(region.mask)))
-    low = np.floor(corners.min(axis=0) - reach).clip(0).astype(int) // MULTIPLE * MULTIPLE
-    high = np.minimum(np.ceil(corners.max(axis=0) + reach).astype(int) + 1, level.hu.shape)
+    shape = np.array(level.hu.shape)
+    low = np.floor(corners.min(axis=0) - reach).clip(-AIR_RIM).astype(int) // MULTIPLE * MULTIPLE
+    high = np.minimum(np.ceil(corners.max(axis=0) + reach).astype(int) + 1, shape + AIR_RIM)
     for first in range(low[0], high[0], SLAB):
         start = np.array([max(low[0], first - CONTEXT), low[1], low[2]])
-        stop = min(high[0], first + SLAB + CONTEXT)
-        block = level.hu[start[0] : stop, low[1] : high[1], low[2] : high[2]]
-        block = np.pad(block, [(0, -size % MULTIPLE) for size in block.shape], mode="edge")
+        stop = np.array([min(high[0], first + SLAB + CONTEXT), high[1], high[2]])
+        block = _block(level.hu, start, stop + (start - stop) % MULTIPLE)
         output = network(normalised(block, recipe)[None, None])[0]
         output = output[number * CHANNELS : (number + 1) * CHANNELS]
         cells = _local_maxima(output[0])
@@ -97,9 +98,18 @@ def _level_peaks(
         cells = cells[(slices >= first) & (slices < first + SLAB)]
         values = output[:, cells[:, 0], cells[:, 1], cells[:, 2]].T.astype(np.float64)
         index = start + (cells + values[:, 1:4]) * CELL + (CELL - 1) / 2
-        centres = level.to_mm(index.clip(0.5, np.array(level.hu.shape) - 1.5))
+        centres = level.to_mm(index.clip(0.5, shape - 1.5))
         diameters = UNIT_DIAMETER * spacing_mm * np.exp(values[:, 4].clip(-1.5, 1.3))
         yield _marks(level.id, np.column_stack([centres, diameters, values[:, 0]]), number)
+
+
+def _block(
+    hu: NDArray[np.int16], start: NDArray[np.int_], stop: NDArray[np.int_]
+) -> NDArray[np.int16]:
+    """The box from `start` to `stop`, with air where it leaves the array."""
+    low, high = start.clip(0), np.minimum(stop, hu.shape)
+    inside = hu[low[0] : high[0], low[1] : high[1], low[2] : high[2]]
+    return np.pad(inside, np.column_stack([low - start, stop - high]), constant_values=AIR_HU)
 
 
 def _corners(mask: NDArray[np.bool_]) -> NDArray[np.int_]:

@@ -12,6 +12,7 @@ from ctsieve.scan import Scan, transform
 
 SPACING_SLACK = 1.15
 NOISE_SLACK = 1.5
+FINE_MM = 1.25  # tier one sees no finer pixels than this anyway
 QUIET_HU = 30.0  # noise below this is never a reason for doubt
 NOISE_SAMPLES = 4000
 
@@ -58,7 +59,7 @@ def departures(scan: Acquisition, known: Acquisition) -> tuple[str, ...]:
             f"The slices are {scan.slice_spacing_mm:g} mm apart; "
             f"the model was trained for up to {known.slice_spacing_mm:.2g} mm."
         )
-    if scan.pixel_spacing_mm > SPACING_SLACK * known.pixel_spacing_mm:
+    if scan.pixel_spacing_mm > max(FINE_MM, SPACING_SLACK * known.pixel_spacing_mm):
         found.append(
             f"The pixels are {scan.pixel_spacing_mm:.2g} mm wide; "
             f"the model was trained for up to {known.pixel_spacing_mm:.2g} mm."

@@ -18,6 +18,7 @@ class Scanner:
     slice_mm: float | None = None
     sharpness: float = 0.0
     noise_hu: float = 0.0
+    pixel_mm: float | None = None
 
     @staticmethod
     def random(rng: np.random.Generator) -> Scanner:
@@ -32,6 +33,8 @@ def imitated(scan: Scan, scanner: Scanner, rng: np.random.Generator) -> Scan:
     """The scan as that scanner might have made it. Slices never become thinner."""
     if scanner.slice_mm and scanner.slice_mm > 1.2 * scan.spacing_mm[0]:
         scan = rescaled(scan, (scanner.slice_mm, *scan.spacing_mm[1:]))
+    if scanner.pixel_mm:
+        scan = rescaled(scan, (scan.spacing_mm[0], scanner.pixel_mm, scanner.pixel_mm))
     if not scanner.sharpness and not scanner.noise_hu:
         return scan
     rows, columns = scan.hu.shape[1:]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from ctsieve.candidates.proposer import CELL, normalised
+from ctsieve.dataset import Case
+from ctsieve.marks import Marks
 from ctsieve.recipe import Recipe
-from ctsieve.scan import Floats, Scan
+from ctsieve.scan import AIR_HU, Floats, Scan
 from ctsieve.training.store import StoredScan
 from ctsieve.training.tier_one.targets import CROP, GRID, Targets, takes, targets_for
 from ctsieve.views.kernel import render
@@ -20,6 +22,7 @@ LESION_SHARE, MISTAKE_SHARE = 0.45, 0.35
 COARSE_SHARE = 0.15
 REAL_SHARE = 0.06  # at least, of the lesions drawn, however many blended ones there are
 TURNED_SHARE = 0.6  # the other crops stay on the grid, as sharp as the network's input will be
+CUT_SHARE = 0.07
 JITTER_VOXELS = 11
 OFFSETS = np.moveaxis(np.indices((CROP,) * 3, np.float64), 0, -1)
 CELL_OFFSETS = GRID.astype(np.float64) * CELL + (CELL - 1) / 2
@@ -94,7 +97,10 @@ class CropSampler:
         matrix = _random_pose(volume, centre_mm, rng)
         hu = render(volume.hu, matrix[None, :3], OFFSETS)[0]
         affine = volume.affine @ matrix
-        targets = targets_for(stored.case, affine, level, len(self.recipe.proposer_spacings_mm))
+        case = stored.case
+        if rng.random() < CUT_SHARE:
+            case = _cut(hu, affine, case, centre_mm, rng)
+        targets = targets_for(case, affine, level, len(self.recipe.proposer_spacings_mm))
         # Detection drops peaks far outside the region, so no capacity is spent on those places.
         distance = stored.volume("distance")
         to_region = (np.linalg.inv(distance.affine) @ affine)[None, :3]
@@ -128,6 +134,18 @@ def _random_pose(volume: Scan, centre_mm: Floats, rng: np.random.Generator) -> F
     corner = volume.to_index(centre_mm) - axes @ middle
     matrix[:3, 3] = corner if turned else np.rint(corner)
     return matrix
+
+
+def _cut(
+    hu: NDArray[np.float32], affine: Floats, case: Case, centre_mm: Floats, rng: np.random.Generator
+) -> Case:
+    """End the scan just above or below the centre: a vessel that stops there is no lesion."""
+    side, voxel_mm = rng.choice([-1, 1]), np.linalg.norm(affine[:3, 0])
+    end_mm = centre_mm[2] + side * rng.uniform(1, 8) * voxel_mm
+    hu[side * (OFFSETS @ affine[2, :3] + affine[2, 3] - end_mm) > 0] = AIR_HU
+    lost = side * (case.lesions.centres_mm[:, 2] - end_mm) > -voxel_mm
+    excluded = Marks.concatenate([case.excluded, case.lesions.take(lost)])
+    return replace(case, lesions=case.lesions.take(~lost), excluded=excluded)
 
 
 def _some_places(scan: StoredScan) -> Floats:
