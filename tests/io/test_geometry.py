@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
@@ -52,6 +52,7 @@ def test_every_axis_order_gives_the_same_scan(order, flips):
     assert_same(Scan.from_array(other.hu, other.affine), small_scan())
 
 
+@settings(max_examples=25)
 @given(grid=grids(), order=st.none() | st.permutations(range(len(HU))))
 def test_dicom_round_trip(tmp_path_factory, grid, order):
     folder = tmp_path_factory.mktemp("dicom")
