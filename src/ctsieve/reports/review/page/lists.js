@@ -13,8 +13,8 @@ function listedFindings(scan, stop) {
 
 function rateText({ rate, threshold, extrapolated }) {
   const fraction = rate < 1 && Number.isInteger(1 / rate) ? `1/${1 / rate}` : Number(rate.toPrecision(3));
-  const notes = [threshold === null && "as in findings.csv", extrapolated && "extrapolated"].filter(Boolean);
-  return `Expect ${fraction} false positive${rate > 1 ? "s" : ""} per scan${notes.length ? ` (${notes.join("; ")})` : ""}`;
+  const notes = [threshold === null && "as run", extrapolated && "extrapolated"].filter(Boolean);
+  return `Expect ${fraction} false positive${rate > 1 ? "s" : ""} per scan${notes.length ? ` (${notes.join(", ")})` : ""}`;
 }
 
 function runSummary(stop) {
