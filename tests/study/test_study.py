@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from typer.testing import CliRunner
 from ctsieve import InputError, Marks, evaluate, load_model, load_recipe, read_marks
 from ctsieve.cli.main import app
 from ctsieve.io.datasets import write_dataset
+from ctsieve.model.card import Calibration
+from ctsieve.phantoms import make_phantom
 from ctsieve.study import run_study
 from ctsieve.study.folder import TABLES
 from ctsieve.study.jobs import TIER_ONE, scored_by_views
@@ -80,6 +83,16 @@ def test_the_curve_over_views_takes_the_first_views(study):
     assert list(scored.columns) == [TIER_ONE, "views_1", "views_2", "views_3"]
     expected = model.card.calibration.probability(first.astype(float), np.zeros(len(first)))
     assert scored.columns["views_1"] == pytest.approx(expected, rel=1e-4)
+
+
+def test_scores_take_in_a_fused_tier_one_as_the_model_does():
+    bundled, scan = load_model(), make_phantom("lung-nodule", 0).source
+    fused = Calibration(slope=0.7, tier_one_slope=0.4, intercept=-1)
+    model = replace(bundled, card=bundled.card.model_copy(update={"calibration": fused}))
+    candidates = model.candidates(scan).take(slice(2))
+    expected = model.score(scan, candidates, all_views=True).probabilities
+    assert len(expected) == 2
+    assert scored_by_views(model, scan, candidates).probabilities == pytest.approx(expected)
 
 
 def test_separate_training_is_set_against_joint_training_in_each_group(study):

@@ -131,7 +131,7 @@ def match(
         on_excluded += int((~true & ~false).sum())
         if scan in reference.partly_annotated:
             unjudged += int(false.sum())
-            false[:] = False
+            false = np.zeros_like(false)
         false_scores.append(kept.probabilities[false])
 
     scan_rows = np.arange(len(reference.patients))
