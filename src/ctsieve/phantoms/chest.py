@@ -59,6 +59,8 @@ class Cage:
             3 + 20 / (1 + np.exp(-(y + 52) / 7)) - abs(x),
             -outside_ellipsoid((x - 8, y - self.spine_mm + 4), (33, 34)),
         )
+        # The transverse processes lie behind the pleura.
+        middle = np.maximum(middle, -outside_ellipsoid((x, y - self.depth_mm), (50, 22)))
         outside = wall + self.depth_mm * (1 - self.narrowing(z))
         np.maximum(outside, (z - (APEX_MM - side**2 / 90)) * 0.7, out=outside)
         np.maximum(outside, (np.maximum(dome, -122) - z) * 0.8, out=outside)
@@ -128,7 +130,7 @@ def _draw_trees(canvas: Canvas, rng: np.random.Generator, cage: Cage, blood_hu: 
     carina = np.array([0, 8, CARINA_MM])
     airways = path(np.array([(0, 2, 140), carina]), 8.0)
     for side in (-1, 1):
-        for hilum in ((side * 26, -4, 20), (side * 24, 4, -14)):
+        for hilum in ((side * 8, -8, 20), (side * 8, 2, -14)):
             points, _ = cage.sites(rng, 14 * TWIGS)
             tree = list(_branches(np.array(hilum, float), points[side * points[:, 0] > 0][:TWIGS]))
             vessels += tree
@@ -136,9 +138,9 @@ def _draw_trees(canvas: Canvas, rng: np.random.Generator, cage: Cage, blood_hu: 
                 beside = [_beside(branch) for branch in tree if branch.end_radius_mm > 1.5]
                 airways += [*beside, *path([carina, beside[0].start_mm], 5.5)]
     walls = [Segment(a, b, 1.15 * first + 0.5, 1.15 * last + 0.5) for a, b, first, last in airways]
-    canvas.tubes(vessels, blood_hu)
     canvas.tubes(walls, 0)
     canvas.tubes(airways, -990)
+    canvas.tubes(vessels, blood_hu)  # last, or a bronchus could cut a vessel into nodules
 
 
 def _branches(start_mm: Floats, targets_mm: Floats, parent_mm: float = np.inf) -> Iterator[Segment]:
