@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from ctsieve.batch.run import open_run
+from ctsieve.errors import InputError
+from ctsieve.io.verdicts import with_verdicts
 from tests.batch.builders import statuses, write_chest
 
 pytestmark = pytest.mark.usefixtures("read", "nodules")
@@ -47,6 +49,23 @@ def test_two_scans_with_one_id_are_not_merged(ctsieve):
     ctsieve("detect scans/a.nii -o one")
     ctsieve("detect more -o two")
     assert "a different scan with the id a" in ctsieve("merge one two -o all").errors[0]
+
+
+def test_verdicts_on_a_merged_run_keep_the_test_split(ctsieve):
+    """The scans lie outside their data set, and a clash changes the test scan's id."""
+    Path("set").mkdir()
+    Path("set/scans.csv").write_text("seriesuid,patient_id,path,split\nb,P,../scans/a.nii,test\n")
+    for number in (1, 2):
+        ctsieve(f"detect set scans/b.nii --shard {number}/2 -o part{number}")
+    ctsieve("merge part1 part2 -o out")
+    run = open_run("out")
+    (scan_id,) = (name for name in run.scan_ids if run.source(name).path.name == "a.nii")
+    Path("verdicts.csv").write_text(f"seriesuid,x,y,z,verdict\n{scan_id},90,-20,-280,accept\n")
+    (case,) = with_verdicts("out", "verdicts.csv").cases
+    assert scan_id != "b" and (case.patient_id, case.split) == ("P", "test")
+    Path("set").rename("moved")
+    with pytest.raises(InputError, match="no longer there"):
+        with_verdicts("out", "verdicts.csv")
 
 
 def test_candidate_lists_merge_too(ctsieve):

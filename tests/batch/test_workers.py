@@ -82,7 +82,7 @@ def test_a_crash_costs_one_scan_and_threads_change_nothing(nodules, ctsieve, mon
     assert Path("other/findings.csv").read_bytes() == Path("out/findings.csv").read_bytes()
 
 
-def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path):
+def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path, request):
     with dask_cluster(tmp_path, 2) as (file, scheduler, dask_workers), ThreadPoolExecutor() as side:
 
         def in_background(note):
@@ -101,6 +101,7 @@ def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path
         wait_until(lambda: is_gone(child), 30)
 
         assert ctsieve("detect scans -o on-dask --scheduler", file).status == 0
+        request.getfixturevalue("read")
         assert ctsieve("detect scans -o here").status == 0
         assert Path("on-dask/findings.csv").read_bytes() == Path("here/findings.csv").read_bytes()
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import ctsieve
 from ctsieve.threads import map_threads
 
 DIGITS = 20
@@ -34,6 +33,6 @@ def files_digest(paths: Sequence[Path]) -> str:
 @cache
 def code_digest() -> str:
     """Of the installed source, because two commits can carry the same version number."""
-    root = Path(ctsieve.__file__).parent
+    root = Path(__file__).parents[1]
     kinds = {".py", ".toml"}
     return files_digest(sorted(path for path in root.rglob("*") if path.suffix in kinds))

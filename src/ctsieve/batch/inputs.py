@@ -26,16 +26,18 @@ class Inputs:
     failures: dict[str, Failure]
     skipped: list[tuple[str, str]]  # path and reason
     all_ids: list[str]
+    datasets: list[str]  # the data sets among the arguments, which know their patients and splits
 
 
 def gather(paths: Sequence[Path], plan: Plan, output: Path) -> Inputs:
     """Find the scans from their headers. With none at all, raise and name each cause."""
     given = list(dict.fromkeys(Path(path) for path in paths))
-    listed, failed, others = [], [], []
+    listed, failed, datasets, others = [], [], [], []
     for path in given:
         try:
             if is_dataset(path):
                 listed += _listed(path, plan.series)
+                datasets.append(str(path.absolute()))
             else:
                 others.append(path)
         except (InputError, OSError) as error:
@@ -69,6 +71,7 @@ def gather(paths: Sequence[Path], plan: Plan, output: Path) -> Inputs:
         {scan_id: failure for scan_id, failure in failures.items() if scan_id in mine},
         skipped,
         all_ids,
+        sorted(datasets),
     )
 
 

@@ -49,13 +49,16 @@ def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
     header |= {"shard": None, "scan_list_hash": digest(list(outcomes))}
     candidates = _candidates(runs[0]) if header["command"] == "score" else None
     skipped = sorted({(path, reason) for run in runs for path, reason in run.index["skipped"]})
+    datasets = sorted({path for run in runs for path in run.index["datasets"]})
     with layout.claimed(output, header["command"]) as claim:
         store = Store(output / layout.RESULTS)
         for name, home in homes.items():
             for source, target in zip(home.files(name), store.files(name), strict=True):
                 with atomic_write(target) as temporary:
                     shutil.copyfile(source, temporary)
-        return publish(claim, header, outcomes, skipped, candidates)
+        return publish(
+            claim, header, outcomes, skipped=skipped, datasets=datasets, candidates=candidates
+        )
 
 
 def merge_candidate_lists(files: Sequence[Path], output: Path) -> dict[str, Marks]:

@@ -59,7 +59,14 @@ def run_scans(
         with folder.claimed(output, command, shard) as claim:
             outcomes = collect(pool, Store(output / folder.RESULTS), setup, identity, inputs, marks)
             pool.close()  # the model's memory is free before the tables are built
-            return publish(claim, identity | header, outcomes, inputs.skipped, table)
+            return publish(
+                claim,
+                identity | header,
+                outcomes,
+                skipped=inputs.skipped,
+                datasets=inputs.datasets,
+                candidates=table,
+            )
 
 
 def propose(

@@ -24,9 +24,6 @@ from ctsieve.errors import CtsieveError
 
 THREAD_VARIABLES = (threads.VARIABLE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
-# ONNX Runtime otherwise reports to its maker as it starts, before any call could stop it.
-_OFFLINE = {"ORT_DISABLE_TELEMETRY": "1"}
-
 # Ctrl-C reaches the whole process group; the parent alone answers it.
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:]; "
@@ -47,7 +44,7 @@ class WorkerProcess:
             [sys.executable, "-P", "-c", _START, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | _OFFLINE | dict.fromkeys(THREAD_VARIABLES, str(thread_count)),
+            env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(thread_count)),
         )
         self._jobs = cast(IO[bytes], self._child.stdin)
         self._answers = cast(IO[bytes], self._child.stdout)

@@ -60,7 +60,9 @@ def publish(
     claim: layout.Claim,
     header: dict[str, Any],
     outcomes: Outcomes,
+    *,
     skipped: Sequence[tuple[str, str]],
+    datasets: Sequence[str],
     candidates: Table | None = None,
 ) -> Summary:
     """Replace the files of the claimed folder. `header` is what run.json says of the whole."""
@@ -78,6 +80,7 @@ def publish(
         "results": {scan_id: _result_entry(item) for scan_id, item in finished.items()},
         "failures": {name: vars(item) for name, item in outcomes.items() if name not in finished},
         "skipped": skipped,
+        "datasets": datasets,
     }
     _warn_of_dropped(folder, outcomes)
     # All are written before any is put in place, run.json last, so a full disk spoils nothing.

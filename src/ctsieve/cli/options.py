@@ -22,7 +22,7 @@ class FrameName(StrEnum):
 Scans = Annotated[
     list[Path],
     typer.Argument(
-        metavar="SCAN...",
+        metavar="SCAN",
         readable=False,  # an unreadable scan fails alone, like a damaged one
         help="Volume files, zips, data set folders, or folders with CT series at any depth.",
     ),

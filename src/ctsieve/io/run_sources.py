@@ -26,6 +26,7 @@ class _Entry:
 @dataclass(frozen=True)
 class _Index:
     results: dict[str, _Entry] = field(default_factory=dict)
+    datasets: tuple[str, ...] = ()
 
 
 def is_run(folder: Path) -> bool:
@@ -34,6 +35,18 @@ def is_run(folder: Path) -> bool:
 
 def run_sources(folder: Path) -> list[ScanSource]:
     """Where the scans with results lay when the run read them."""
+    return [
+        ScanSource(scan_id, Path(entry.path), entry.series_uid, entry.members)
+        for scan_id, entry in _index(folder).results.items()
+    ]
+
+
+def run_datasets(folder: Path) -> list[Path]:
+    """The data sets that the run was given."""
+    return [Path(path) for path in _index(folder).datasets]
+
+
+def _index(folder: Path) -> _Index:
     index = folder / INDEX
     if not index.is_file():
         raise InputError(
@@ -44,7 +57,4 @@ def run_sources(folder: Path) -> list[ScanSource]:
     version = read_json(index, _Version, expected).format_version
     if version > FORMAT_VERSION:
         raise InputError(f"{folder}: is a run in the newer format {version}. Upgrade ctsieve.")
-    return [
-        ScanSource(scan_id, Path(entry.path), entry.series_uid, entry.members)
-        for scan_id, entry in read_json(index, _Index, expected).results.items()
-    ]
+    return read_json(index, _Index, expected)

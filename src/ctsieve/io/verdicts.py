@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from ctsieve.dataset import Case, Dataset, ScanSource
 from ctsieve.errors import InputError
-from ctsieve.io.datasets import is_dataset, own, read_dataset
+from ctsieve.io.datasets import is_dataset, layout_name, own, read_dataset
 from ctsieve.io.marks import marks_of
-from ctsieve.io.run_sources import is_run, run_sources
+from ctsieve.io.run_sources import is_run, run_datasets, run_sources
 from ctsieve.io.scan_lists import refuse_unknown_scans
 from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.names import key
@@ -55,7 +55,9 @@ def with_verdicts(scans: PathLike | Dataset | Iterable[ScanSource], verdicts: Pa
         name = os.fspath(scans) if isinstance(scans, str | os.PathLike) else "the scans given"
         sources = _sources(Path(scans)) if isinstance(scans, str | os.PathLike) else list(scans)
         refuse_unknown_scans(table, {source.id for source in sources}, name)
-        cases = _unannotated([source for source in sources if source.id in judged])
+        from_run = isinstance(scans, str | os.PathLike) and is_run(Path(scans))
+        datasets = run_datasets(Path(name)) if from_run else []
+        cases = _unannotated([source for source in sources if source.id in judged], datasets)
         dataset = Dataset(cases, Path(name).resolve().name)
     refuse_unknown_scans(table, {case.id for case in dataset.cases}, dataset.name)
     merged = (_judged(c, judged[c.id]) if c.id in judged else c for c in dataset.cases)
@@ -123,19 +125,46 @@ def _judged(case: Case, marks: Marks) -> Case:
     )
 
 
-def _unannotated(sources: list[ScanSource]) -> tuple[Case, ...]:
-    """A run of a data set does not record its splits, and a test patient must stay one."""
+def _unannotated(sources: list[ScanSource], datasets: list[Path]) -> tuple[Case, ...]:
+    """A test patient must stay one, so patients and splits come from the scans' data sets.
+
+    Those are a run's `datasets`, and any that the scans lie in though they were named one by one.
+    """
     near = {folder for source in sources for folder in source.path.absolute().parents[:_LEVELS_UP]}
     homes = [folder for folder in sorted(near) if (folder / "scans.csv").is_file()]
-    listed = [case for folder in homes for case in own.listed(folder)]
+    listed = [case for folder in homes if folder not in datasets for case in own.listed(folder)]
+    listed += [case for dataset in datasets for case in _cases_of(dataset)]
     test_patients = Dataset(tuple(listed)).test_patients
-    patients = {case.id: case.patient_id for case in listed}
+    by_id = {case.id: case.patient_id for case in listed}
+    # A run may know a scan by another id than its data set does, so the place comes first.
+    by_place = {
+        (case.source.path.resolve(), case.source.series_uid): case.patient_id
+        for case in listed
+        if isinstance(case.source, ScanSource)
+    }
     cases = []
     for source in sources:
-        patient = patients.get(source.id) or own.patient_of(source)
+        place = source.path.resolve()
+        patient = (
+            by_place.get((place, source.series_uid))
+            or by_place.get((place, None))
+            or by_id.get(source.id)
+            or own.patient_of(source)
+        )
         split = "test" if patient in test_patients else ""
         cases.append(Case(source.id, patient, source, fully_annotated=False, split=split))
     return tuple(cases)
+
+
+def _cases_of(dataset: Path) -> Sequence[Case]:
+    if not is_dataset(dataset):
+        raise InputError(
+            f"{dataset}: the run's data set is no longer there, so its test patients are not "
+            "known. Put it back, or give the data set in place of the run."
+        )
+    if layout_name(dataset) == own.NAME:  # it need have no annotations
+        return own.listed(dataset if dataset.is_dir() else dataset.parent)
+    return read_dataset(dataset).cases
 
 
 def _sources(path: Path) -> list[ScanSource]:

@@ -11,7 +11,7 @@ from ctsieve.cli.summary import counted, print_summary, printable
 def command(
     parts: Annotated[
         list[Path],
-        typer.Argument(metavar="PART...", help="Run folders, or files that `candidates` wrote."),
+        typer.Argument(metavar="PART", help="Run folders, or files that `candidates` wrote."),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="PATH", help="The run or file to write.")
