@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from torch.nn import functional
 
 from benchmarks.row import Row, median_seconds
+from ctsieve.model.sessions import open_graph
 from ctsieve.recipe import Recipe, load_recipe
 from ctsieve.threads import thread_count
 from ctsieve.training.tier_two.ensemble import build_members, count_flops, export_experts
@@ -84,10 +84,8 @@ def _exported(recipe: Recipe, work: Path) -> tuple[Ensemble, torch.Tensor, float
     views = np.random.default_rng(0).random((BATCH, *view_shape(recipe)), np.float32)
     graph = work / f"{recipe.name}.onnx"
     export_experts(ensemble, views[:2], graph)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = thread_count()
-    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-    rate = _views_per_second(lambda: session.run(None, {"views": views}), BATCHES)
+    experts = open_graph(graph)
+    rate = _views_per_second(lambda: experts(views), BATCHES)
     return ensemble, torch.from_numpy(views), rate
 
 

@@ -19,20 +19,19 @@ from ctsieve.io.scans import as_scan
 from ctsieve.training.transplant import write_blended
 
 LESIONS_PER_SCAN = {"train": 100, "test": 50}
-KEPT_SHARE = 0.4  # of the false candidates; false-positive rates are scaled back up
+KEPT_SHARE = 0.25  # of the false candidates; false-positive rates are scaled back up
 FP_RATES = np.array([3, 8])
 VIEW_COUNTS = (1, 2, 4, 8, 16, 32, 100)
 
 # A quarter of the paper's batch sizes gives four times the steps for the same work.
 SHORT = {
-    "steps": 1500,
+    "steps": 800,
     "stages": [[700, 16, 1], [300, 16, 1], [100, 8, 0.1], [100, 4, 0.01]],
     "ten_crop": False,
 }
 SETTINGS = {
     "roth-2.5d": SHORT,
     "roth-2d": SHORT,
-    "roth-2.5d-plain": SHORT,
     "roth-3d": SHORT | {"shifts": 2, "turns": 2},
 }
 

@@ -3,10 +3,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from ctsieve import InputError, Scan, load_recipe
+from ctsieve.model.sessions import open_graph
 from ctsieve.recipe import method_names
 from ctsieve.training import loop
 from ctsieve.training.tier_two.batches import Sampler
@@ -42,7 +42,7 @@ def scores(fitted, recipe=SMALL, shapes=(BALL, ROD, WALL)):
     """The probabilities of new examples, as (examples, experts)."""
     new = shape_examples(shapes, seed=9)
     views = new.views(np.arange(len(new)), centre_pose(recipe)[[0] * len(new)], recipe)
-    return onnxruntime.InferenceSession(fitted.graph).run(["probability"], {"views": views})[0]
+    return open_graph(fitted.graph)(views)
 
 
 def test_every_expert_learns_to_tell_balls_from_the_rest(fitted):
