@@ -81,8 +81,10 @@ def measure(real: RealScan, name: str, figures: dict[str, list[float]]) -> None:
     rng = np.random.default_rng(crc32(real.scan.id.encode()))
     for _ in range(5 if name == "colon-polyp" else 1):  # there is only one colonography
         scan, lesions = with_lesions(real.scan, region, name, rng)
-        found = detect_candidates(scan, name, region=search_region(scan, DETECTORS[name].region))
-        figures["synthetic lesions"] += ranks(found, lesions, hit_radius_mm)
+        after = detect_candidates(scan, name, region=search_region(scan, DETECTORS[name].region))
+        figures["synthetic lesions"] += ranks(after, lesions, hit_radius_mm)
+        if hit_radius_mm:  # so wide a rule is also met by chance
+            figures["synthetic lesions' places, left empty"] += ranks(found, lesions, hit_radius_mm)
     print(line, flush=True)
 
 
