@@ -116,7 +116,7 @@ def experiment(data: Path, work: Path) -> None:
                 f"`{name}`",
                 *map(with_interval, figures[name], samples[name].T),
                 ", ".join(map(str, trial.card["category_sizes"])),
-                trial.card["training"]["expert_steps"],
+                round(trial.card["training"]["expert_steps"]),
                 round(trial.cpu_seconds),
             ]
             for name, trial in trials.items()

@@ -23,9 +23,10 @@ KEPT_SHARE = 0.25  # of the false candidates; false-positive rates are scaled ba
 FP_RATES = np.array([3, 8])
 VIEW_COUNTS = (1, 2, 4, 8, 16, 32, 100)
 
-# A quarter of the paper's batch sizes gives four times the steps for the same work.
+# For so short a schedule: a quarter of the batch sizes, and twice the learning rate.
 SHORT = {
     "steps": 800,
+    "learning_rate": 0.002,
     "stages": [[700, 16, 1], [300, 16, 1], [100, 8, 0.1], [100, 4, 0.01]],
     "ten_crop": False,
 }
