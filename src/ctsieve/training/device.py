@@ -1,4 +1,4 @@
-"""Where PyTorch trains."""
+"""Where PyTorch trains, and in what precision."""
 
 import torch
 
@@ -15,3 +15,10 @@ def torch_device(name: str) -> torch.device:
             "PyTorch finds no CUDA device. Install its CUDA build, or pass --device cpu."
         )
     return torch.device("cuda" if available else "cpu")
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The type for mixed precision. A CPU gains only if it multiplies bfloat16 natively."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from ctsieve.errors import CtsieveError
 from ctsieve.training.checkpoint import Checkpoint, Progress
+from ctsieve.training.device import half_precision
 
 log = logging.getLogger(__name__)
 Batch = TypeVar("Batch")
@@ -64,11 +65,11 @@ def optimise(
     `batch(step, share)` runs one step ahead in a thread, and should seed itself from the step.
     `rate(step, share)` scales each group's learning rate; `share` is the part of the budget used.
     `validate()` gives a loss at each check, and the best weights are kept. `between(check)` runs
-    after each check but the last, for work such as mining. CUDA trains in mixed precision.
+    after each check but the last, for work such as mining.
     """
     device = next(module.parameters()).device
-    mixed = device.type == "cuda"
-    scaler = torch.amp.GradScaler(device.type, enabled=mixed)
+    half = half_precision(device)
+    scaler = torch.amp.GradScaler(device.type, enabled=half == torch.float16)
     rates = [group["lr"] for group in optimiser.param_groups]
     state = Checkpoint(module, optimiser)
     if checkpoint.exists():
@@ -87,7 +88,7 @@ def optimise(
             coming = ahead.submit(batch, progress.steps + 1, share)
             for group, full in zip(optimiser.param_groups, rates, strict=True):
                 group["lr"] = full * rate(progress.steps, share)
-            with torch.autocast(device.type, torch.float16 if mixed else None, enabled=mixed):
+            with torch.autocast(device.type, half, enabled=half is not None):
                 value = loss(current)
             optimiser.zero_grad()
             scaler.scale(value).backward()
