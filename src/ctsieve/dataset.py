@@ -44,6 +44,12 @@ class Case:
     fold: str = ""
     group: str = ""
 
+    @property
+    def has_lesion(self) -> bool:
+        """Whether one is annotated, or a candidate has the class 1."""
+        classes = self.candidates.columns.get("class") if self.candidates is not None else None
+        return bool(len(self.lesions) or (classes is not None and (classes == 1).any()))
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

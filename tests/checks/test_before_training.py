@@ -42,6 +42,13 @@ def test_warnings(cases, caplog, first, second, warning):
     assert warning in caplog.text
 
 
+@pytest.mark.parametrize("label", [0, 1])
+def test_true_candidates_count_as_lesions(cases, caplog, label):
+    listed = Marks.of("a", [NODULE], columns={"class": [label]})
+    check(replace(cases[0], lesions=Marks.empty(), candidates=listed))
+    assert ("counts as healthy" in caplog.text) == (label == 0)
+
+
 def test_leaks_into_the_test_split_are_errors(cases):
     a, b = replace(cases[0], split="test"), cases[1]
     with pytest.raises(InputError, match="P1 and p1 look like one"):

@@ -118,7 +118,7 @@ def _patients(dataset: Dataset) -> Iterator[Problem]:
 
 def _lesions(dataset: Dataset) -> Iterator[Problem]:
     lesions = Marks.concatenate(case.lesions for case in dataset.cases)
-    if not len(lesions):
+    if not any(case.has_lesion for case in dataset.cases):
         yield Problem("there are no lesions, so every scan counts as healthy.")
     known_mm = lesions.diameters_mm[lesions.diameters_mm > 0]
     low_mm, high_mm = LIKELY_MEDIAN_DIAMETER_MM

@@ -124,7 +124,7 @@ def divide(cases: Sequence[Case], share: float, seed: int, *, blended: bool) -> 
     """
     patients = sorted({case.patient_id for case in cases})
     annotated = {case.patient_id for case in cases if case.fully_annotated}
-    ill = {case.patient_id for case in cases if len(case.lesions) or _has_true_candidate(case)}
+    ill = {case.patient_id for case in cases if case.has_lesion}
     if blended:
         ill |= annotated
     parts = dict.fromkeys(patients, 0)
@@ -135,8 +135,3 @@ def divide(cases: Sequence[Case], share: float, seed: int, *, blended: bool) -> 
         parts |= {members[row]: 1 for row in rng.permutation(len(members))[:count]}
     both = all({parts[patient] for patient in kind} == {0, 1} for kind in (annotated, ill))
     return parts if both else dict.fromkeys(patients, 0)
-
-
-def _has_true_candidate(case: Case) -> bool:
-    classes = case.candidates.columns.get("class") if case.candidates is not None else None
-    return classes is not None and bool((classes == 1).any())
