@@ -44,6 +44,13 @@ def test_the_card_has_ordered_thresholds_that_few_patients_do_not_support(model)
     assert [path.name for path in model.path.parent.iterdir()] == ["model"]
 
 
+def test_pictures_of_patients_stay_out_of_the_model(tmp_path):
+    settings = QUICK | {"cross_fit": False, "experts": 2, "split": "autoencoder"}
+    trained = train(tmp_path / "model", settings=settings, gallery=tmp_path / "gallery.npz")
+    assert len(np.load(tmp_path / "gallery.npz")["patches"])
+    assert {path.stem for path in trained.path.iterdir()} == {"card", "experts", "proposer"}
+
+
 def test_test_patients_are_not_used_in_any_form(tmp_path):
     # Reading any of these would fail, because their files are empty.
     gone = ScanSource("empty", tmp_path / "empty.nii")

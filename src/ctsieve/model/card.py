@@ -18,7 +18,7 @@ from ctsieve.recipe import Recipe
 
 FORMAT_VERSION = 1
 CARD = "card.json"
-PROPOSER, EXPERTS, CATEGORIES = "proposer.onnx", "experts.onnx", "categories.npz"
+PROPOSER, EXPERTS = "proposer.onnx", "experts.onnx"
 FP_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 MAX_CARD_BYTES = 64 * 2**20
 SMALLEST_MEAN = 1e-6

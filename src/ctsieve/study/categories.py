@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from ctsieve.batch.digests import file_digest
 from ctsieve.io.atomic import atomic_write
-from ctsieve.model.card import CATEGORIES
 from ctsieve.reports.plots import colour, marker, new_figure
 from ctsieve.study.plan import Fit
 
@@ -37,16 +36,16 @@ class Sample:
 
 def sample_of(fit: Fit) -> Sample | None:
     """None for a model whose experts were not split by an autoencoder."""
-    if not (fit.model / CATEGORIES).is_file():
+    if not fit.gallery.is_file():
         return None
-    with np.load(fit.model / CATEGORIES, allow_pickle=False) as stored:
+    with np.load(fit.gallery, allow_pickle=False) as stored:
         codes, kinds = stored["codes"], stored["kinds"]
         places = _embedded(codes, fit) if len(codes) >= LEAST_EMBEDDED else None
         return Sample(codes, kinds, stored["patches"], stored["reconstructions"], places)
 
 
 def _embedded(codes: NDArray[np.float32], fit: Fit) -> NDArray[np.float32]:
-    path = fit.folder / f"tsne-{file_digest(fit.model / CATEGORIES)[:16]}.npy"
+    path = fit.folder / f"tsne-{file_digest(fit.gallery)[:16]}.npy"
     if not path.is_file():
         from sklearn.manifold import TSNE
 

@@ -70,6 +70,7 @@ def run_training(job: Training) -> dict[str, str]:
                 seed=budget.seed,
                 device=budget.device,
                 work=site.work,
+                gallery=fit.gallery,
             )
         except Exception as error:  # such as a network too large for the GPU's memory
             failures[fit.arm.name] = reason_of(error)

@@ -62,6 +62,10 @@ class Fit:
     def model(self) -> Path:
         return self.folder / "model"
 
+    @property
+    def gallery(self) -> Path:
+        return self.folder / "categories.npz"
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:

@@ -7,15 +7,7 @@ import tempfile
 from pathlib import Path
 
 from ctsieve.errors import InputError
-from ctsieve.model.card import (
-    CARD,
-    CATEGORIES,
-    EXPERTS,
-    PROPOSER,
-    Card,
-    TrainingData,
-    sha256,
-)
+from ctsieve.model.card import CARD, EXPERTS, PROPOSER, Card, TrainingData, sha256
 from ctsieve.model.domain import worst
 from ctsieve.training.calibration import fit_calibration, operating_points
 from ctsieve.training.export import weights_path
@@ -41,8 +33,6 @@ def write_model(
     sources = {EXPERTS: second.fitted.graph, PROPOSER: first.graph}
     files = {name: path for name, path in sources.items() if path}
     files |= {weights_path(Path(name)).name: weights_path(path) for name, path in files.items()}
-    if second.fitted.categories:
-        files[CATEGORIES] = second.fitted.categories
     card = _card(job, first, second, {name: sha256(path) for name, path in files.items()})
     card = card.model_copy(
         update={

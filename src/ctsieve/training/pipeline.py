@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from ctsieve.checks import check_dataset
 from ctsieve.dataset import Dataset
 from ctsieve.errors import InputError
+from ctsieve.io.atomic import atomic_write
 from ctsieve.io.crops import Crop, read_crops
 from ctsieve.io.datasets import read_dataset
 from ctsieve.io.patches import Patch, read_patches
@@ -60,12 +61,14 @@ def train(
     work: str | Path | None = None,
     coordinates: str = "lps",
     notes: Sequence[str] = (),
+    gallery: str | Path | None = None,
 ) -> Model:
     """Fit both tiers, or tier two alone where the data set brings candidates. See docs/train.md.
 
     The patients of `test` scans, crops and patches, and those in `leave_out`, are not used in any
     form. `task` defaults to lung nodules, or to that of `start_from`. Checkpoints go to `work`,
     by default a folder beside `output` that is removed at the end; a second call resumes there.
+    A model holds no picture of a patient; the file `gallery` gets some of each category's, if any.
     """
     started, folder = time.monotonic(), Path(output)
     if minutes is not None and not (math.isfinite(minutes) and minutes > 0):
@@ -106,6 +109,9 @@ def train(
     with _working_folder(home, keep=work is not None):
         job, first, clock = first_tier_of(job, started)
         second = fit_second_tier(job, first, first.folder / "experts", clock)
+        if gallery and second.fitted.categories:
+            with atomic_write(Path(gallery)) as temporary:
+                shutil.copyfile(second.fitted.categories, temporary)
         write_model(job, first, second, folder, clock.spent_seconds, list(notes))
     return load_model(folder)
 
