@@ -31,16 +31,24 @@ def label_marks(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
     A task's hit radius may be far wider than its lesions. A mark in between counts as a hit, but
     shows no lesion to learn from, so it is UNKNOWN. The `class` of the user's own list is trusted.
     """
-
-    def within(others: Marks, radii_mm: NDArray[np.float64] | float) -> NDArray[np.bool_]:
-        return np.asarray((cdist(marks.centres_mm, others.centres_mm) < radii_mm).any(axis=1))
-
-    radii = case.lesions.diameters_mm / 2
     sizes = case.excluded.diameters_mm
-    healthy = within(case.rejected, SAME_PLACE_MM) | case.fully_annotated
-    healthy &= ~within(case.lesions, np.maximum(1.25 * radii + RIM_MM, recipe.hit_radius_mm or 0))
-    healthy &= ~within(case.excluded, np.where(sizes > 0, sizes / 2 + 1, EXCLUDED_RADIUS_MM))
-    hit = within(case.lesions, radii)
+    healthy = _within(marks, case.rejected, SAME_PLACE_MM) | case.fully_annotated
+    healthy &= ~near_lesions(marks, case.lesions, recipe)
+    radii = np.where(sizes > 0, sizes / 2 + 1, EXCLUDED_RADIUS_MM)
+    healthy &= ~_within(marks, case.excluded, radii)
+    hit = _within(marks, case.lesions, case.lesions.diameters_mm / 2)
     if "class" in marks.columns:
         hit |= marks.columns["class"] == 1
     return np.where(hit, TRUE, np.where(healthy, FALSE, UNKNOWN))
+
+
+def near_lesions(marks: Marks, lesions: Marks, recipe: Recipe) -> NDArray[np.bool_]:
+    """Which marks lie on a lesion, on its rim or within the task's hit radius."""
+    rims_mm = 1.25 * lesions.diameters_mm / 2 + RIM_MM
+    return _within(marks, lesions, np.maximum(rims_mm, recipe.hit_radius_mm or 0))
+
+
+def _within(
+    marks: Marks, others: Marks, radii_mm: NDArray[np.float64] | float
+) -> NDArray[np.bool_]:
+    return np.asarray((cdist(marks.centres_mm, others.centres_mm) < radii_mm).any(axis=1))

@@ -8,13 +8,16 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
-from ctsieve.candidates.proposer import evidence_at
+import numpy as np
+
+from ctsieve.candidates.proposer import MOST_PEAKS, evidence_at
 from ctsieve.errors import InputError
 from ctsieve.marks import Marks
 from ctsieve.model.sessions import Graph, open_graph
 from ctsieve.recipe import Recipe
 from ctsieve.training.clock import Clock
 from ctsieve.training.job import Job, Round
+from ctsieve.training.labels import near_lesions
 from ctsieve.training.preparation import counted
 from ctsieve.training.store import StoredScan, load_marks, save_marks
 from ctsieve.training.tier_one.fit import fit_proposer, proposals_for
@@ -114,9 +117,10 @@ def _fair_order(scans: Sequence[StoredScan]) -> list[int]:
 def _candidates(scan: StoredScan, network: Graph | None, recipe: Recipe, *, given: bool) -> Marks:
     case, peaks = scan.case, Marks.empty()
     if network is not None:
-        # Blended lesions would crowd out the false candidates that a real scan has room for.
-        limit = recipe.max_candidates + int((~scan.is_real).sum())
-        peaks = proposals_for(scan, network, recipe, limit)
+        peaks = proposals_for(scan, network, recipe, max(MOST_PEAKS, recipe.max_candidates))
+        # Marks on blended lesions would crowd out the false ones that a real scan has room for.
+        counts = ~near_lesions(peaks, case.lesions.take(~scan.is_real), recipe)
+        peaks = peaks.take(np.cumsum(counts) <= recipe.max_candidates)
     if given:
         marks = case.candidates if case.candidates is not None else Marks.empty()
     elif network is not None:
