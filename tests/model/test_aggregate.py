@@ -1,13 +1,13 @@
 import numpy as np
 from scipy.special import expit
 
-from ctsieve.model.aggregate import aggregate
+from ctsieve.model.aggregate import StoppingRule, aggregate
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(-5, 3, (400, 1, 1)) + RNG.normal(0, 0.7, (400, 100, 1)) + RNG.normal(0, 0.3, 3)
 TABLE = expit(LOGITS)
 THRESHOLDS = [0.1, 0.3, 0.6]
-SETTLE = (lambda rows, means: means, THRESHOLDS)
+SETTLE = StoppingRule(lambda rows, means: means, THRESHOLDS, 0.3)
 
 
 def scorer(rows, span):
@@ -21,9 +21,11 @@ def test_the_score_is_the_mean_over_views_and_experts():
     assert np.allclose(scores.spread_experts, TABLE.mean(axis=1).std(axis=1))
 
 
-def test_adaptive_views_flag_the_same_at_every_threshold_with_fewer_views():
+def test_adaptive_views_flag_the_same_with_fewer_views():
     quick, plain = aggregate(scorer, 400, 100, settle=SETTLE), TABLE.mean(axis=(1, 2))
-    assert np.array_equal(quick.means[:, None] >= THRESHOLDS, plain[:, None] >= THRESHOLDS)
+    assert np.array_equal(quick.means >= SETTLE.default, plain >= SETTLE.default)
+    moved = (quick.means[:, None] >= THRESHOLDS) != (plain[:, None] >= THRESHOLDS)
+    assert np.allclose((plain[:, None] / THRESHOLDS)[moved], 1, atol=0.1)
     assert np.abs(quick.means - plain)[plain > 0.1].max() < 0.03
     assert quick.views.mean() < 25
 

@@ -19,11 +19,14 @@ from ctsieve.views.render import render_views
 Scorer = Callable[[NDArray[np.intp], slice], NDArray[np.float32]]
 # Rows of candidates and a mean for each give calibrated probabilities.
 Calibrate = Callable[[NDArray[np.intp], Floats], Floats]
+Flags = NDArray[np.bool_]
 
 PIXELS_PER_PASS = 100_000  # small enough for a network's maps to stay in the cache
 PIXELS_PER_RENDER = 8_000_000
-ROUNDS = (4, 8, 16, 32, 64)
-STANDARD_ERRORS = 3.0
+ROUNDS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
+STANDARD_ERRORS = 1.75
+STRICT_ERRORS = 3.0  # between a score and the default threshold
+LEAST_VIEWS = 8  # for a score that some threshold flags
 PRECISE_WITHIN = 0.02  # of the calibrated probability
 
 
@@ -66,18 +69,37 @@ class Scores:
     views: NDArray[np.int_]
 
 
+@dataclass(frozen=True)
+class StoppingRule:
+    """The calibration and the stored thresholds, of which `default` is one."""
+
+    calibrate: Calibrate
+    thresholds: Sequence[float]
+    default: float
+
+    def settles(self, rows: NDArray[np.intp], means: Floats, errors: Floats, seen: int) -> Flags:
+        """Whether an interval lies below every threshold, or is narrow and holds none."""
+
+        def interval(width: float) -> tuple[Floats, ...]:
+            return tuple(self.calibrate(rows, means + side * width * errors) for side in (-1, 1))
+
+        (low, high), (lowest, highest) = interval(STANDARD_ERRORS), interval(STRICT_ERRORS)
+        holds_one = (low[:, None] <= self.thresholds) & (self.thresholds <= high[:, None])
+        precise = ~holds_one.any(axis=1) & (high - low < 2 * PRECISE_WITHIN) & (seen >= LEAST_VIEWS)
+        clear_of_default = (highest < self.default) | (lowest > self.default)
+        return np.asarray(clear_of_default & (precise | (high < min(self.thresholds))))
+
+
 def aggregate(
     scorer: Scorer,
     count: int,
     view_count: int,
     *,
-    settle: tuple[Calibrate, Sequence[float]] | None = None,
+    settle: StoppingRule | None = None,
 ) -> Scores:
     """The mean over all views or, with `settle`, over as many as each candidate needs.
 
-    `settle` is the calibration and the stored thresholds. After each round, a candidate stops if
-    its interval lies below every threshold, or is narrow and holds none. That depends on the
-    candidate alone, and the views come in a fixed order.
+    When a candidate stops depends on that candidate alone, and the views come in a fixed order.
     """
     total, squares, used = np.zeros(count), np.zeros(count), np.zeros(count, int)
     by_expert = np.zeros((count, 0))
@@ -94,7 +116,8 @@ def aggregate(
         by_expert[rows] += probabilities.sum(axis=1)
         used[rows] = done = end
         if settle and end < view_count:
-            rows = rows[~_settled(rows, total[rows], squares[rows], end, view_count, *settle)]
+            errors = _standard_errors(total[rows], squares[rows], end, view_count)
+            rows = rows[~settle.settles(rows, total[rows] / end, errors, end)]
     means = total / used.clip(1)
     return Scores(
         means,
@@ -104,21 +127,10 @@ def aggregate(
     )
 
 
-def _settled(
-    rows: NDArray[np.intp],
-    total: Floats,
-    squares: Floats,
-    seen: int,
-    view_count: int,
-    calibrate: Calibrate,
-    thresholds: Sequence[float],
-) -> NDArray[np.bool_]:
+def _standard_errors(total: Floats, squares: Floats, seen: int, view_count: int) -> Floats:
     means = total / seen
     deviations = np.sqrt(((squares - seen * means**2) / (seen - 1)).clip(0))
     # A few views can agree by chance, so the deviation has a floor that shrinks with more of them.
     deviations = np.maximum(deviations, means * (1 - means) * 2 / np.sqrt(seen))
     # The target is the mean of all the fixed views, so the error vanishes as they run out.
-    errors = STANDARD_ERRORS * deviations * np.sqrt(1 / seen - 1 / view_count)
-    low, high = calibrate(rows, means - errors), calibrate(rows, means + errors)
-    holds_one = ((low[:, None] <= thresholds) & (thresholds <= high[:, None])).any(axis=1)
-    return np.asarray((high < min(thresholds)) | (~holds_one & (high - low < 2 * PRECISE_WITHIN)))
+    return np.asarray(deviations * np.sqrt(1 / seen - 1 / view_count))

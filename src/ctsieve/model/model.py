@@ -22,7 +22,7 @@ from ctsieve.errors import InputError
 from ctsieve.findings import Findings
 from ctsieve.io.scans import as_scan
 from ctsieve.marks import Marks
-from ctsieve.model.aggregate import Scorer, aggregate, view_scorer, zooms_for
+from ctsieve.model.aggregate import Scorer, StoppingRule, aggregate, view_scorer, zooms_for
 from ctsieve.model.card import CARD, EXPERTS, PROPOSER, Card, OperatingPoint, read_card, sha256
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.ranking import ranked_findings
@@ -187,13 +187,14 @@ class Model:
             return self.card.calibration.probability(means, logits[rows])
 
         thresholds = [each.threshold for each in self.card.operating_points]
+        rule = StoppingRule(calibrate, thresholds, self.threshold().threshold)
         adaptive = self.card.recipe.adaptive_views and not all_views
         with _timed(seconds, "score"):
             scores = aggregate(
                 self._scorer(scan, marks.centres_mm, diameters),
                 len(marks),
                 len(self._poses),
-                settle=(calibrate, thresholds) if adaptive else None,
+                settle=rule if adaptive else None,
             )
         probabilities = calibrate(slice(None), scores.means)
         columns: dict[str, NDArray[Any]] = {
