@@ -21,7 +21,7 @@ class ProposerFields(Fields):
     )
     proposer_window_hu: tuple[float, float] | None = None  # None: the task's window
     proposer_widths: tuple[PositiveInt, PositiveInt] = (16, 32)
-    proposer_steps: PositiveInt = 10_000
+    proposer_steps: PositiveInt = 20_000
     proposer_batch: Annotated[int, Field(ge=2)] = 12
     proposer_rate: PositiveFloat = 0.004
 

@@ -75,7 +75,7 @@ class ExpertFields(Fields):
 class ScheduleFields(Fields):
     """What the experts are shown, and how they are optimised."""
 
-    steps: PositiveInt | Literal["epochs"] = 6000
+    steps: PositiveInt | Literal["epochs"] = 12_000
     batch_size: BatchSize = 32
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 0.003
