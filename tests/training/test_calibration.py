@@ -38,8 +38,20 @@ def test_each_threshold_lets_through_its_rate_and_counts_only_annotated_scans():
     scans.append(held("unread", np.full(20, 0.999), none, fully_annotated=False))
     points = operating_points(scans, Calibration(), RECIPE, in_sample=False)
     rates = [(scores >= point.threshold + 1e-12).sum() / 16 for point in points]
-    assert rates == [point.fp_per_scan for point in points]
+    assert rates[3:] == [1, 2, 4, 8]
+    assert (np.array(rates[:3]) < (0.125, 0.25, 0.5)).all()
     assert [point.extrapolated for point in points] == [True] * 3 + [False] * 4
+
+
+def test_a_few_patients_who_differ_raise_the_threshold():
+    def let_through(scores):
+        scans = [held(str(n), row, np.zeros(20, bool)) for n, row in enumerate(scores)]
+        point = operating_points(scans, Calibration(), RECIPE, in_sample=False)[3]
+        return (scores >= point.threshold + 1e-12).sum()
+
+    scores = np.linspace(0.99, 0.01, 180)
+    assert let_through(scores.reshape(20, 9).T) == 5
+    assert let_through(scores.reshape(9, 20)) == 2
 
 
 def test_only_tissue_known_to_be_healthy_is_negative():

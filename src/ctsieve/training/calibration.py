@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.special import stdtrit
 
 from ctsieve.candidates.merge import merged
 from ctsieve.marks import Marks
@@ -26,7 +28,7 @@ from ctsieve.views.poses import fixed_poses
 MOST_VIEWS = 16  # their mean is within about 0.03 of that of a hundred
 FLOPS_PER_SECOND = 3e10  # a cautious guess; it only decides how much fits into a time limit
 LEAST_FALSE_PER_SCAN = 20
-SUPPORT = 10  # false positives, counting each patient once, behind a threshold that is trusted
+SUPPORT = 10  # patients, and false positives of one scan each, behind a threshold that is trusted
 LEAST_LESIONS_PER_SCAN = 0.5
 PRIOR_WEIGHT = 0.5
 
@@ -105,25 +107,45 @@ def calibrated(held: HeldOut, calibration: Calibration) -> Marks:
 def operating_points(
     held_out: Sequence[HeldOut], calibration: Calibration, recipe: Recipe, *, in_sample: bool
 ) -> list[OperatingPoint]:
-    """For each rate, the lowest threshold that keeps the held-out false positives within it."""
+    """For each rate, the lowest threshold that keeps the held-out false positives within it.
+
+    Patients differ widely, so where few support a rate, its upper limit has to stay within it.
+    """
     usable = [each for each in held_out if each.scan.case.fully_annotated]
+    scans_of = Counter(each.scan.case.patient_id for each in usable)
     parts = []
     for each in usable:
         marks = calibrated(each, calibration)
-        parts.append(marks.take(label_marks(marks, each.scan.case, recipe) == FALSE))
+        marks = marks.take(label_marks(marks, each.scan.case, recipe) == FALSE)
+        patient = np.full(len(marks), each.scan.case.patient_id)
+        parts.append(replace(marks, columns={**marks.columns, "patient": patient}))
     false = Marks.concatenate(parts).ranked()
     rates = np.cumsum(false.columns["weight"]) / len(usable) if len(false) else np.zeros(0)
-    patients = len({each.scan.case.patient_id for each in usable})
+    limits = rates + _margins(false, scans_of)
     points = []
     for rate in FP_RATES:
-        first_too_many = int(np.searchsorted(rates, rate, side="right"))
-        reached = first_too_many < len(false)
-        if reached:
-            threshold = min(1.0, float(np.nextafter(false.probabilities[first_too_many], 2)))
+        enough = min(rate, 1) * len(scans_of) >= SUPPORT
+        too_many = np.flatnonzero((rates if enough else limits) > rate)
+        if len(too_many):
+            threshold = min(1.0, float(np.nextafter(false.probabilities[too_many[0]], 2)))
         else:
             threshold = min([0.5, *false.probabilities[-1:].tolist()])
-        supported = reached and not in_sample and rate * patients >= SUPPORT
+        supported = enough and len(too_many) > 0 and not in_sample
         points.append(
             OperatingPoint(fp_per_scan=rate, threshold=threshold, extrapolated=not supported)
         )
     return points
+
+
+def _margins(false: Marks, scans_of: Counter[str]) -> NDArray[np.float64]:
+    """Half the 95% interval of the patients' mean rate, as each ranked false mark is let in."""
+    count = len(scans_of)
+    if count < 2 or not len(false):
+        return np.zeros(len(false))
+    total, squares = np.zeros(len(false)), np.zeros(len(false))
+    for patient, scans in scans_of.items():
+        rates = np.cumsum(false.columns["weight"] * (false.columns["patient"] == patient)) / scans
+        total += rates
+        squares += rates**2
+    variances = (squares - total**2 / count).clip(0) / (count - 1)
+    return np.asarray(stdtrit(count - 1, 0.975) * np.sqrt(variances / count))
