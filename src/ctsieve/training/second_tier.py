@@ -24,6 +24,7 @@ from ctsieve.training.tier_two.examples import Examples
 from ctsieve.training.tier_two.fit import Fitted, fit_experts
 
 REAL_SHARE = 0.04  # at least, of the lesions drawn, however many blended ones there are
+MASS_SHARE, MASS_ZOOM = 0.12, 2.0  # the same for those whose views widen by more than this
 EASY_WEIGHT = 0.1  # of a false candidate that tier one all but dismissed, against 1 for the hardest
 RANDOM_PLACES = 10  # per scan, so that the experts also know what no detector would propose
 
@@ -92,8 +93,9 @@ def examples_of(job: Job, first: FirstTier, parts: Collection[int], *, training:
             rows.append(table[labels != UNKNOWN])
     table = np.concatenate(rows)
     lesion, weights = table[:, 5] == TRUE, table[:, 7].copy()
-    real = lesion & (table[:, 1] == 1)
-    weights[real] = max(1.0, REAL_SHARE * lesion.sum() / max(1, real.sum()))
+    for rare, share in ((table[:, 6] > MASS_ZOOM, MASS_SHARE), (table[:, 1] == 1, REAL_SHARE)):
+        rare &= lesion
+        weights[rare] = max(1.0, share * lesion.sum() / max(1, rare.sum()))
     scans = LazyScans(first.scans)
     return Examples(scans, table[:, 0].astype(np.intp), table[:, 2:5], lesion, table[:, 6], weights)
 
