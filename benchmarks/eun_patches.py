@@ -28,9 +28,9 @@ FP_RATES = np.array([2, 4, 8])  # below these, one sampled negative moves the cu
 
 # The negatives are too few to be shown plain, as the paper does: each would be seen many times.
 EUN = {
-    "steps": 600,
+    "steps": 2400,
     "batch_size": 32,
-    "autoencoder_steps": 600,
+    "autoencoder_steps": 1200,
     "negative_weight": NEGATIVE_WEIGHT,
     "copy_negatives": True,
 }
@@ -38,7 +38,7 @@ SETTINGS = {
     "eun-ae": EUN,
     "eun-r": EUN,
     "eun-s": EUN,
-    "roth-2d": {"steps": 1200, "shifts": 2, "turns": 2, "ten_crop": False},
+    "roth-2d": {"steps": 6000, "shifts": 2, "turns": 2, "ten_crop": False},
     "eun-dae": EUN,
     "eun-a": EUN,
 }
