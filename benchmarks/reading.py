@@ -48,10 +48,10 @@ def run(work: Path) -> list[Row]:
     plane = np.random.default_rng(0).integers(-1024, 200, (512, 512), np.int16)
     affine = np.diag([1, 0.7, 0.7, 1])[[2, 1, 0, 3]]
     rows = []
-    for count, repeats in ((300, 3), (2000, 1)):
+    for count in (300, 2000):
         scan = Scan(np.broadcast_to(plane, (count, 512, 512)), affine)
         folder = write_series(scan, work / f"reading-{count}")
-        (ours_s, ours_mib), (theirs_s, theirs_mib) = (measure(r, folder, repeats) for r in READERS)
+        (ours_s, ours_mib), (theirs_s, theirs_mib) = (measure(r, folder, 3) for r in READERS)
         shutil.rmtree(folder)
         name = f"Find and read {count:,} slices of uncompressed DICOM (synthetic)"
         rows += [
