@@ -112,6 +112,9 @@ def test_a_rejected_finding_scores_lower_after_fine_tuning(model, tmp_path):
     before, after = (each.score(scan, case.lesions).probabilities for each in (model, adapted))
     assert after[1] < before[1]
     assert after[0] - after[1] > before[0] - before[1]
+    again = ctsieve.train(Dataset((reviewed,)), output=tmp_path / "again", start_from=adapted)
+    rates = [each.card.recipe.learning_rate for each in (adapted, again)]
+    assert rates == pytest.approx([model.card.recipe.learning_rate / 100] * 2)
     assert adapted.card.trained_on.started_from == model.hash
     assert adapted.card.files["proposer.onnx"] == model.card.files["proposer.onnx"]
 

@@ -39,8 +39,10 @@ BUNDLED_NAME = "bundled"
 WORK_MARKER = "ctsieve-training"
 FINE_TUNING_RATE, FINE_TUNING_STEPS = 0.1, 0.25  # of a new model's
 CROSS_FIT_MINUTES = 20.0  # with less, a fold's model is too weak to say anything about the last
+VERDICT_RATE = 0.1  # of that for fine-tuning on whole scans
 STEPS_PER_VERDICT = 4
 LEAST_VERDICT_STEPS = 40
+STEPS_AFTER_VERDICTS = 3000  # as for fine-tuning a model of the default recipe
 
 
 def train(
@@ -135,7 +137,9 @@ def _recipe(
         own = load_recipe(task or own.task, recipe or "default")
         own = own.changed(proposer_spacings_mm=parent.card.recipe.proposer_spacings_mm)
     if parent.card.trained_on.started_from and own is parent.card.recipe:
-        return own  # already gentle
+        # It is already gentle, but a count of steps that suited some verdicts suits nothing else.
+        from_verdicts = not parent.card.trained_on.fully_annotated_scans
+        return own.changed(steps=STEPS_AFTER_VERDICTS) if from_verdicts else own
     steps = max(1, int(own.steps * FINE_TUNING_STEPS)) if isinstance(own.steps, int) else own.steps
     return own.changed(
         learning_rate=own.learning_rate * FINE_TUNING_RATE,
@@ -179,6 +183,10 @@ def _checked(job: Job, settings: Mapping[str, Any]) -> Job:
             f"{job.name}: without fully annotated scans, a model can only be adapted. "
             f"Add --from {BUNDLED_NAME}, or --from the model that made the findings."
         )
+    # At a higher rate, a few rejected look-alikes pull every lesion's score down with them.
+    if "learning_rate" not in settings and job.parent.card.trained_on.fully_annotated_scans:
+        rate = job.recipe.learning_rate * VERDICT_RATE
+        job = replace(job, recipe=job.recipe.changed(learning_rate=rate))
     if "steps" in settings or not isinstance(job.recipe.steps, int):
         return job
     # Longer training on a few verdicts makes a model forget what it knew, so time is no target.
