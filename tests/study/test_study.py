@@ -18,6 +18,7 @@ from ctsieve.phantoms import make_phantom
 from ctsieve.study import run_study
 from ctsieve.study.folder import TABLES
 from ctsieve.study.jobs import TIER_ONE, scored_by_views
+from tests.batch.processes import dask_cluster
 from tests.study.builders import TINY, ball_dataset
 
 DATASET = ball_dataset(8, name="<script>balls</script>")
@@ -52,6 +53,13 @@ def test_tier_two_beats_a_tier_one_that_guesses(study):
     assert list(cpm) == ["default", "default, trained per group", "tier one"]
     assert cpm["default"] > 0.9 > 0.7 > cpm["tier one"]
     assert rows(study.folder, "tier_one")[0]["reached"] == "16"
+
+
+def test_a_study_on_dask_gives_the_same_figures(study, tmp_path):
+    with dask_cluster(tmp_path, 2) as (scheduler, _, _):
+        there = run_study(DATASET, output=tmp_path / "study", scheduler=scheduler, **OPTIONS)
+    cpms = [float(rows(each.folder, "summary")[0]["cpm"]) for each in (there, study)]
+    assert cpms[0] == pytest.approx(cpms[1], abs=0.1)
 
 
 def test_evaluate_gives_the_reports_figures_from_its_files(study):
