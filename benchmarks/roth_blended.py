@@ -25,7 +25,7 @@ VIEW_COUNTS = (1, 2, 4, 8, 16, 32, 100)
 
 # For so short a schedule: a quarter of the batch sizes, and twice the learning rate.
 SHORT = {
-    "steps": 800,
+    "steps": 8000,
     "learning_rate": 0.002,
     "stages": [[700, 16, 1], [300, 16, 1], [100, 8, 0.1], [100, 4, 0.01]],
     "ten_crop": False,
