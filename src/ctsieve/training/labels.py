@@ -44,8 +44,13 @@ def label_marks(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
 
 def near_lesions(marks: Marks, lesions: Marks, recipe: Recipe) -> NDArray[np.bool_]:
     """Which marks lie on a lesion, on its rim or within the task's hit radius."""
-    rims_mm = 1.25 * lesions.diameters_mm / 2 + RIM_MM
-    return _within(marks, lesions, np.maximum(rims_mm, recipe.hit_radius_mm or 0))
+    radii_mm = with_rims(lesions.diameters_mm) / 2
+    return _within(marks, lesions, np.maximum(radii_mm, recipe.hit_radius_mm or 0))
+
+
+def with_rims(diameters_mm: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The diameters of lesions together with the rim in which a mark teaches nothing."""
+    return 1.25 * diameters_mm + 2 * RIM_MM
 
 
 def _within(

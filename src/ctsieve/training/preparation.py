@@ -26,7 +26,7 @@ from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.donors import Donor, lift
 from ctsieve.training.blending.scanners import Scanner
 from ctsieve.training.job import Job
-from ctsieve.training.labels import RIM_MM
+from ctsieve.training.labels import with_rims
 from ctsieve.training.store import (
     StoredScan,
     is_stored,
@@ -138,7 +138,7 @@ def store_copies(
 def _lobes(lesions: Marks) -> Marks:
     """Where a blended lesion is far from round, its outer lobes must not be taught as healthy."""
     spans_mm = 2 * lesions.columns["reach_mm"]
-    wide = spans_mm > 1.25 * lesions.diameters_mm + 2 * RIM_MM
+    wide = spans_mm > with_rims(lesions.diameters_mm)
     return replace(lesions, diameters_mm=spans_mm, columns={}).take(wide)
 
 

@@ -15,7 +15,7 @@ from ctsieve.marks import Marks
 from ctsieve.model.card import Calibration
 from ctsieve.recipe import Recipe
 from ctsieve.training.calibration import HeldOut, calibrated
-from ctsieve.training.labels import RIM_MM
+from ctsieve.training.labels import with_rims
 from ctsieve.training.transplant import renamed
 
 
@@ -28,7 +28,7 @@ def held_out_matches(
     cases = [each.scan.case for each in held_out]
     lesions = [renamed(case.lesions, case.id) for case in cases]
     rims = [
-        replace(marks, diameters_mm=1.25 * marks.diameters_mm + 2 * RIM_MM)
+        replace(marks, diameters_mm=with_rims(marks.diameters_mm))
         for marks, each in zip(lesions, held_out, strict=True)
         if each.scan.copy_of
     ]
