@@ -12,20 +12,20 @@ import numpy as np
 
 import ctsieve
 from benchmarks.experiments import print_table, run_from_command_line, with_interval
+from ctsieve.datasets.crops import read_crops
+from ctsieve.datasets.patches import read_patches
 from ctsieve.evaluation.froc import FP_RATES, found_shares
-from ctsieve.io.crops import read_crops
-from ctsieve.io.patches import read_patches
 from ctsieve.model.aggregate import view_scorer, zooms_for
 from ctsieve.model.card import Calibration
 from ctsieve.model.sessions import open_graph
 from ctsieve.training.calibration import HeldOut, calibrated, fit_calibration
+from ctsieve.training.data.labels import with_diameters
 from ctsieve.training.device import torch_device
+from ctsieve.training.experts.fit import Fitted
+from ctsieve.training.experts.stage import fit_round
 from ctsieve.training.job import Job, without_patients
-from ctsieve.training.labels import with_diameters
-from ctsieve.training.second_tier import fit_round
+from ctsieve.training.proposer.stage import FirstTier
 from ctsieve.training.stages import first_tier_of
-from ctsieve.training.tier_one.stage import FirstTier
-from ctsieve.training.tier_two.fit import Fitted
 from ctsieve.training.validation import held_out_matches, tier_one_marks
 from ctsieve.views.poses import fixed_poses
 

@@ -17,10 +17,10 @@ from benchmarks.experiments import (
     run_trial,
     with_interval,
 )
+from ctsieve.datasets.patches import Patch, read_patches
 from ctsieve.evaluation.froc import resampled_sensitivity, sensitivity_at
 from ctsieve.evaluation.matching import Reference, match
 from ctsieve.evaluation.roc import roc_auc
-from ctsieve.io.patches import Patch, read_patches
 
 TEST_SUBSETS = ("6", "7")
 NEGATIVE_WEIGHT = 81.4  # how many of LUNA16's false candidates each sampled one stands for

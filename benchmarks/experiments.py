@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import ctsieve
-from ctsieve.io.atomic import atomic_write
 from ctsieve.io.scans import as_scan
+from ctsieve.store.atomic import atomic_write
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ def run_trial(
     work: Path,
 ) -> Trial:
     """Train and score, unless `work` holds the result of the same recipe and settings."""
-    from ctsieve.training.preparation import digest
+    from ctsieve.training.data.preparation import digest
 
     cases = [(case.id, case.candidates.centres_mm.tolist()) for case in (*training.cases, *test)]
     folder = work / f"{recipe}-{digest(settings, cases)}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.row import Row
 from ctsieve import Scan, load_recipe
-from ctsieve.threads import thread_count
+from ctsieve.workers.threads import thread_count
 
 SCAN_COUNTS = (10, 100)
 SHAPE = (120, 512, 512)
@@ -37,8 +37,8 @@ def _fit(path: Path, scans: int) -> tuple[float, float]:
 
     import torch
 
-    from ctsieve.training.tier_two.examples import Examples
-    from ctsieve.training.tier_two.fit import fit_experts
+    from ctsieve.training.experts.examples import Examples
+    from ctsieve.training.experts.fit import fit_experts
 
     torch.set_num_threads(thread_count())
     rows = np.arange(scans * CANDIDATES_PER_SCAN)

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.body import body_mask
-from ctsieve.candidates.levels import resampled
-from ctsieve.candidates.region import Region
-from ctsieve.marks import Marks
+from ctsieve.candidates.anatomy.body import body_mask
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import resampled
 from ctsieve.phantoms.canvas import Canvas, Lesion, spread
-from ctsieve.scan import Scan
 
 PER_SCAN = 20
 # The ranges of the diameter in mm and of the density in HU.

@@ -15,15 +15,15 @@ import ctsieve
 from benchmarks.experiments import print_table, with_interval
 from ctsieve.candidates.merge import merged
 from ctsieve.candidates.regions import search_region
+from ctsieve.core.marks import Marks
+from ctsieve.datasets.crops import read_crops
 from ctsieve.evaluation.froc import FP_RATES, found_shares
 from ctsieve.evaluation.matching import Matches, Reference, hits, match
-from ctsieve.io.crops import read_crops
 from ctsieve.io.scans import as_scan
-from ctsieve.marks import Marks
 from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.donors import Donor, lift
 from ctsieve.training.blending.scanners import Scanner
-from ctsieve.training.transplant import blended_case, pick_masses
+from ctsieve.training.blending.transplant import blended_case, pick_masses
 
 TEST_SUBSET, TRAINING_PATIENT = "7", "LIDC-IDRI-0007"
 RESAMPLES = 1000

@@ -10,11 +10,11 @@ from torch.nn import functional
 from benchmarks.row import Row, median_seconds
 from ctsieve.model.sessions import open_graph
 from ctsieve.recipe import Recipe, load_recipe
-from ctsieve.threads import thread_count
-from ctsieve.training.tier_two.ensemble import build_members, count_flops, export_experts
-from ctsieve.training.tier_two.networks import Ensemble
-from ctsieve.training.tier_two.roth import RothNetwork
+from ctsieve.training.experts.ensemble import build_members, count_flops, export_experts
+from ctsieve.training.experts.networks import Ensemble
+from ctsieve.training.experts.roth import RothNetwork
 from ctsieve.views.grids import view_shape
+from ctsieve.workers.threads import thread_count
 
 BATCH, BATCHES = 32, 4
 MATRIX_SIDE = 1024

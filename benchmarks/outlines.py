@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ctsieve.io.crops import Crop, read_crops
+from ctsieve.core.scan import transform
+from ctsieve.datasets.crops import Crop, read_crops
 from ctsieve.measure import measure
 from ctsieve.measure.density import TYPES
 from ctsieve.recipe import Recipe, load_recipe
-from ctsieve.scan import transform
 
 HINTS = {"25% off": (0.75, 1.25), "none": (np.nan,)}
 SIZES_MM = ((0, 6), (6, 10), (10, 20), (20, 99))

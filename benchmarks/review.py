@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from benchmarks.row import Row, median_seconds
-from ctsieve.findings import Findings
-from ctsieve.marks import Marks
+from ctsieve.core.findings import Findings
+from ctsieve.core.marks import Marks
 from ctsieve.measure import measure
 from ctsieve.phantoms import make_phantom
 from ctsieve.recipe import load_recipe

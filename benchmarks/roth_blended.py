@@ -11,12 +11,12 @@ import numpy as np
 import ctsieve
 from benchmarks.experiments import print_table, run_from_command_line, run_trial
 from ctsieve.candidates.classical import detect_candidates
+from ctsieve.datasets.crops import read_crops
 from ctsieve.evaluation.froc import sensitivity_at
 from ctsieve.evaluation.matching import Reference, hits, match
 from ctsieve.evaluation.roc import marks_auc
-from ctsieve.io.crops import read_crops
 from ctsieve.io.scans import as_scan
-from ctsieve.training.transplant import write_blended
+from ctsieve.training.blending.transplant import write_blended
 
 LESIONS_PER_SCAN = {"train": 100, "test": 50}
 KEPT_SHARE = 0.25  # of the false candidates; false-positive rates are scaled back up

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.row import Row
 from ctsieve import Case, Marks, Scan
-from ctsieve.io.datasets import write_dataset
+from ctsieve.datasets.layouts import write_dataset
 
 SHAPE, SPACING_MM = (48, 256, 256), (1.25, 0.4, 0.4)
 SETTINGS = ("region=body", "cross_fit=false", "proposer_steps=60", "steps=100")

@@ -6,11 +6,11 @@ import numpy as np
 import SimpleITK as sitk
 
 from benchmarks.row import Row, median_seconds
+from ctsieve.core.scan import AIR_HU, Floats, Scan
 from ctsieve.recipe import Recipe, load_recipe
-from ctsieve.scan import AIR_HU, Floats, Scan
-from ctsieve.threads import thread_count
 from ctsieve.views.poses import Poses, fixed_poses
 from ctsieve.views.render import render_views
+from ctsieve.workers.threads import thread_count
 
 CANDIDATES, BASELINE_CANDIDATES = 100, 3
 X, Y, Z = np.eye(3)

@@ -4,8 +4,8 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ctsieve.errors import CtsieveError, InputError
-from ctsieve.kernel_cache import ensure_kernel_cache
+from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.geometry.kernel_cache import ensure_kernel_cache
 from ctsieve.version import __version__
 
 ensure_kernel_cache()
@@ -13,39 +13,40 @@ ensure_kernel_cache()
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from ctsieve.dataset import Case, Dataset
-    from ctsieve.evaluation import compare, evaluate, roc_auc
-    from ctsieve.findings import Findings
-    from ctsieve.io.datasets import read_dataset
+    from ctsieve.batch.evaluate import compare, evaluate
+    from ctsieve.core.dataset import Case, Dataset
+    from ctsieve.core.findings import Findings
+    from ctsieve.core.marks import Marks
+    from ctsieve.core.scan import Scan
+    from ctsieve.datasets.layouts import read_dataset
+    from ctsieve.evaluation import roc_auc
     from ctsieve.io.marks import read_marks, write_marks
     from ctsieve.io.scans import find_scans, read_scan
-    from ctsieve.marks import Marks
     from ctsieve.model.model import Model, load_model
     from ctsieve.recipe import Recipe, load_recipe
-    from ctsieve.scan import Scan
     from ctsieve.study import run_study
-    from ctsieve.training.pipeline import train
+    from ctsieve.training.train import train
 
 # Exports load on first use, so that start-up stays short and torch stays optional.
 _HOMES = {
-    "Case": "dataset",
-    "Dataset": "dataset",
-    "Findings": "findings",
-    "Marks": "marks",
+    "Case": "core.dataset",
+    "Dataset": "core.dataset",
+    "Findings": "core.findings",
+    "Marks": "core.marks",
     "Model": "model.model",
     "Recipe": "recipe",
-    "Scan": "scan",
-    "compare": "evaluation",
-    "evaluate": "evaluation",
+    "Scan": "core.scan",
+    "compare": "batch.evaluate",
+    "evaluate": "batch.evaluate",
     "find_scans": "io.scans",
     "load_model": "model.model",
     "load_recipe": "recipe",
-    "read_dataset": "io.datasets",
+    "read_dataset": "datasets.layouts",
     "read_marks": "io.marks",
     "read_scan": "io.scans",
     "roc_auc": "evaluation",
     "run_study": "study",
-    "train": "training.pipeline",
+    "train": "training.train",
     "write_marks": "io.marks",
 }
 

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pytest
 
-from ctsieve.batch import job, pipeline
-from ctsieve.batch.workers import map_jobs
+from ctsieve.batch import detect as pipeline
+from ctsieve.batch import examine as job
 from ctsieve.cli.main import main
+from ctsieve.workers.executor import map_jobs
 from tests.batch.builders import write_chest, write_model
 
 

@@ -39,7 +39,7 @@ def hang_the_first_time(path: Path):
 
 
 def examine_or_die(job):
-    from ctsieve.batch.job import examine
+    from ctsieve.batch.examine import examine
 
     if job.source.id == "b":
         os._exit(134)  # as after a decoder's abort, but without a core file

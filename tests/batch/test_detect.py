@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ctsieve.batch import job
+from ctsieve.batch import examine as job
 from ctsieve.batch.run import open_run
-from ctsieve.errors import InputError
-from ctsieve.scan import Scan
+from ctsieve.core.errors import InputError
+from ctsieve.core.scan import Scan
 from tests import dicom_files
 from tests.batch.builders import ORIGIN_MM, SPACING_MM, make_chest, rows_of, statuses, write_chest
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from ctsieve.batch.run import open_run
-from ctsieve.errors import InputError
-from ctsieve.io.verdicts import with_verdicts
+from ctsieve.core.errors import InputError
+from ctsieve.datasets.verdicts import with_verdicts
 from tests.batch.builders import statuses, write_chest
 
 pytestmark = pytest.mark.usefixtures("read", "nodules")

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from ctsieve.batch import job, publish, setup
+from ctsieve.batch import examine as job
+from ctsieve.batch import examiner as setup
+from ctsieve.batch import writing as publish
 from ctsieve.batch.folder import locked
 from ctsieve.batch.run import open_run
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from tests.batch.builders import rows_of, statuses, write_chest, write_model
 from tests.batch.processes import wait_until
 
@@ -96,7 +98,7 @@ def test_another_model_option_or_build_is_done_again(ctsieve, read, monkeypatch)
     write_model(Path("own"), intercept=-9)
     assert "nothing flagged" in ctsieve(line).out
     ctsieve(line, "--all-views")
-    monkeypatch.setattr(setup, "code_digest", lambda: "another commit")
+    monkeypatch.setattr(setup, "code_key", lambda: "another commit")
     ctsieve(line, "--all-views")
     assert read == ["a"] * 4
 

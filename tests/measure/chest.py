@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctsieve.scan import Scan, transform
+from ctsieve.core.scan import Scan, transform
 from tests.measure.shapes import LUNG, ball, tube
 
 NODULE = np.array([70.0, 20.0, 10.0])  # from the middle of the body

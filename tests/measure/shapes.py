@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.scan import Scan, transform
+from ctsieve.core.scan import Scan, transform
 
 LUNG = -850
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from ctsieve.candidates.region import Region
+from ctsieve.core.scan import Scan, transform
+from ctsieve.geometry.organ import Region
 from ctsieve.measure import measure
 from ctsieve.measure.density import core_mean_hu
 from ctsieve.recipe import load_recipe
-from ctsieve.scan import Scan, transform
 from tests.measure.shapes import LUNG, ball, dice, scanned, tube, wall
 
 RECIPE = load_recipe()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ctsieve.candidates.region import Region
+from ctsieve.geometry.organ import Region
 from ctsieve.measure.side import midline_mm, side_of
 from tests.measure.chest import LEFT_LUNG, RIGHT_LUNG, chest
 from tests.measure.shapes import LUNG, ball, scanned

@@ -7,8 +7,8 @@ import pytest
 import SimpleITK as sitk
 
 import ctsieve
-from ctsieve.candidates.levels import rescaled
 from ctsieve.evaluation.matching import hits
+from ctsieve.geometry.resampling import rescaled
 from ctsieve.phantoms import make_phantom
 
 

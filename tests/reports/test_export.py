@@ -12,12 +12,12 @@ from pydicom.sr.codedict import codes
 from scipy.spatial import KDTree
 
 from ctsieve import Findings, InputError, Marks, find_scans, read_scan
-from ctsieve.findings import Outline
-from ctsieve.reports.export.flagged import Origin
-from ctsieve.reports.export.segmentation import write_segmentation
-from ctsieve.reports.export.series import read_source_series
-from ctsieve.reports.export.slicer import write_markups
-from ctsieve.reports.export.structured_report import write_report
+from ctsieve.core.findings import Outline
+from ctsieve.reports.dicom.segmentation import write_segmentation
+from ctsieve.reports.dicom.series import read_source_series
+from ctsieve.reports.dicom.structured_report import write_report
+from ctsieve.reports.flagged import Origin
+from ctsieve.reports.slicer import write_markups
 from tests import dicom_files
 from tests.small_scans import reoriented, small_scan, tilted
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from ctsieve import Case, Dataset, InputError, Marks, load_recipe
-from ctsieve.dataset import ScanSource
-from ctsieve.io.crops import Crop
+from ctsieve.core.dataset import ScanSource
+from ctsieve.datasets.crops import Crop
 from ctsieve.study.arms import Arm, arms_of, parse_variations, tier_one_differences
 from ctsieve.study.folds import design_of
 from ctsieve.study.plan import Budget, plan_of
@@ -182,7 +182,7 @@ def test_any_change_of_input_makes_new_results(tmp_path, monkeypatch):
     with_crop = results(budget=blending)
     image.write_text("two")
     assert not with_crop & (before | results(budget=blending))
-    monkeypatch.setattr("ctsieve.study.plan.code_digest", lambda: "another version")
+    monkeypatch.setattr("ctsieve.study.plan.code_key", lambda: "another version")
     assert not before & results()
 
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from ctsieve import InputError, Marks, evaluate, load_model, load_recipe, read_marks
 from ctsieve.cli.main import app
-from ctsieve.io.datasets import write_dataset
+from ctsieve.datasets.layouts import write_dataset
 from ctsieve.model.card import Calibration
 from ctsieve.phantoms import make_phantom
 from ctsieve.study import run_study
@@ -38,7 +38,7 @@ def again(study, tmp_path, monkeypatch):
     def refuse(*_, **__):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr("ctsieve.training.pipeline.train", refuse)
+    monkeypatch.setattr("ctsieve.training.train.train", refuse)
     monkeypatch.setattr("ctsieve.study.report._pictures", lambda _: [])
     return shutil.copytree(study.folder, tmp_path / "copy")
 

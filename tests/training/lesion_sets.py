@@ -4,7 +4,7 @@ import nibabel as nib
 import numpy as np
 
 from ctsieve import Case, Marks, Scan
-from ctsieve.io.crops import Crop
+from ctsieve.datasets.crops import Crop
 
 SPACING = np.array([2.0, 1.25, 1.25])
 QUICK = {

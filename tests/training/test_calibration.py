@@ -8,8 +8,8 @@ from scipy.special import expit
 from ctsieve import Case, Marks, load_recipe
 from ctsieve.model.card import Calibration
 from ctsieve.training.calibration import HeldOut, fit_calibration, operating_points
-from ctsieve.training.labels import FALSE, TRUE, UNKNOWN, label_marks
-from ctsieve.training.store import StoredScan
+from ctsieve.training.data.cache import StoredScan
+from ctsieve.training.data.labels import FALSE, TRUE, UNKNOWN, label_marks
 
 RECIPE = load_recipe()
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ctsieve.batch.publish import findings_table
-from ctsieve.errors import InputError
+from ctsieve.batch.writing import findings_table
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
 from ctsieve.io.tables import read_table, write_table
-from ctsieve.marks import Marks
 
 _VALUES = ("diameter_mm", "probability")
 _HEADER = findings_table(Marks.empty(), _VALUES).header

@@ -9,16 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ctsieve.batch.digests import digest
+from ctsieve.batch.examine import Answer, Job, examine
+from ctsieve.batch.examiner import Setup
 from ctsieve.batch.inputs import Inputs
-from ctsieve.batch.job import Answer, Job, examine
-from ctsieve.batch.process import WorkerDied
 from ctsieve.batch.results import Failure, Result, Store, result_name
-from ctsieve.batch.setup import Setup
-from ctsieve.batch.workers import Workers
-from ctsieve.dataset import ScanSource
-from ctsieve.errors import InputError
-from ctsieve.marks import Marks
+from ctsieve.core.dataset import ScanSource
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
+from ctsieve.store.keys import content_key
+from ctsieve.workers.executor import Workers
+from ctsieve.workers.isolation import WorkerDied
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def collect(
     on_disk = store.contents_by_prefix()
     for scan_id, source in inputs.sources.items():
         own = None if marks is None else marks.get(scan_id, Marks.empty())
-        question = digest(identity, source.series_uid, _marks_digest(own))
+        question = content_key(identity, source.series_uid, _marks_digest(own))
         prefix = prefixes[scan_id] = result_name(scan_id, question, "")
         for content in on_disk.get(prefix, ()):
             with suppress(InputError):  # a damaged result is simply made again

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ctsieve.batch import folder as layout
 from ctsieve.batch.collect import Finished
-from ctsieve.batch.pipeline import run_scans
-from ctsieve.batch.publish import Summary
+from ctsieve.batch.detect import run_scans
+from ctsieve.batch.writing import Summary
+from ctsieve.core.marks import Marks
+from ctsieve.datasets.layouts import write_dataset
 from ctsieve.evaluation.matching import hits
-from ctsieve.io.datasets import write_dataset
-from ctsieve.marks import Marks
 from ctsieve.phantoms import make_phantom
 
 SEED = 0

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctsieve.batch.run import Run, open_run
-from ctsieve.errors import InputError
-from ctsieve.io.atomic import atomic_write
-from ctsieve.io.scan_ids import digest
-from ctsieve.reports.export.flagged import Origin
-from ctsieve.reports.export.slicer import is_our_markups, write_markups
+from ctsieve.core.errors import InputError
+from ctsieve.reports.flagged import Origin
+from ctsieve.reports.slicer import is_our_markups, write_markups
+from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import name_tag
 
 SUFFIXES = {"slicer": ".mrk.json", "dicom-sr": ".sr.dcm", "dicom-seg": ".seg.dcm"}
 MAX_STEM_BYTES = 180
@@ -59,7 +59,7 @@ def file_stems(scan_ids: Sequence[str]) -> list[str]:
     ]
     counts = Counter(stem.casefold() for stem in safe)
     return [
-        stem if stem == scan_id and counts[stem.casefold()] == 1 else f"{stem}-{digest(scan_id)}"
+        stem if stem == scan_id and counts[stem.casefold()] == 1 else f"{stem}-{name_tag(scan_id)}"
         for stem, scan_id in zip(safe, scan_ids, strict=True)
     ]
 
@@ -73,9 +73,9 @@ def _export_scan(run: Run, scan_id: str, to: str, path: Path) -> Exported:
             with atomic_write(path) as temporary:
                 write_markups(temporary, findings, origin)
         else:
-            from ctsieve.reports.export.segmentation import write_segmentation
-            from ctsieve.reports.export.series import read_source_series
-            from ctsieve.reports.export.structured_report import write_report
+            from ctsieve.reports.dicom.segmentation import write_segmentation
+            from ctsieve.reports.dicom.series import read_source_series
+            from ctsieve.reports.dicom.structured_report import write_report
 
             series = read_source_series(run.unchanged_source(scan_id))
             write = write_report if to == "dicom-sr" else write_segmentation
@@ -89,7 +89,7 @@ def _export_scan(run: Run, scan_id: str, to: str, path: Path) -> Exported:
 def _refuse_to_replace(path: Path, to: str) -> None:
     if not path.exists():
         return
-    from ctsieve.reports.export.series import is_our_dicom
+    from ctsieve.reports.dicom.series import is_our_dicom
 
     if not (path.is_file() and (is_our_markups if to == "slicer" else is_our_dicom)(path)):
         raise InputError(

@@ -13,8 +13,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ctsieve.errors import InputError
-from ctsieve.io.atomic import PARTIAL_PREFIX, atomic_write
+from ctsieve.core.errors import InputError
+from ctsieve.store.atomic import PARTIAL_PREFIX, atomic_write
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ctsieve.batch.digests import digest
 from ctsieve.batch.options import Plan
 from ctsieve.batch.results import Failure
-from ctsieve.dataset import ScanSource
-from ctsieve.errors import InputError
-from ctsieve.io.datasets import dataset_sources, is_dataset
+from ctsieve.core.dataset import ScanSource
+from ctsieve.core.errors import InputError
+from ctsieve.datasets.layouts import dataset_sources, is_dataset
 from ctsieve.io.scans import find_scans, with_distinct_ids
+from ctsieve.store.keys import content_key
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def gather(paths: Sequence[Path], plan: Plan, output: Path) -> Inputs:
                 others.append(path)
         except (InputError, OSError) as error:
             reason = "a data set or folder that cannot be read. `ctsieve check` says why."
-            failed.append((f"unreadable-{digest(str(path))[:8]}", Failure(str(error), reason)))
+            failed.append((f"unreadable-{content_key(str(path))[:8]}", Failure(str(error), reason)))
     found = find_scans(others, series=list(plan.series) or None)
     failed += [(f.id, Failure(f"{f.path}: {f.reason}", f.reason)) for f in found.failed]
     sources = _distinct([*listed, *found.sources])

@@ -10,17 +10,17 @@ from typing import Any
 from ctsieve.batch import folder as layout
 from ctsieve.batch.candidate_list import check_replaceable, is_candidate_list, write_candidates
 from ctsieve.batch.collect import Finished, Outcomes
-from ctsieve.batch.digests import digest, file_digest
 from ctsieve.batch.options import Shard
-from ctsieve.batch.publish import Summary, publish
 from ctsieve.batch.results import Failure, Store
 from ctsieve.batch.run import Run, open_run
 from ctsieve.batch.scored import without_scores
-from ctsieve.errors import InputError
-from ctsieve.io.atomic import atomic_write
+from ctsieve.batch.writing import Summary, publish
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
 from ctsieve.io.marks import read_marks
 from ctsieve.io.tables import Table, read_table
-from ctsieve.marks import Marks
+from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import content_key, sha256
 
 _MUST_AGREE = {
     "command": "commands",
@@ -46,7 +46,7 @@ def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
     _check_complete(runs)
     outcomes, homes = _joined(runs)
     header: dict[str, Any] = {k: v for k, v in runs[0].info.items() if k not in _WRITTEN_ANEW}
-    header |= {"shard": None, "scan_list_hash": digest(list(outcomes))}
+    header |= {"shard": None, "scan_list_hash": content_key(list(outcomes))}
     candidates = _candidates(runs[0]) if header["command"] == "score" else None
     skipped = sorted({(path, reason) for run in runs for path, reason in run.index["skipped"]})
     datasets = sorted({path for run in runs for path in run.index["datasets"]})
@@ -128,6 +128,6 @@ def _joined(runs: list[Run]) -> tuple[Outcomes, dict[str, Store]]:
 
 def _candidates(run: Run) -> Table:
     path = run.folder / layout.SCORED
-    if not path.is_file() or file_digest(path) != run.index["scored_hash"]:
+    if not path.is_file() or sha256(path) != run.index["scored_hash"]:
         raise InputError(f"{path}: missing, or edited since its run. Run that command again.")
     return without_scores(read_table(path))

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 
 
 @dataclass(frozen=True)

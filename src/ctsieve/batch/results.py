@@ -18,11 +18,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.batch.digests import digest, file_digest
-from ctsieve.errors import InputError
-from ctsieve.findings import Findings, Outline
-from ctsieve.io.atomic import atomic_write
-from ctsieve.marks import Marks
+from ctsieve.core.errors import InputError
+from ctsieve.core.findings import Findings, Outline
+from ctsieve.core.marks import Marks
+from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import content_key, sha256
 
 RESULT_VERSION = 1
 
@@ -45,7 +45,7 @@ class Failure:
 
 
 def result_name(scan_id: str, question: str, content: str) -> str:
-    return f"{digest(scan_id)}-{question}-{content}"
+    return f"{content_key(scan_id)}-{question}-{content}"
 
 
 def content_of(name: str) -> str:
@@ -83,7 +83,7 @@ class Store:
             "limits": findings.limits,
             "seconds": dict(findings.seconds),
             "outlines": sorted(map(int, findings.outlines)),
-            "review": file_digest(review_path),
+            "review": sha256(review_path),
         }
         arrays = {"notes": np.array(json.dumps(notes)), **_arrays("findings", findings)}
         if result.scored is not None:
@@ -101,7 +101,7 @@ class Store:
             notes = json.loads(arrays["notes"].item())
             if (notes["format_version"], notes["review"]) != (
                 RESULT_VERSION,
-                file_digest(review_path),
+                sha256(review_path),
             ):
                 raise ValueError("its parts do not belong together")
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ctsieve.batch.digests import files_digest
 from ctsieve.batch.folder import INDEX, INFO, RESULTS, WORK, read_record
 from ctsieve.batch.results import Store, content_of
-from ctsieve.dataset import ScanSource
-from ctsieve.errors import InputError
-from ctsieve.findings import Findings
+from ctsieve.core.dataset import ScanSource
+from ctsieve.core.errors import InputError
+from ctsieve.core.findings import Findings
+from ctsieve.core.scan import Scan
 from ctsieve.io.scans import read_scan, source_files
-from ctsieve.scan import Scan
+from ctsieve.store.keys import files_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Run:
     def unchanged_source(self, scan_id: str) -> ScanSource:
         """The source, refused if its bytes are no longer those that the run examined."""
         source = self.source(scan_id)
-        if files_digest(source_files(source)) != content_of(self.result_name(scan_id)):
+        if files_key(source_files(source)) != content_of(self.result_name(scan_id)):
             raise InputError(
                 f"{source.path}: has changed since the run in {self.folder}, so its findings no "
                 f"longer apply. Run `ctsieve {self.info['command']}` again."

@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.batch.collect import Finished, Outcomes
-from ctsieve.batch.digests import digest
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import FRAME, Marks
 from ctsieve.io.marks import marks_of
 from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.names import SCAN_ID, key
-from ctsieve.io.tables.slicer import FRAME
-from ctsieve.marks import Marks
+from ctsieve.store.keys import content_key
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +37,7 @@ def read_candidates(path: Path) -> tuple[Table, dict[str, Marks]]:
 
 
 def table_digest(table: Table) -> str:
-    return digest(table.header, [digest(column.tolist()) for column in table.cells.T])
+    return content_key(table.header, [content_key(column.tolist()) for column in table.cells.T])
 
 
 def check_overlap(table: Table, marks: dict[str, Marks], scan_ids: Collection[str]) -> None:

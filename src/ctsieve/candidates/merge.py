@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctsieve.marks import Marks
+from ctsieve.core.marks import Marks
 
 NEAREST_MM = 4.0  # marks closer than this are one, whatever their size
 ENCLOSER_SIZE = 1.5  # times the diameter of the mark that it takes in

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from ctsieve.candidates.levels import resampled
 from ctsieve.candidates.merge import merged
-from ctsieve.candidates.region import Region
-from ctsieve.marks import Marks
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import AIR_HU, Scan, transform
+from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe import Recipe
-from ctsieve.scan import AIR_HU, Scan, transform
 
 Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from importlib import import_module
 from typing import get_args
 
-from ctsieve.candidates.levels import resampled
-from ctsieve.candidates.region import REGION_SPACING_MM, Region
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
+from ctsieve.core.scan import Scan
+from ctsieve.geometry.organ import REGION_SPACING_MM, Region
+from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe.task import RegionName
-from ctsieve.scan import Scan
 
 REGIONS: tuple[str, ...] = get_args(RegionName)
 
@@ -19,6 +19,6 @@ def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Regio
     if name not in REGIONS:
         raise InputError(f"{name}: no such search region. Choose from: {', '.join(REGIONS)}.")
     module = name.replace("-", "_")
-    find = getattr(import_module(f"ctsieve.candidates.{module}"), f"{module}_region")
+    find = getattr(import_module(f"ctsieve.candidates.anatomy.{module}"), f"{module}_region")
     region: Region = find(resampled(scan, REGION_SPACING_MM) if coarse is None else coarse)
     return region

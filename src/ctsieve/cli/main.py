@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ctsieve.cli import commands
-from ctsieve.errors import CtsieveError
+from ctsieve.core.errors import CtsieveError
 from ctsieve.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)

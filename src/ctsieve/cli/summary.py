@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from ctsieve.batch.publish import Summary
-    from ctsieve.findings import Findings
+    from ctsieve.batch.writing import Summary
+    from ctsieve.core.findings import Findings
 
 MOST_SCANS, MOST_ROWS = 20, 10
 

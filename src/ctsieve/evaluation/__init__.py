@@ -2,7 +2,6 @@
 
 from ctsieve.evaluation.comparison import Comparison
 from ctsieve.evaluation.roc import roc_auc
-from ctsieve.evaluation.scoring import compare, evaluate
 from ctsieve.evaluation.summary import Evaluation
 
-__all__ = ["Comparison", "Evaluation", "compare", "evaluate", "roc_auc"]
+__all__ = ["Comparison", "Evaluation", "roc_auc"]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.marks import Marks
+from ctsieve.core.marks import Marks
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]

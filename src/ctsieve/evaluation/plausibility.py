@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
 from ctsieve.evaluation.matching import Matches, Reference, hits
-from ctsieve.marks import Marks
 
 FEW_PATIENTS = 10
 # Each reading is an order and a sign of the three columns, and what to do about it.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.evaluation.matching import Matches
 
 

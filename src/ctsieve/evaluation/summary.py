@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ctsieve.core.marks import Marks
 from ctsieve.evaluation import froc
 from ctsieve.evaluation.matching import Floats, Matches
 from ctsieve.evaluation.roc import marks_auc
-from ctsieve.marks import Marks
 
 FORMAT_VERSION = 1
 SIZE_EDGES_MM = (6.0, 10.0, 20.0)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
 from ctsieve.io.scan_lists import read_scan_list
 from ctsieve.io.tables import Table, read_table, write_table
 from ctsieve.io.tables.names import DIAMETER, NUMERIC, POSITION, PROBABILITY, SCAN_ID, key
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
 from ctsieve.io.tables.table import shown
-from ctsieve.marks import Marks
 
 __all__ = ["marks_of", "read_marks", "read_scan_list", "table_of", "write_marks"]
 

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.io.tables import Table
 from ctsieve.io.tables.names import key
 from ctsieve.io.tables.table import shown

@@ -7,7 +7,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.monai import monai_images
 from ctsieve.io.tables.names import SCAN_ID

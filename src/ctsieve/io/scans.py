@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ctsieve.dataset import ScanSource
-from ctsieve.errors import InputError
-from ctsieve.io.discovery import (
+from ctsieve.core.dataset import ScanSource
+from ctsieve.core.errors import InputError
+from ctsieve.core.scan import Scan
+from ctsieve.io.sources.discovery import (
     Discovery,
     Failed,
     PathLike,
@@ -22,11 +23,10 @@ from ctsieve.io.discovery import (
     find_scans,
     listing,
 )
-from ctsieve.io.reading.refusal import ScanError
-from ctsieve.io.reading.storage import Archive, File, open_storage
-from ctsieve.io.scan_ids import location, with_distinct_ids
+from ctsieve.io.sources.refusal import ScanError
+from ctsieve.io.sources.scan_ids import location, with_distinct_ids
+from ctsieve.io.sources.storage import Archive, File, open_storage
 from ctsieve.io.volumes.read import read_volume, volume_id, volume_layout
-from ctsieve.scan import Scan
 
 __all__ = [
     "Discovery",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ctsieve.findings import Outline
+from ctsieve.core.findings import Outline
 
 ANGLES = np.radians(np.arange(0, 180, 2))
 

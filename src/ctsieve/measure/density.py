@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.findings import Outline
-from ctsieve.scan import Scan, transform
+from ctsieve.core.findings import Outline
+from ctsieve.core.scan import Scan, transform
 
 TYPES = ("solid", "part-solid", "ground-glass", "calcified")
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))

@@ -12,10 +12,10 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.measure.levels import SOFT_TISSUE_HU, Levels, find_levels
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.geometry.kernel import render
 from ctsieve.measure.organ import Organ, in_organ
-from ctsieve.scan import Floats, Scan
-from ctsieve.views.kernel import render
+from ctsieve.measure.thresholds import SOFT_TISSUE_HU, Levels, find_levels
 
 RAYS, STEPS = 256, 48
 REACH = 2.0  # radii

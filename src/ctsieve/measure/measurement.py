@@ -8,7 +8,8 @@ from math import nan
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsieve.findings import Outline
+from ctsieve.core.findings import Outline
+from ctsieve.core.scan import Scan
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import nodule_type
 from ctsieve.measure.organ import Organ
@@ -16,7 +17,6 @@ from ctsieve.measure.outline import filled, trace
 from ctsieve.measure.search import find_envelope
 from ctsieve.measure.side import side_of
 from ctsieve.recipe import Recipe
-from ctsieve.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)

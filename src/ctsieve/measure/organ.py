@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.scan import Floats, transform
+from ctsieve.core.scan import Floats, transform
 
 
 class Organ(Protocol):

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.findings import Outline
+from ctsieve.core.findings import Outline
+from ctsieve.core.scan import Floats, Scan, transform
 from ctsieve.measure.density import IN_PLANE
 from ctsieve.measure.envelope import MASS_RADIUS_MM, Envelope
 from ctsieve.measure.organ import Organ, in_organ
-from ctsieve.scan import Floats, Scan, transform
 
 Mask = NDArray[np.bool_]
 Box = tuple[slice, ...]

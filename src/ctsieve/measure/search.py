@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.measure.envelope import RAYS, Envelope, Guess, cast, directions, sampled
 from ctsieve.measure.organ import Organ
-from ctsieve.scan import Floats, Scan
 
 MIN_RADIUS_MM, MAX_RADIUS_MM = 1.5, 60.0
 TRIAL_RADII_MM = (2.5, 5.0, 10.0, 20.0, 40.0)

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.geometry.kernel import render
 from ctsieve.measure.organ import Organ, organ_index
-from ctsieve.scan import Floats, Scan, transform
-from ctsieve.views.kernel import render
 
 STEP_MM = 3.0
 SLAB_MM = np.linspace(-48, 48, 9)

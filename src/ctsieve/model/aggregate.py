@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.errors import CtsieveError
+from ctsieve.core.errors import CtsieveError
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
-from ctsieve.scan import Floats, Scan
 from ctsieve.views.poses import Poses
 from ctsieve.views.render import render_views
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
 from scipy.special import expit, logit
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.model.domain import Acquisition
 from ctsieve.recipe import Recipe
 

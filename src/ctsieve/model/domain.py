@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from ctsieve.candidates.region import Region
-from ctsieve.scan import Scan, transform
+from ctsieve.core.scan import Scan, transform
+from ctsieve.geometry.organ import Region
 
 SPACING_SLACK = 1.15
 NOISE_SLACK = 1.5

@@ -14,23 +14,23 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctsieve.candidates.levels import resampled
 from ctsieve.candidates.proposer import evidence_at, levels_of, propose
-from ctsieve.candidates.region import REGION_SPACING_MM, Region
 from ctsieve.candidates.regions import search_region
-from ctsieve.errors import InputError
-from ctsieve.findings import Findings
+from ctsieve.core.errors import InputError
+from ctsieve.core.findings import Findings
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.geometry.organ import REGION_SPACING_MM, Region
+from ctsieve.geometry.resampling import resampled
 from ctsieve.io.scans import as_scan
-from ctsieve.marks import Marks
 from ctsieve.model.aggregate import Scorer, StoppingRule, aggregate, view_scorer, zooms_for
 from ctsieve.model.card import CARD, EXPERTS, PROPOSER, Card, OperatingPoint, read_card, sha256
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.ranking import ranked_findings
 from ctsieve.model.sessions import Graph, open_graph, providers_for
-from ctsieve.scan import Floats, Scan
 from ctsieve.views.poses import Poses
 
-BUNDLED = Path(__file__).parent.parent / "models" / "lung-nodule"
+BUNDLED = Path(__file__).parent / "bundled" / "lung-nodule"
 EVIDENCE_PEAKS = 1000
 
 
@@ -228,7 +228,7 @@ def _on_scan(marks: Marks | ArrayLike, scan: Scan) -> Marks:
         marks = Marks.of(scan.id, marks)
     if len(set(marks.scan_ids.tolist())) > 1:
         raise InputError("the marks belong to several scans. Pass `marks.by_scan()[scan_id]`.")
-    from ctsieve.io.frames import to_lps
+    from ctsieve.geometry.coordinates import to_lps
 
     return to_lps(marks, scan)
 

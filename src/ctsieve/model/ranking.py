@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ctsieve.candidates.merge import merged
-from ctsieve.candidates.region import Region
-from ctsieve.findings import Findings, Outline
+from ctsieve.core.findings import Findings, Outline
+from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.geometry.organ import Region
 from ctsieve.measure import Measurement, measure
 from ctsieve.recipe import Recipe
-from ctsieve.scan import Floats, Scan, transform
 
 MOST_FINDINGS = 100  # LUNA16's limit for one scan
 ALWAYS_MEASURED = 3

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.errors import InputError
-from ctsieve.threads import thread_count
+from ctsieve.core.errors import InputError
+from ctsieve.workers.threads import thread_count
 
 Graph = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 

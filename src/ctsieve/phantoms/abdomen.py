@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ctsieve.core.scan import Floats
 from ctsieve.phantoms.anatomy import (
     FAT_HU,
     MUSCLE_HU,
@@ -16,7 +17,6 @@ from ctsieve.phantoms.anatomy import (
     winding,
 )
 from ctsieve.phantoms.canvas import Canvas, Lesion, path, spread
-from ctsieve.scan import Floats
 
 LENGTH_MM = 130.0
 NODE_HU = (45.0, 95.0)

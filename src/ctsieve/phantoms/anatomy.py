@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctsieve.core.scan import Floats
 from ctsieve.phantoms.canvas import ALL, Canvas, Field, outside_ellipsoid, path
-from ctsieve.scan import Floats
 
 FAT_HU = -100
 MUSCLE_HU = 50

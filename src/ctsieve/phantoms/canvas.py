@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from ctsieve.scan import AIR_HU, Floats, Scan
+from ctsieve.core.scan import AIR_HU, Floats, Scan
 
 Box = tuple[slice, ...]
 Field = NDArray[Any]

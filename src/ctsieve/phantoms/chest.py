@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctsieve.core.scan import Floats
 from ctsieve.phantoms.anatomy import (
     MUSCLE_HU,
     Vertebra,
@@ -26,7 +27,6 @@ from ctsieve.phantoms.canvas import (
     path,
     spread,
 )
-from ctsieve.scan import Floats
 
 APEX_MM, DOME_MM, CARINA_MM = 112.0, -68.0, 42.0
 HEART_MM, HEART_RADII_MM = (16.0, -26.0, -40.0), (56.0, 44.0, 50.0)

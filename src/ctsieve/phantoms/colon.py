@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.interpolate import CubicSpline
 
+from ctsieve.core.scan import Floats
 from ctsieve.phantoms.abdomen import draw_back
 from ctsieve.phantoms.anatomy import draw_trunk, unit
 from ctsieve.phantoms.canvas import Canvas, Lesion, is_apart, path, spread
-from ctsieve.scan import Floats
 
 LENGTH_MM = 170.0
 WALL_HU = 35.0

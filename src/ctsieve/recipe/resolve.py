@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.recipe.task import TaskFields
 from ctsieve.recipe.tier_one import TierOneFields
 from ctsieve.recipe.tier_two import TierTwoFields

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.evaluation.froc import FP_RATES, froc_curve
 from ctsieve.evaluation.summary import BAND_RATES, Evaluation
-from ctsieve.io.atomic import atomic_write
+from ctsieve.store.atomic import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

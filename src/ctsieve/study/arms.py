@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.recipe import Recipe, load_recipe, parse_settings
 from ctsieve.recipe.task import TaskFields
 from ctsieve.recipe.tier_one import ProposerFields

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.batch.digests import file_digest
-from ctsieve.io.atomic import atomic_write
 from ctsieve.reports.plots import colour, marker, new_figure
+from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import sha256
 from ctsieve.study.plan import Fit
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def sample_of(fit: Fit) -> Sample | None:
 
 
 def _embedded(codes: NDArray[np.float32], fit: Fit) -> NDArray[np.float32]:
-    path = fit.folder / f"tsne-{file_digest(fit.gallery)[:16]}.npy"
+    path = fit.folder / f"tsne-{sha256(fit.gallery)[:16]}.npy"
     if not path.is_file():
         from sklearn.manifold import TSNE
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ctsieve.batch.folder import locked
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 
 FORMAT, FORMAT_VERSION = "ctsieve-study", 1
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctsieve.dataset import Case, Dataset
-from ctsieve.errors import InputError
+from ctsieve.core.dataset import Case, Dataset
+from ctsieve.core.errors import InputError
 
 DEFAULT_FOLDS = 5
 LEAST_PROBES = 20  # training scans scored for the training curve of a fixed split

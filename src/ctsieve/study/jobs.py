@@ -11,17 +11,17 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logit
 
-from ctsieve.checks import check_case
-from ctsieve.dataset import Case
-from ctsieve.errors import CtsieveError
+from ctsieve.core.dataset import Case
+from ctsieve.core.errors import CtsieveError
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.datasets.checks import check_case
 from ctsieve.io.scans import as_scan
-from ctsieve.marks import Marks
 from ctsieve.model.card import CARD, PROPOSER
 from ctsieve.model.model import Model, load_model
-from ctsieve.scan import Scan
 from ctsieve.study.arms import MAX_ARMS, tier_one_fields
 from ctsieve.study.plan import Budget, Fit
-from ctsieve.training.store import save_marks
+from ctsieve.training.data.cache import save_marks
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def is_trained(fit: Fit) -> bool:
 
 def run_training(job: Training) -> dict[str, str]:
     """Gives the reason for each arm that failed. The others go on."""
-    from ctsieve.training.pipeline import train
+    from ctsieve.training.train import train
 
     site, budget, failures = job.fits[0].site, job.budget, {}
     for fit in job.fits:

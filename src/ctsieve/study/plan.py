@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ctsieve.batch.digests import code_digest, digest, files_digest
-from ctsieve.dataset import Case, Dataset
-from ctsieve.errors import InputError
-from ctsieve.io.crops import Crop
+from ctsieve.core.dataset import Case, Dataset
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.datasets.crops import Crop
 from ctsieve.io.scans import source_files
-from ctsieve.marks import Marks
-from ctsieve.scan import Scan
+from ctsieve.store.keys import code_key, content_key, files_key
 from ctsieve.study.arms import Arm
 from ctsieve.study.folds import Design, Fold
 
@@ -93,10 +93,10 @@ def plan_of(
 
     used = {case.id: case for fold in design.folds for case in (*fold.training, *fold.scored)}
     keys = {scan_id: _scan_key(case) for scan_id, case in used.items()}
-    common = digest(code_digest(), _crops_key(budget.crops), budget.minutes, budget.seed)
+    common = content_key(code_key(), _crops_key(budget.crops), budget.minutes, budget.seed)
     fits = []
     for fold, group in parts:
-        key = digest(
+        key = content_key(
             common,
             [_training_key(case, keys[case.id]) for case in fold.training],
             [(case.id, case.patient_id) for case in fold.held_out],
@@ -104,7 +104,9 @@ def plan_of(
         site = Site(fold, group, dataset.name, work / "training" / key)
         fits += [
             Fit(
-                arm, site, work / "fits" / digest(key, arm.name, arm.recipe.model_dump(mode="json"))
+                arm,
+                site,
+                work / "fits" / content_key(key, arm.name, arm.recipe.model_dump(mode="json")),
             )
             for arm in arms
             if arm.separate == (group is not None)
@@ -147,13 +149,13 @@ def _scan_key(case: Case) -> str:
     if isinstance(case.source, Scan):
         content = _array_key(case.source.hu), _array_key(case.source.affine)
     else:
-        content = files_digest(source_files(case.source)), case.source.series_uid or ""
-    return digest(case.id, content, _marks_key(case.candidates))
+        content = files_key(source_files(case.source)), case.source.series_uid or ""
+    return content_key(case.id, content, _marks_key(case.candidates))
 
 
 def _training_key(case: Case, scan_key: str) -> str:
     marks = [_marks_key(part) for part in (case.lesions, case.excluded, case.rejected)]
-    return digest(scan_key, marks, case.patient_id, case.fully_annotated, case.split)
+    return content_key(scan_key, marks, case.patient_id, case.fully_annotated, case.split)
 
 
 def _crops_key(crops: Sequence[Crop]) -> str:
@@ -161,15 +163,19 @@ def _crops_key(crops: Sequence[Crop]) -> str:
         (c.patient_id, c.scan_id, c.split, c.centre_mm.tolist(), c.diameter_mm, dict(c.columns))
         for c in crops
     ]
-    return digest(rows, files_digest([path for crop in crops for path in (crop.image, crop.mask)]))
+    return content_key(
+        rows, files_key([path for crop in crops for path in (crop.image, crop.mask)])
+    )
 
 
 def _marks_key(marks: Marks | None) -> str | None:
     if marks is None:
         return None
     table = np.column_stack([marks.centres_mm, marks.diameters_mm, marks.probabilities])
-    return digest(_array_key(table), np.asarray(marks.columns.get("class", ())).tolist())
+    return content_key(_array_key(table), np.asarray(marks.columns.get("class", ())).tolist())
 
 
 def _array_key(array: np.ndarray) -> str:
-    return digest(array.shape, hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest())
+    return content_key(
+        array.shape, hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest()
+    )

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctsieve.evaluation.summary import without_nan
-from ctsieve.io.atomic import atomic_write
 from ctsieve.io.marks import write_marks
 from ctsieve.io.tables import Table, write_table
+from ctsieve.store.atomic import atomic_write
 from ctsieve.study import categories, figures
 from ctsieve.study.folder import FORMAT, FORMAT_VERSION, INFO, REPORT, marks_name
 from ctsieve.study.results import FoldOutcome, Outcome, Study

@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from ctsieve.candidates.merge import merged
-from ctsieve.dataset import Case
+from ctsieve.core.dataset import Case
+from ctsieve.core.marks import Marks
 from ctsieve.evaluation.matching import MAX_MARKS_PER_SCAN, Matches, Reference, match
 from ctsieve.evaluation.roc import marks_auc
 from ctsieve.evaluation.summary import Evaluation, summarise
-from ctsieve.marks import Marks
 from ctsieve.model.card import Card, read_card
 from ctsieve.recipe import Recipe
 from ctsieve.study.arms import Arm
 from ctsieve.study.jobs import TIER_ONE, view_counts, views_column
 from ctsieve.study.plan import Fit, Plan
-from ctsieve.training.store import load_marks
+from ctsieve.training.data.cache import load_marks
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,5 @@
 """Fit both tiers. Only this package imports torch."""
 
-from ctsieve.errors import require_extra
+from ctsieve.core.errors import require_extra
 
 require_extra("train", "torch", "onnx", "onnxscript", "sklearn")

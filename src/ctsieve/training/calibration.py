@@ -12,17 +12,17 @@ from scipy.optimize import minimize
 from scipy.special import stdtrit
 
 from ctsieve.candidates.merge import merged
-from ctsieve.marks import Marks
+from ctsieve.core.marks import Marks
 from ctsieve.model.aggregate import aggregate, view_scorer, zooms_for
 from ctsieve.model.card import FP_RATES, Calibration, OperatingPoint, mean_logit
 from ctsieve.model.sessions import open_graph
 from ctsieve.recipe import Recipe
+from ctsieve.training.data.cache import StoredScan
+from ctsieve.training.data.labels import FALSE, TRUE, label_marks
+from ctsieve.training.data.preparation import counted
+from ctsieve.training.experts.fit import Fitted
 from ctsieve.training.job import Job
-from ctsieve.training.labels import FALSE, TRUE, label_marks
-from ctsieve.training.preparation import counted
-from ctsieve.training.store import StoredScan
-from ctsieve.training.tier_one.stage import FirstTier
-from ctsieve.training.tier_two.fit import Fitted
+from ctsieve.training.proposer.stage import FirstTier
 from ctsieve.views.poses import fixed_poses
 
 MOST_VIEWS = 16  # their mean is within about 0.03 of that of a hundred

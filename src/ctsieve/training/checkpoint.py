@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctsieve.io.atomic import atomic_write
+from ctsieve.store.atomic import atomic_write
 
 
 @dataclass

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from ctsieve.io.atomic import atomic_write
+from ctsieve.store.atomic import atomic_write
 
 LEAST_SECONDS = 1.0
 

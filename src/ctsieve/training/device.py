@@ -2,7 +2,7 @@
 
 import torch
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 
 
 def torch_device(name: str) -> torch.device:

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ctsieve.errors import CtsieveError, InputError
-from ctsieve.io.atomic import atomic_write
+from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.store.atomic import atomic_write
 
 TOLERANCE = 2e-3
 OPSET = 17

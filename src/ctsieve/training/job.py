@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ctsieve.dataset import Case
-from ctsieve.io.crops import Crop
-from ctsieve.io.patches import Patch
+from ctsieve.core.dataset import Case
+from ctsieve.datasets.crops import Crop
+from ctsieve.datasets.patches import Patch
 from ctsieve.model.card import PROPOSER
 from ctsieve.model.model import Model
 from ctsieve.recipe import Recipe

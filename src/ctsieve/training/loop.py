@@ -14,7 +14,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from ctsieve.errors import CtsieveError
+from ctsieve.core.errors import CtsieveError
 from ctsieve.training.checkpoint import Checkpoint, Progress
 from ctsieve.training.device import half_precision
 

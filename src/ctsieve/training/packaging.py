@@ -6,14 +6,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.model.card import CARD, EXPERTS, PROPOSER, Card, TrainingData, sha256
 from ctsieve.model.domain import worst
 from ctsieve.training.calibration import fit_calibration, operating_points
+from ctsieve.training.experts.stage import SecondTier
 from ctsieve.training.export import weights_path
 from ctsieve.training.job import Job
-from ctsieve.training.second_tier import SecondTier
-from ctsieve.training.tier_one.stage import FirstTier
+from ctsieve.training.proposer.stage import FirstTier
 from ctsieve.training.validation import validation_figures
 from ctsieve.version import __version__
 from ctsieve.views.poses import fixed_poses

@@ -6,22 +6,22 @@ import json
 import logging
 from dataclasses import replace
 
-from ctsieve.batch.digests import files_digest
-from ctsieve.io.atomic import atomic_write
 from ctsieve.recipe.task import TaskFields
 from ctsieve.recipe.tier_one import ProposerFields
+from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import files_key
 from ctsieve.training.clock import Clock
-from ctsieve.training.job import Job
-from ctsieve.training.preparation import (
+from ctsieve.training.data.cache import StoredScan
+from ctsieve.training.data.preparation import (
     case_digest,
     digest,
     scan_folders,
     store_cases,
     store_copies,
 )
-from ctsieve.training.store import StoredScan
-from ctsieve.training.tier_one.stage import FirstTier, effort, fit_first_tier
-from ctsieve.training.tier_one.targets import OWNED_UP_TO
+from ctsieve.training.job import Job
+from ctsieve.training.proposer.stage import FirstTier, effort, fit_first_tier
+from ctsieve.training.proposer.targets import OWNED_UP_TO
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def first_tier_of(job: Job, started: float) -> tuple[Job, FirstTier, Clock]:
     del shared["window_hu"]
     name = digest(
         *(case_digest(case, folder) for case, folder in zip(job.cases, folders, strict=True)),
-        files_digest([path for crop in job.crops for path in (crop.image, crop.mask)]),
+        files_key([path for crop in job.crops for path in (crop.image, crop.mask)]),
         [(crop.patient_id, *crop.centre_mm, crop.diameter_mm) for crop in job.crops],
         shared,
         job.seed,

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.special import expit
 
 from ctsieve.candidates.merge import merged
+from ctsieve.core.marks import Marks
 from ctsieve.evaluation.froc import FP_RATES, sensitivity_at
 from ctsieve.evaluation.matching import Matches, Reference, match
-from ctsieve.marks import Marks
 from ctsieve.model.card import Calibration
 from ctsieve.recipe import Recipe
+from ctsieve.training.blending.transplant import renamed
 from ctsieve.training.calibration import HeldOut, calibrated
-from ctsieve.training.labels import with_rims
-from ctsieve.training.transplant import renamed
+from ctsieve.training.data.labels import with_rims
 
 
 def held_out_matches(

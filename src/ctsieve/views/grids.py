@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
+from ctsieve.core.scan import Floats
 from ctsieve.recipe.tier_two import Layout, ViewFields
-from ctsieve.scan import Floats
 
 X, Y, Z = np.eye(3)
 _HALF = np.sqrt(0.5)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
+from ctsieve.core.scan import Floats
 from ctsieve.recipe.tier_two import TierTwoFields, ViewFields
-from ctsieve.scan import Floats
 
 FLAT_LAYOUTS = ("axial", "three-slice")  # these shift in the axial plane and turn about z
 SQUARE_SYMMETRIES = 8

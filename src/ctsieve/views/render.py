@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.geometry.kernel import render
 from ctsieve.recipe import Recipe
-from ctsieve.scan import Floats, Scan
 from ctsieve.views.grids import PLANE_COUNTS, grid, view_shape
-from ctsieve.views.kernel import render
 from ctsieve.views.poses import Poses
 
 SPACING_TOLERANCE_MM = 0.01  # slices 5 mm apart are often stored as 4.9999
@@ -53,7 +53,7 @@ def render_each(
     if recipe.interpolation == "linear":
         views = render(scan.hu, matrices, offsets, **window)
     else:
-        from ctsieve.views.bspline import render_bspline
+        from ctsieve.geometry.bspline import render_bspline
 
         views = render_bspline(scan.hu, matrices, offsets, centres_mm, **window)
     return views if layout == recipe.layout else np.repeat(views, view_shape(recipe)[0], axis=1)

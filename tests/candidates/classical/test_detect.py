@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from ctsieve import InputError, Scan, load_recipe
 from ctsieve.candidates.classical import DETECTORS, detect_candidates
-from ctsieve.candidates.region import Region
 from ctsieve.candidates.regions import search_region
+from ctsieve.geometry.organ import Region
 from ctsieve.phantoms.anatomy import draw_trunk
 from ctsieve.phantoms.canvas import Canvas, path
 from ctsieve.recipe.task import DetectorName

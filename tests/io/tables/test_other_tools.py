@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ctsieve import InputError, read_marks
-from ctsieve.io.frames import converted_to_lps
+from ctsieve.geometry.coordinates import converted_to_lps
 from ctsieve.io.marks import read_scan_list
 from tests.small_datasets import save_text
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ctsieve.findings import Findings
-from ctsieve.marks import Marks
+from ctsieve.core.findings import Findings
+from ctsieve.core.marks import Marks
 from ctsieve.measure import measure
 from ctsieve.recipe import load_recipe
 from ctsieve.reports.review import ReportEntry, scan_review, write_report

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ctsieve.core.scan import transform
 from ctsieve.io.scans import read_scan
 from ctsieve.reports.review import ReportEntry, pictures
 from ctsieve.reports.review.stored import LEVEL_HU
-from ctsieve.scan import transform
 from tests.dicom_files import write_series
 from tests.measure.chest import chest
 from tests.measure.shapes import LUNG, ball, scanned

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage
 
 from ctsieve.candidates.classical.grid import Mask, points_mm
-from ctsieve.marks import Marks
-from ctsieve.scan import Floats, Scan
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats, Scan
 
 _NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)], np.float64)
 DIRECTIONS = _NEIGHBOURS / np.linalg.norm(_NEIGHBOURS, axis=1, keepdims=True)

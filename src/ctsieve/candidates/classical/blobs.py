@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.candidates.classical.grid import Field, hessians, interior, smoothed, widened
-from ctsieve.candidates.levels import rescaled
-from ctsieve.candidates.region import Region
-from ctsieve.marks import Marks
-from ctsieve.scan import Floats, Scan
-from ctsieve.threads import map_threads
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import rescaled
+from ctsieve.workers.threads import map_threads
 
 SIGMA_VOXELS = 1.5
 DIAMETER_SIGMAS = 2 * 3**0.5  # of the ball that a Gaussian of this width answers most

@@ -21,8 +21,8 @@ from ctsieve.candidates.classical.grid import (
     points_mm,
     smoothed,
 )
-from ctsieve.marks import Marks
-from ctsieve.scan import Scan
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
 
 SEED_RADIUS_VOXELS, GROW_RADIUS_VOXELS = 6.0, 9.0  # the inverse of the least curvedness
 LEAST_SLOPE_HU = 12.0  # per voxel; a flatter place has the shape of its noise

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from ctsieve.candidates.classical import bone, lung, nodes, polyps
 from ctsieve.candidates.classical.merge import merged
-from ctsieve.candidates.region import Region
 from ctsieve.candidates.regions import search_region
-from ctsieve.errors import InputError
-from ctsieve.marks import Marks
-from ctsieve.scan import Scan
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.geometry.organ import Region
 
 log = logging.getLogger(__name__)
 

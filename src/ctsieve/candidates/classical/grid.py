@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.candidates.levels import resampled
-from ctsieve.candidates.region import Region
-from ctsieve.scan import Floats, Scan, transform
+from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import resampled
 
 Mask = NDArray[np.bool_]
 Field = NDArray[np.float32]

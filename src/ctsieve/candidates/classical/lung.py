@@ -11,11 +11,11 @@ from ctsieve.candidates.classical.balls import balls, shell_hu
 from ctsieve.candidates.classical.caps import CapRule, caps
 from ctsieve.candidates.classical.grid import grid_around, on_grid, smoothed, widened
 from ctsieve.candidates.classical.merge import merged
-from ctsieve.candidates.levels import rescaled
-from ctsieve.candidates.region import Region
-from ctsieve.marks import Marks
-from ctsieve.scan import Scan
-from ctsieve.threads import map_threads
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import rescaled
+from ctsieve.workers.threads import map_threads
 
 MOST_SOLID, MOST_SUBSOLID, MOST_LARGE = 450, 170, 80
 MOST = MOST_SOLID + MOST_SUBSOLID + MOST_LARGE

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ctsieve.marks import Marks
+from ctsieve.core.marks import Marks
 
 MERGE_MM = 5.0  # as for LUNA16's candidates
 

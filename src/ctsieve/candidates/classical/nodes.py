@@ -8,9 +8,9 @@ from ctsieve.candidates.classical.balls import shell_hu
 from ctsieve.candidates.classical.blobs import blobs
 from ctsieve.candidates.classical.grid import grid_around
 from ctsieve.candidates.classical.merge import merged
-from ctsieve.candidates.region import Region
-from ctsieve.marks import Marks
-from ctsieve.scan import Scan
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.geometry.organ import Region
 
 MOST = 300
 WINDOW_HU = (-100, 100)  # gas and lung become fat, and enhanced vessels no brighter than a node

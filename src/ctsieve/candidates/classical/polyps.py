@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from ctsieve.candidates.anatomy.colon import GAS_BELOW_HU, TAGGED_ABOVE_HU, pools
 from ctsieve.candidates.classical.caps import CapRule, caps
 from ctsieve.candidates.classical.grid import Mask, grid_around, widened
 from ctsieve.candidates.classical.merge import merged
-from ctsieve.candidates.colon import GAS_BELOW_HU, TAGGED_ABOVE_HU, pools
-from ctsieve.candidates.levels import rescaled
-from ctsieve.candidates.region import Region
-from ctsieve.marks import Marks
-from ctsieve.scan import AIR_HU, Scan
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import AIR_HU, Scan
+from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import rescaled
 
 MOST = 200
 WALL_HU = 100

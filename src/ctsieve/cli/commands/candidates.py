@@ -37,8 +37,8 @@ def command(
     Example:
       ctsieve candidates scans -o candidates.csv --detector lung
     """
+    from ctsieve.batch.detect import propose
     from ctsieve.batch.options import Options, Plan, Shard
-    from ctsieve.batch.pipeline import propose
 
     asked = Options(
         model=model,

@@ -46,8 +46,8 @@ def command(
       ctsieve check study.zip
       ctsieve check my-data --coordinates ras -o sheets
     """
-    from ctsieve.checks import wording
-    from ctsieve.checks.inspection import Options, inspect_all
+    from ctsieve.datasets.checks import wording
+    from ctsieve.datasets.checks.inspection import Options, inspect_all
 
     options = Options(output, task, coordinates.value, tables_only, series, allow_gaps, assume_hu)
     results = []

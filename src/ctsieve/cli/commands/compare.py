@@ -43,8 +43,8 @@ def command(
     Example:
       ctsieve compare new.csv old.csv --annotations data/annotations.csv --scans data/scans.csv
     """
+    from ctsieve.batch.evaluate import compare
     from ctsieve.cli.scoring_text import comparison_text
-    from ctsieve.evaluation import compare
     from ctsieve.reports import plots
 
     if plot:

@@ -29,8 +29,8 @@ def command(
     Example:
       ctsieve detect scan.nii.gz dicom-folder -o out
     """
+    from ctsieve.batch.detect import run_scans
     from ctsieve.batch.options import Options, Plan, Shard
-    from ctsieve.batch.pipeline import run_scans
 
     asked = Options(
         model=model,

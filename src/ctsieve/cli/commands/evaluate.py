@@ -34,8 +34,8 @@ def command(
     Example:
       ctsieve evaluate run --annotations data/annotations.csv --scans data/scans.csv --plot froc.png
     """
+    from ctsieve.batch.evaluate import evaluate
     from ctsieve.cli.scoring_text import evaluation_text
-    from ctsieve.evaluation import evaluate
     from ctsieve.reports import plots
 
     if plot:

@@ -37,8 +37,8 @@ def command(
     Example:
       ctsieve score scans --candidates mine.csv -o out
     """
+    from ctsieve.batch.detect import run_scans
     from ctsieve.batch.options import Options, Plan, Shard
-    from ctsieve.batch.pipeline import run_scans
 
     asked = Options(
         model=model,

@@ -62,13 +62,13 @@ def command(
       ctsieve train nodes --task lymph-node --minutes 30 -o model
       ctsieve train scans --verdicts verdicts.csv --from bundled -o adapted
     """
-    from ctsieve.errors import InputError
+    from ctsieve.core.errors import InputError
     from ctsieve.io.marks import read_scan_list
     from ctsieve.recipe import parse_settings
 
     if task is None and start_from is None and verdicts is None:
         raise InputError("say what to find with --task, such as --task lung-nodule.")
-    from ctsieve.training.pipeline import train
+    from ctsieve.training.train import train
 
     model = train(
         dataset,

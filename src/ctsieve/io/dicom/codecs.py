@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydicom import uid
 
 from ctsieve.io.dicom.header import Header
-from ctsieve.io.reading.refusal import ScanError, damaged
+from ctsieve.io.sources.refusal import ScanError, damaged
 
 END_OF_IMAGE = b"\xff\xd9"
 JPEG_2000_START = b"\xff\x4f\xff\x51"

@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.encaps import generate_frames
 
+from ctsieve.core.scan import AIR_HU
 from ctsieve.io.dicom.codecs import LOSSY, decode
-from ctsieve.io.dicom.frames import Frame, frame_count
 from ctsieve.io.dicom.header import UNDEFINED_LENGTH, Header, open_pixels, parsing, tag
-from ctsieve.io.reading.hounsfield import Sample, rescale_into
-from ctsieve.io.reading.limits import MIB
-from ctsieve.io.reading.refusal import damaged, too_short
-from ctsieve.scan import AIR_HU
+from ctsieve.io.dicom.slices import Frame, frame_count
+from ctsieve.io.hounsfield import Sample, rescale_into
+from ctsieve.io.sources.limits import MIB
+from ctsieve.io.sources.refusal import damaged, too_short
 
 TRUE_AIR_HU, MAX_ANATOMY_HU = -1000, 3071
 

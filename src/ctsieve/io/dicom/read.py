@@ -7,16 +7,16 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.io.dicom.frames import Frame, frames_of
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.io.dicom.header import Header, read_header, text
 from ctsieve.io.dicom.pixels import PixelFormat, decode_into, pixel_format, stored_frames
+from ctsieve.io.dicom.slices import Frame, frames_of
 from ctsieve.io.dicom.stack import Stack, stack_frames
-from ctsieve.io.reading.hounsfield import Sample, check_hounsfield, empty_voxels
-from ctsieve.io.reading.limits import MIB
-from ctsieve.io.reading.refusal import ScanError, damaged
-from ctsieve.io.reading.storage import File
-from ctsieve.scan import Floats, Scan
-from ctsieve.threads import map_threads, thread_count
+from ctsieve.io.hounsfield import Sample, check_hounsfield, empty_voxels
+from ctsieve.io.sources.limits import MIB
+from ctsieve.io.sources.refusal import ScanError, damaged
+from ctsieve.io.sources.storage import File
+from ctsieve.workers.threads import map_threads, thread_count
 
 BATCH_BYTES_PER_THREAD = 16 * MIB
 OTHER_UNITS = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}  # of spectral CT, mostly

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pydicom import uid
 
 from ctsieve.io.dicom.header import Header, decimals, read_header, tag, text
-from ctsieve.io.reading.refusal import ScanError
-from ctsieve.io.reading.storage import File
+from ctsieve.io.sources.refusal import ScanError
+from ctsieve.io.sources.storage import File
 
 CT_CLASSES = {
     uid.CTImageStorage,

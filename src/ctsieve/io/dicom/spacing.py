@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ctsieve.scan import Floats
+from ctsieve.core.scan import Floats
 
 MIN_RUN_STEPS = 3
 SAME_STEP = 0.2  # as a share of the step: rounded positions make 0.625 mm into 0.6 and 0.7

@@ -9,10 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from ctsieve.io.dicom.frames import Frame
+from ctsieve.core.scan import Floats
+from ctsieve.io.dicom.slices import Frame
 from ctsieve.io.dicom.spacing import gaps, regular_step_mm
-from ctsieve.io.reading.refusal import ScanError
-from ctsieve.scan import Floats
+from ctsieve.io.sources.refusal import ScanError
 
 log = logging.getLogger(__name__)
 

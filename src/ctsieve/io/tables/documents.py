@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.io.tables.source import read_text
 
 MAX_JSON_BYTES = 2**28

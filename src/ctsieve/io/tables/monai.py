@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import DIAMETER, POSITION, PROBABILITY, SCAN_ID, without_suffix
 from ctsieve.io.tables.table import Table

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.io.tables import source
 from ctsieve.io.tables.formulas import unescaped
 from ctsieve.io.tables.header import find_layout, records

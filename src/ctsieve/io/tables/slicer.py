@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import FRAME
 from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import DIAMETER, POSITION, SCAN_ID, without_suffix
 from ctsieve.io.tables.numbers import read_numbers
@@ -18,7 +19,6 @@ from ctsieve.io.tables.source import read_text
 from ctsieve.io.tables.table import Table
 
 # Rows that were turned into LPS on reading say so here, lest they be turned a second time.
-FRAME = "frame"
 
 _HEADER = (SCAN_ID, *POSITION, DIAMETER, "label", "description", FRAME)
 _SIGNS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}

@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 
 MAX_BYTES = 2**30
 MAX_ROWS = 5_000_000

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ctsieve.errors import InputError
+from ctsieve.core.errors import InputError
 from ctsieve.io.tables.names import key, keys_of, tidy
 
 TEXT = np.dtypes.StringDType()

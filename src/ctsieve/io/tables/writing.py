@@ -6,12 +6,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ctsieve.errors import InputError
-from ctsieve.io.atomic import atomic_write
+from ctsieve.core.errors import InputError
 from ctsieve.io.tables.formulas import escaped
 from ctsieve.io.tables.names import NUMERIC
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
 from ctsieve.io.tables.table import Table
+from ctsieve.store.atomic import atomic_write
 
 _CHUNK_ROWS = 20_000
 

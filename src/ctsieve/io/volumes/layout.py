@@ -17,12 +17,12 @@ from typing import IO, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.io.reading.inflate import Inflating
-from ctsieve.io.reading.limits import MAX_HEADER_BYTES, check_size
-from ctsieve.io.reading.refusal import ScanError, damaged, too_short
-from ctsieve.io.reading.storage import File
+from ctsieve.core.scan import Floats
+from ctsieve.io.sources.inflate import Inflating
+from ctsieve.io.sources.limits import MAX_HEADER_BYTES, check_size
+from ctsieve.io.sources.refusal import ScanError, damaged, too_short
+from ctsieve.io.sources.storage import File
 from ctsieve.io.volumes.text_voxels import TextVoxels
-from ctsieve.scan import Floats
 
 Encoding = Literal["raw", "gzip", "zlib", "bzip2", "text"]
 

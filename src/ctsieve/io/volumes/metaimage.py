@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ctsieve.io.reading.refusal import ScanError, damaged
-from ctsieve.io.reading.storage import File
+from ctsieve.core.scan import Floats
+from ctsieve.io.sources.refusal import ScanError, damaged
+from ctsieve.io.sources.storage import File
 from ctsieve.io.volumes import text_voxels
 from ctsieve.io.volumes.layout import AT_END, Encoding, Layout, volume_sizes
 from ctsieve.io.volumes.text_header import data_files, first_of, header_lines, numbers, parsing
-from ctsieve.scan import Floats
 
 TYPES = {
     "MET_CHAR": "i1",

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ctsieve.io.reading.refusal import ScanError, damaged
-from ctsieve.io.reading.storage import File
+from ctsieve.core.scan import Floats, transform
+from ctsieve.io.sources.refusal import ScanError, damaged
+from ctsieve.io.sources.storage import File
 from ctsieve.io.volumes.layout import RAS_TO_LPS, Layout, volume_sizes
-from ctsieve.scan import Floats, transform
 
 GZIP_MAGIC = b"\x1f\x8b"
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; unknown units are taken for millimetres

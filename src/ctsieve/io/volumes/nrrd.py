@@ -5,13 +5,13 @@ from itertools import islice
 
 import numpy as np
 
-from ctsieve.io.reading.limits import MAX_TEXT_HEADER_BYTES
-from ctsieve.io.reading.refusal import ScanError, damaged
-from ctsieve.io.reading.storage import File
+from ctsieve.core.scan import Floats
+from ctsieve.io.sources.limits import MAX_TEXT_HEADER_BYTES
+from ctsieve.io.sources.refusal import ScanError, damaged
+from ctsieve.io.sources.storage import File
 from ctsieve.io.volumes import text_voxels
 from ctsieve.io.volumes.layout import Encoding, Layout, volume_sizes
 from ctsieve.io.volumes.text_header import data_files, header_lines, numbers, parsing
-from ctsieve.scan import Floats
 
 _TYPE_NAMES = {
     "i1": "signed char,int8,int8_t",

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ctsieve.io.reading.hounsfield import check_hounsfield, empty_voxels, rescale_into
-from ctsieve.io.reading.refusal import ScanError, printable
-from ctsieve.io.reading.storage import File
+from ctsieve.core.scan import Scan
+from ctsieve.io.hounsfield import check_hounsfield, empty_voxels, rescale_into
+from ctsieve.io.sources.refusal import ScanError, printable
+from ctsieve.io.sources.storage import File
 from ctsieve.io.volumes.layout import Layout, planes
 from ctsieve.io.volumes.metaimage import metaimage_layout
 from ctsieve.io.volumes.nifti import nifti_layout
 from ctsieve.io.volumes.nrrd import nrrd_layout
-from ctsieve.scan import Scan
 
 FORMATS: dict[str, Callable[[File], Layout]] = {
     ".nii": nifti_layout,

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ctsieve.io.reading.limits import MAX_EDGE_VOXELS, MAX_TEXT_HEADER_BYTES
-from ctsieve.io.reading.refusal import ScanError, damaged
-from ctsieve.io.reading.storage import File
-from ctsieve.scan import Floats
+from ctsieve.core.scan import Floats
+from ctsieve.io.sources.limits import MAX_EDGE_VOXELS, MAX_TEXT_HEADER_BYTES
+from ctsieve.io.sources.refusal import ScanError, damaged
+from ctsieve.io.sources.storage import File
 
 NUMBERED_FILES = re.compile(r"([^%]*%0?\d?d[^%]*?) +(-?\d+) +(-?\d+) +(-?\d+)( +\d)?")
 

@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ctsieve.io.reading.refusal import damaged
+from ctsieve.io.sources.refusal import damaged
 
 BLOCK_BYTES = 1 << 16
 MAX_WORD_BYTES = 64

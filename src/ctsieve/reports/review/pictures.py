@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from ctsieve.findings import Outline
+from ctsieve.core.findings import Outline
+from ctsieve.core.scan import AIR_HU, Floats, Scan
+from ctsieve.geometry.kernel import render
 from ctsieve.reports.review.stored import LEVEL_HU
-from ctsieve.scan import AIR_HU, Floats, Scan
-from ctsieve.views.kernel import render
 
 MIN_FIELD_MM, MAX_FIELD_MM = 50.0, 250.0
 FIELD_DIAMETERS = 2.2

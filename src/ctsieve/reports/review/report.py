@@ -13,9 +13,9 @@ from math import isclose
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-from ctsieve.errors import InputError
-from ctsieve.io.atomic import atomic_write
+from ctsieve.core.errors import InputError
 from ctsieve.reports.review.stored import BEST_FEW, LEVEL_HU, read_review
+from ctsieve.store.atomic import atomic_write
 from ctsieve.version import __version__
 
 logger = logging.getLogger(__name__)

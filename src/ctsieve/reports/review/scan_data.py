@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ctsieve.findings import Findings
+from ctsieve.core.findings import Findings
+from ctsieve.core.scan import Scan
 from ctsieve.reports.review.stored import BEST_FEW, FORMAT_VERSION
-from ctsieve.scan import Scan
-from ctsieve.threads import map_threads
+from ctsieve.workers.threads import map_threads
 
 if TYPE_CHECKING:
     from ctsieve.recipe import Recipe

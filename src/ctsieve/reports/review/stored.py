@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ctsieve.errors import InputError
-from ctsieve.scan import AIR_HU
+from ctsieve.core.errors import InputError
+from ctsieve.core.scan import AIR_HU
 
 FORMAT_VERSION = 1
 BEST_FEW = 3  # findings of a scan are shown whatever their score

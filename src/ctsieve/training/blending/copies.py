@@ -9,10 +9,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from ctsieve.candidates.region import Region
-from ctsieve.dataset import Case
-from ctsieve.marks import Marks
-from ctsieve.scan import Floats, Scan, transform
+from ctsieve.core.dataset import Case
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.geometry.organ import Region
 from ctsieve.training.blending.donors import Donor
 from ctsieve.training.blending.paste import Placement, paste
 

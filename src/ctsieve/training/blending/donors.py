@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.io.crops import Crop
-from ctsieve.scan import Floats
+from ctsieve.core.scan import Floats
+from ctsieve.datasets.crops import Crop
 
 FEATHER_MM = 1.0
 RING_MM = 3.0

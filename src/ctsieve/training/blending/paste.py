@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.candidates.region import Region
-from ctsieve.scan import AIR_HU, MAX_HU, Floats, Scan
+from ctsieve.core.scan import AIR_HU, MAX_HU, Floats, Scan
+from ctsieve.geometry.kernel import render
+from ctsieve.geometry.organ import Region
 from ctsieve.training.blending.donors import AERATED_BELOW_HU, OPAQUE, SOFT_TISSUE_HU, Donor
-from ctsieve.views.kernel import render
 
 SHARPEN_ABOVE_ZOOM = 1.6
 WALL_MM = 6.0

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.candidates.levels import rescaled
-from ctsieve.scan import AIR_HU, MAX_HU, Scan
+from ctsieve.core.scan import AIR_HU, MAX_HU, Scan
+from ctsieve.geometry.resampling import rescaled
 
 
 @dataclass(frozen=True)

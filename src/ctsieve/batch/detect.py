@@ -1,0 +1,135 @@
+"""The commands that work on many scans: `detect`, `score` and `candidates`.
+
+Each starts a worker before anything else, and imports the rest and reads the scans' headers while
+that worker loads the model. Nothing is written until the model and the inputs have proved usable.
+"""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctsieve.batch.examiner import Command, Setup, prepare
+from ctsieve.batch.options import Options, Plan
+from ctsieve.core.errors import InputError
+from ctsieve.store.keys import content_key
+from ctsieve.version import __version__
+from ctsieve.workers.executor import Workers, open_workers
+
+if TYPE_CHECKING:
+    from ctsieve.batch.writing import Summary
+    from ctsieve.core.findings import Findings
+
+DEFAULT_OPTIONS, DEFAULT_PLAN = Options(), Plan()
+
+
+def run_scans(
+    paths: Sequence[Path],
+    output: Path,
+    options: Options = DEFAULT_OPTIONS,
+    plan: Plan = DEFAULT_PLAN,
+    *,
+    candidates: Path | None = None,
+) -> Summary:
+    """Write or continue a run: `detect`, or `score` if there is a list of `candidates`."""
+    command: Command = "detect" if candidates is None else "score"
+    shard = str(plan.shard) if plan.shard else None
+    with _started(command, options, plan) as (pool, setup, identified):
+        from ctsieve.batch import folder, scored
+        from ctsieve.batch.collect import collect
+        from ctsieve.batch.inputs import gather
+        from ctsieve.batch.results import Store
+        from ctsieve.batch.writing import publish
+
+        folder.check_free(output, command, shard)
+        inputs = gather(paths, plan, output)
+        header: dict[str, Any] = {"shard": shard, "scan_list_hash": content_key(inputs.all_ids)}
+        table = marks = None
+        if candidates is not None:
+            _refuse_as_output(candidates, [output / name for name in folder.written_files(command)])
+            table, marks = scored.read_candidates(candidates)
+            scored.check_overlap(table, marks, inputs.all_ids)
+            header["candidates_hash"] = scored.table_digest(table)
+        identity = identified()
+        with folder.claimed(output, command, shard) as claim:
+            outcomes = collect(pool, Store(output / folder.RESULTS), setup, identity, inputs, marks)
+            pool.close()  # the model's memory is free before the tables are built
+            return publish(
+                claim,
+                identity | header,
+                outcomes,
+                skipped=inputs.skipped,
+                datasets=inputs.datasets,
+                candidates=table,
+            )
+
+
+def propose(
+    paths: Sequence[Path],
+    output: Path,
+    options: Options = DEFAULT_OPTIONS,
+    plan: Plan = DEFAULT_PLAN,
+) -> dict[str, Findings | None]:
+    """Write tier one's candidates to the CSV file `output`. A scan that failed gives None.
+
+    Results wait in a working folder beside it, which is removed once every scan has succeeded.
+    """
+    if options.model is not None and options.detector is not None:
+        raise InputError("--model and --detector each choose the first tier. Give only one.")
+    with _started("candidates", options, plan) as (pool, setup, identified):
+        from ctsieve.batch import folder
+        from ctsieve.batch.candidate_list import check_replaceable, write_candidates
+        from ctsieve.batch.collect import Finished, collect
+        from ctsieve.batch.inputs import gather
+        from ctsieve.batch.results import Store
+
+        check_replaceable(output)
+        work = output.with_name(f".{output.name}.{folder.WORK}")
+        inputs = gather(paths, plan, output)
+        identity = identified()
+        with folder.locked(work):
+            outcomes = collect(pool, Store(work), setup, identity, inputs)
+            marks = {
+                scan_id: outcome.result.findings if isinstance(outcome, Finished) else None
+                for scan_id, outcome in outcomes.items()
+            }
+            found = [part for part in marks.values() if part is not None]
+            if found or not outcomes:  # an empty list would pass for scans without candidates
+                write_candidates(found, output)
+            if len(found) == len(outcomes) or not Store(work).contents_by_prefix():
+                shutil.rmtree(work, ignore_errors=True)
+        return marks
+
+
+@contextmanager
+def _started(
+    command: Command, options: Options, plan: Plan
+) -> Iterator[tuple[Workers, Setup, Callable[[], dict[str, Any]]]]:
+    """Workers, and a call that waits until one has loaded the model and gives its identity."""
+    if not (math.isfinite(options.fp_per_scan) and options.fp_per_scan > 0):
+        raise InputError(f"--fp-per-scan is {options.fp_per_scan:g}. Give a number above 0.")
+    model = None if options.model is None else Path(options.model).absolute()
+    setup = Setup(command, replace(options, model=model, fp_per_scan=float(options.fp_per_scan)))
+    with closing(open_workers(plan.workers, plan.scheduler)) as pool:
+        prepared = pool.start(prepare, setup)
+
+        def identified() -> dict[str, Any]:
+            identity = prepared()
+            if identity["version"] != __version__:
+                raise InputError(
+                    f"the workers have ctsieve {identity['version']}, and this is {__version__}. "
+                    "Install the same version everywhere."
+                )
+            return identity
+
+        yield pool, setup, identified
+
+
+def _refuse_as_output(path: Path, outputs: list[Path]) -> None:
+    if path.resolve() in [output.resolve() for output in outputs]:
+        raise InputError(f"{path}: this run would replace it. Choose another output folder.")

@@ -1,0 +1,159 @@
+"""The worker's side of a run: load the model once, then examine one scan after another.
+
+Only workers import the model and the kernels, so those imports are inside the functions.
+"""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ctsieve.batch.examiner import Setup, identify, model_of
+from ctsieve.batch.results import Failure, Result
+from ctsieve.core.dataset import ScanSource
+from ctsieve.core.errors import CtsieveError
+from ctsieve.core.findings import Findings
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.io.scans import ScanError, read_scan, source_files
+from ctsieve.store.keys import files_key
+
+NOT_LISTED = "No row of the candidate list names this scan, so nothing in it was scored."
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`stored` lists the scan contents for which this very question already has an answer."""
+
+    setup: Setup
+    identity: dict[str, Any]
+    source: ScanSource
+    marks: Marks | None = None
+    stored: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """`result` is None if the stored result for `content` still holds."""
+
+    content: str
+    result: Result | None = None
+    review: str = ""
+
+
+def examine(job: Job) -> Answer | Failure:
+    """Whatever goes wrong comes back as a `Failure`."""
+    seconds: dict[str, float] = {}
+    try:
+        with _timed(seconds, "read"):
+            content, scan = _read_unless_stored(job)
+    except Exception as error:
+        return _failure(job.source, error, may_name_paths=True)
+    if scan is None:
+        return Answer(content)
+    try:
+        result, review = _work_on(scan, job, seconds)
+    except Exception as error:
+        return _failure(job.source, error, may_name_paths=False)
+    rounded = {stage: round(value, 3) for stage, value in seconds.items()}
+    findings = replace(result.findings, seconds=rounded)
+    return Answer(content, replace(result, findings=findings), review)
+
+
+def _read_unless_stored(job: Job) -> tuple[str, Scan | None]:
+    options = job.setup.options
+    files = tuple(source_files(job.source))
+    before = _states(files)
+    if job.stored and (content := _content(files, before, job.setup.attempt)) in job.stored:
+        return content, None
+    # Reading comes before hashing, so that a file past the limits is refused at once.
+    scan = read_scan(job.source, allow_gaps=options.allow_gaps, assume_hu=options.assume_hu)
+    content = _content(files, before, job.setup.attempt)
+    if _states(files) != before:
+        raise ScanError(job.source.path, "changed while it was read. Run the same command again.")
+    return content, replace(scan, id=job.source.id)
+
+
+def _states(files: tuple[Path, ...]) -> tuple[tuple[int, ...], ...]:
+    """A missing file is passed over: the reader has the better words for that."""
+    found = [path.stat() for path in files if path.exists()]
+    return tuple((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in found)
+
+
+@lru_cache(maxsize=16)
+def _content(files: tuple[Path, ...], states: object, attempt: str) -> str:
+    """Remembered within one attempt, so that a zip of many series is hashed once."""
+    return files_key([path for path in files if path.exists()])
+
+
+def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, str]:
+    options = job.setup.options
+    if identify(job.setup) != job.identity:
+        raise CtsieveError(
+            "the model or the ctsieve on this worker is not the one that the run began with. "
+            "Install the same ones everywhere, and run the command again."
+        )
+    if job.setup.command == "candidates":
+        with _timed(seconds, "propose"):
+            return Result(_candidates(scan, job.setup)), ""
+
+    from ctsieve.reports.review import scan_review
+
+    model = model_of(job.setup)
+    asked: dict[str, Any] = {"fp_per_scan": options.fp_per_scan, "all_views": options.all_views}
+    if job.marks is None:
+        result = Result(model.detect(scan, **asked))
+    else:
+        from ctsieve.geometry.coordinates import to_lps
+
+        marks = replace(to_lps(job.marks, scan, options.coordinates), columns={})
+        scored = model.score(scan, marks, **asked)
+        ranked = model.rank(scan, scored)
+        limits = ranked.limits if len(marks) else (NOT_LISTED, *ranked.limits)
+        result = Result(replace(ranked, limits=limits), scored)
+    seconds.update(result.findings.seconds)
+    lowest = min(point.threshold for point in model.card.operating_points)
+    with _timed(seconds, "pictures"):
+        review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
+    return result, review
+
+
+def _candidates(scan: Scan, setup: Setup) -> Findings:
+    name = setup.options.detector
+    if name is None:
+        return model_of(setup).candidates(scan)
+    from ctsieve.candidates.classical import DETECTORS, detect_candidates
+    from ctsieve.candidates.regions import search_region
+
+    region = search_region(scan, DETECTORS[name].region)
+    return Findings(**vars(detect_candidates(scan, name, region=region)), limits=region.limits)
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] = time.perf_counter() - start
+
+
+def _failure(source: ScanSource, error: Exception, *, may_name_paths: bool) -> Failure:
+    """Text that we did not write may quote a path, so it never becomes the shared reason."""
+    if isinstance(error, ScanError):
+        return Failure(str(error), error.problem)
+    if isinstance(error, MemoryError):
+        reason = "ran out of memory. Use fewer workers or more memory, and run the command again."
+        return Failure(f"{source.path}: {reason}", reason)
+    if isinstance(error, CtsieveError):
+        text = str(error).removeprefix(f"{source.id}: ").removeprefix(f"{source.path}: ")
+        return Failure(f"{source.path}: {text}", "could not be read." if may_name_paths else text)
+    if isinstance(error, OSError) and error.strerror:
+        return Failure(f"{source.path}: {error}", f"{error.strerror}.")
+    reason = f"an unexpected {type(error).__name__}, which is a fault of ctsieve"
+    trace = "".join(traceback.format_exception(error))
+    return Failure(f"{source.path}: {reason}: {error}", f"{reason}.", trace)

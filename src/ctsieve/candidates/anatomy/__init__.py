@@ -1,0 +1,1 @@
+"""The organs that tier one searches, each found in a coarse copy of the scan."""

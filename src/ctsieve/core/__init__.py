@@ -1,0 +1,1 @@
+"""The vocabulary: scans, marks, findings, data sets and errors."""

@@ -1,0 +1,68 @@
+"""Scans with what is known about them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+
+
+@dataclass(frozen=True)
+class ScanSource:
+    """Where one scan lies. It is small, so it is what travels to workers.
+
+    `path` is a volume file, a zip or a folder. For DICOM, `series_uid` picks one series there, and
+    `members` lists its files relative to `path`, if they are known.
+    """
+
+    id: str
+    path: Path
+    series_uid: str | None = None
+    members: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One scan and its annotations.
+
+    Marks on `excluded` findings count as nothing. `rejected` are places known to hold no lesion.
+    Only in a `fully_annotated` case is everything else healthy too. `candidates` come from the
+    user's own tier one, with a `class` column if the list had one.
+    """
+
+    id: str
+    patient_id: str
+    source: ScanSource | Scan
+    lesions: Marks = field(default_factory=Marks.empty)
+    excluded: Marks = field(default_factory=Marks.empty)
+    rejected: Marks = field(default_factory=Marks.empty)
+    candidates: Marks | None = None
+    fully_annotated: bool = True
+    split: str = ""
+    fold: str = ""
+    group: str = ""
+
+    @property
+    def has_lesion(self) -> bool:
+        """Whether one is annotated, or a candidate has the class 1."""
+        classes = self.candidates.columns.get("class") if self.candidates is not None else None
+        return bool(len(self.lesions) or (classes is not None and (classes == 1).any()))
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Cases with distinct ids."""
+
+    cases: tuple[Case, ...]
+    name: str = "data set"
+
+    @property
+    def test_patients(self) -> frozenset[str]:
+        """The patients who may not be trained on in any form."""
+        return frozenset(case.patient_id for case in self.cases if case.split == "test")
+
+    @property
+    def has_candidates(self) -> bool:
+        return any(case.candidates is not None for case in self.cases)

@@ -1,0 +1,104 @@
+"""Columns of points: candidates, lesions and findings alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ctsieve.core.errors import InputError
+
+FRAME = "frame"  # a column that says "lps" where the marks' file stated their frame
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    """N points in LPS millimetres. Build them with `Marks.of` or `read_marks`.
+
+    An unknown diameter or probability is NaN. `columns` holds any further (N,) arrays by name,
+    such as `class` or `flagged`.
+    """
+
+    scan_ids: NDArray[np.object_]
+    centres_mm: NDArray[np.float64]
+    diameters_mm: NDArray[np.float64]
+    probabilities: NDArray[np.float64]
+    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    @staticmethod
+    def of(
+        scan_ids: str | ArrayLike,
+        centres_mm: ArrayLike,
+        *,
+        diameters_mm: ArrayLike = np.nan,
+        probabilities: ArrayLike = np.nan,
+        columns: Mapping[str, ArrayLike] | None = None,
+    ) -> Marks:
+        """Marks from (N, 3) centres. Every other argument is one value or N values."""
+        centres = np.array(centres_mm, np.float64)
+        if centres.size == 0:
+            centres = centres.reshape(0, 3)
+        if centres.ndim != 2 or centres.shape[1] != 3 or not np.isfinite(centres).all():
+            raise InputError(f"expected finite centres of shape (N, 3), got shape {centres.shape}.")
+
+        def column(name: str, values: Any, dtype: type | None = None) -> NDArray[Any]:
+            array: NDArray[Any] = np.asarray(values, dtype)
+            if array.shape not in ((), (len(centres),)):
+                raise InputError(f"expected {len(centres)} {name}, got shape {array.shape}.")
+            return np.broadcast_to(array, len(centres)).copy()
+
+        return Marks(
+            column("scan ids", scan_ids, object),
+            centres,
+            column("diameters", diameters_mm, np.float64),
+            column("probabilities", probabilities, np.float64),
+            {name: column(f"values of {name}", values) for name, values in (columns or {}).items()},
+        )
+
+    @staticmethod
+    def empty() -> Marks:
+        return Marks.of("", [])
+
+    @staticmethod
+    def concatenate(parts: Iterable[Marks]) -> Marks:
+        """All rows of all parts, with the further columns that every non-empty part has."""
+        given = list(parts) or [Marks.empty()]
+        filled = [part for part in given if len(part)] or given[:1]
+        shared = [name for name in filled[0].columns if all(name in p.columns for p in filled)]
+        return Marks(
+            np.concatenate([part.scan_ids for part in filled]),
+            np.concatenate([part.centres_mm for part in filled]),
+            np.concatenate([part.diameters_mm for part in filled]),
+            np.concatenate([part.probabilities for part in filled]),
+            {name: np.concatenate([part.columns[name] for part in filled]) for name in shared},
+        )
+
+    def __len__(self) -> int:
+        return len(self.centres_mm)
+
+    def take(self, rows: Any) -> Marks:
+        """The rows that a mask, a slice or a list of indices picks."""
+        return Marks(
+            self.scan_ids[rows],
+            self.centres_mm[rows],
+            self.diameters_mm[rows],
+            self.probabilities[rows],
+            {name: values[rows] for name, values in self.columns.items()},
+        )
+
+    def ranked(self) -> Marks:
+        """Most probable first. Ties keep their order."""
+        return self.take(np.argsort(-self.probabilities, kind="stable"))
+
+    def rows_by_scan(self) -> dict[str, NDArray[np.intp]]:
+        """Each scan's row numbers, in order of first appearance."""
+        rows: dict[str, list[int]] = {}
+        for row, scan_id in enumerate(self.scan_ids.tolist()):
+            rows.setdefault(scan_id, []).append(row)
+        return {scan_id: np.array(numbers, np.intp) for scan_id, numbers in rows.items()}
+
+    def by_scan(self) -> dict[str, Marks]:
+        return {scan_id: self.take(rows) for scan_id, rows in self.rows_by_scan().items()}

@@ -1,0 +1,1 @@
+"""What is known about scans: layouts, crops, patches, verdicts and their checks."""

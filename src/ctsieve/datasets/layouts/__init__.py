@@ -1,0 +1,107 @@
+"""Data sets, read where they lie. Each layout is a module with the functions of `Layout`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from ctsieve.core.dataset import Case, Dataset, ScanSource
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.datasets.layouts import lndb, luna16, lymph_nodes, masks, own
+from ctsieve.datasets.layouts.images import has_image
+from ctsieve.datasets.layouts.writing import write_dataset
+from ctsieve.geometry.coordinates import converted_to_lps
+
+__all__ = ["dataset_sources", "is_dataset", "layout_name", "read_dataset", "write_dataset"]
+
+
+class Layout(Protocol):
+    NAME: str
+
+    def matches(self, folder: Path) -> bool:
+        """Whether the folder is laid out this way. It is asked of every folder, so it is quick."""
+
+    def sources(self, folder: Path) -> list[ScanSource]:
+        """The scans, without reading any annotation."""
+
+    def cases(self, folder: Path) -> list[Case]: ...
+
+
+# LUNA16 comes first because it may have a scans.csv that only adds its patients.
+_LAYOUTS: tuple[Layout, ...] = (luna16, own, masks, lndb, lymph_nodes)
+
+
+def is_dataset(path: str | os.PathLike[str]) -> bool:
+    return any(layout.matches(_folder(path)) for layout in _LAYOUTS)
+
+
+def layout_name(path: str | os.PathLike[str]) -> str:
+    return _layout(_folder(path)).NAME
+
+
+def dataset_sources(path: str | os.PathLike[str]) -> tuple[ScanSource, ...]:
+    """A data set's scans under the data set's own ids. It need not have annotations."""
+    folder = _folder(path)
+    sources = _layout(folder).sources(folder)
+    if not any(map(has_image, sources)):
+        raise InputError(f"{folder}: this data set has no images. Put them in its folder.")
+    return tuple(sources)
+
+
+def read_dataset(path: str | os.PathLike[str], *, coordinates: str = "lps") -> Dataset:
+    """The cases of a folder in any known layout, with every position in LPS millimetres.
+
+    `coordinates` is the frame of the tables in a data set with a scans.csv. Converting from
+    "voxel" reads each scan that has marks.
+    """
+    folder = _folder(path)
+    layout = _layout(folder)
+    if coordinates != "lps" and layout is not own:
+        raise InputError(
+            f"{folder}: the {layout.NAME} layout fixes its own frame. Leave out --coordinates."
+        )
+    cases = layout.cases(folder)
+    if coordinates != "lps":
+        cases = [_in_lps(case, coordinates) for case in cases]
+    return Dataset(tuple(cases), folder.resolve().name)
+
+
+def _folder(path: str | os.PathLike[str]) -> Path:
+    given = Path(path)
+    return given.parent if given.name == "scans.csv" and given.is_file() else given
+
+
+def _layout(folder: Path) -> Layout:
+    if not folder.exists():
+        raise InputError(f"{folder}: no such folder. Check the path.")
+    for layout in _LAYOUTS:
+        if layout.matches(folder):
+            return layout
+    raise InputError(
+        f"{folder}: is not a data set. Give a folder with scans.csv (seriesuid,patient_id,path) "
+        "and annotations.csv, or the top folder of LUNA16, LNDb, TCIA CT Lymph Nodes or a "
+        "Decathlon, nnU-Net or nnDetection task."
+    )
+
+
+def _in_lps(case: Case, coordinates: str) -> Case:
+    scan: Scan | None = None
+    if coordinates == "voxel" and any(
+        (case.lesions, case.excluded, case.rejected, case.candidates)
+    ):
+        from ctsieve.io.scans import as_scan
+
+        scan = as_scan(case.source)
+
+    def converted(marks: Marks) -> Marks:
+        return converted_to_lps(marks, coordinates, scan)
+
+    return replace(
+        case,
+        lesions=converted(case.lesions),
+        excluded=converted(case.excluded),
+        rejected=converted(case.rejected),
+        candidates=None if case.candidates is None else converted(case.candidates),
+    )

@@ -1,0 +1,142 @@
+"""Decathlon, nnU-Net and nnDetection tasks: dataset.json, imagesTr and labelsTr."""
+
+import logging
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ctsieve.core.dataset import Case, ScanSource
+from ctsieve.core.errors import InputError
+from ctsieve.core.scan import Scan
+from ctsieve.datasets.layouts.images import by_name
+from ctsieve.datasets.layouts.labels import Labels, component_lesions, instance_lesions, meanings
+from ctsieve.geometry.coordinates import covers_same_box
+from ctsieve.io.sources.folders import entries
+from ctsieve.io.tables.documents import read_json
+from ctsieve.io.tables.names import without_suffix
+
+log = logging.getLogger(__name__)
+
+NAME = "Decathlon, nnU-Net or nnDetection"
+
+_CHANNEL = re.compile(r"(.+)_(\d{4})")
+_SIDES = {"Tr": "train", "Ts": "test"}
+
+
+@dataclass(frozen=True)
+class _Task:
+    labels: Labels = field(default_factory=dict)
+    lesion_labels: list[int] | None = None
+    channel_names: dict[int, str] | None = None  # nnU-Net 2
+    modality: dict[int, str] | None = None  # Decathlon and nnU-Net 1
+    modalities: dict[int, str] | None = None  # nnDetection
+
+
+@dataclass(frozen=True)
+class _Instances:
+    instances: dict[int, int]
+
+
+@dataclass(frozen=True)
+class _Fold:
+    val: list[str]
+
+
+def matches(folder: Path) -> bool:
+    return (folder / "dataset.json").is_file() and (_root(folder) / "imagesTr").is_dir()
+
+
+def sources(folder: Path) -> list[ScanSource]:
+    task = _task(folder)
+    return [source for side in _SIDES for source in _images(folder, side, task)]
+
+
+def cases(folder: Path) -> list[Case]:
+    task, folds = _task(folder), _folds(folder)
+    pairs = [pair for side in _SIDES for pair in _pairs(folder, side, task)]
+    if not pairs:
+        raise InputError(f"{_root(folder) / 'imagesTr'}: holds no images. Unpack the task again.")
+    log.info("%s: reading %d masks.", folder, len(pairs))
+    return [_case(folder, task, *pair, folds.get(pair[0].id, "")) for pair in pairs]
+
+
+def _case(folder: Path, task: _Task, source: ScanSource, mask: Path, split: str, fold: str) -> Case:
+    labels = _read_mask(mask, source)
+    listing = mask.with_name(f"{without_suffix(mask.name)}.json")
+    if listing.is_file():
+        classes = read_json(listing, _Instances, "nnDetection's `instances`").instances
+        wanted = task.lesion_labels
+        chosen = {n: wanted is None or kind in wanted for n, kind in classes.items()}
+        lesions, fully = instance_lesions(labels, chosen, source.id, mask), True
+    else:
+        meaning = meanings(task.labels, task.lesion_labels, folder / "dataset.json")
+        lesions, fully = component_lesions(labels, meaning, source.id, mask)
+    return Case(
+        source.id, source.id, source, lesions, fully_annotated=fully, split=split, fold=fold
+    )
+
+
+def _read_mask(mask: Path, source: ScanSource) -> Scan:
+    """Lesions are placed by the mask's own header, so that has to be the image's."""
+    from ctsieve.io.scans import read_labels
+    from ctsieve.io.sources.storage import File
+    from ctsieve.io.volumes.read import volume_layout
+
+    labels, image = read_labels(mask), volume_layout(File.at(source.path))
+    if not covers_same_box(labels, image.affine, image.sizes):
+        raise InputError(
+            f"{mask}: does not lie where {source.path.name} lies. Save the mask with its image's "
+            "size, spacing, origin and direction."
+        )
+    return labels
+
+
+def _root(folder: Path) -> Path:
+    """Where the images lie: nnDetection keeps them one level below dataset.json."""
+    return folder / "raw_splitted" if (folder / "raw_splitted").is_dir() else folder
+
+
+def _task(folder: Path) -> _Task:
+    return read_json(folder / "dataset.json", _Task, f"the dataset.json of {NAME}")
+
+
+def _folds(folder: Path) -> dict[str, str]:
+    file = folder / "splits_final.json"
+    folds = read_json(file, list[_Fold], "nnU-Net's list of folds") if file.is_file() else []
+    return {case: str(number) for number, fold in enumerate(folds) for case in fold.val}
+
+
+def _images(folder: Path, side: str, task: _Task) -> list[ScanSource]:
+    """Each case's CT. `case_0001` is a case in the Decathlon, and a second channel in nnU-Net."""
+    images = by_name(entries(_root(folder) / f"images{side}"))
+    masks = by_name(entries(_root(folder) / f"labels{side}"))
+    channels = task.channel_names or task.modality or task.modalities or {0: "CT"}
+    numbered = [found for name in images if (found := _CHANNEL.fullmatch(name))]
+    if (
+        images.keys() & masks.keys()
+        or len(numbered) < len(images)
+        or {int(found[2]) for found in numbered} - set(channels)
+    ):
+        return [ScanSource(name, file) for name, file in images.items()]
+    ct = [number for number, name in channels.items() if name.upper() == "CT" or len(channels) == 1]
+    if not ct:
+        raise InputError(
+            f"{folder / 'dataset.json'}: none of the channels {', '.join(channels.values())} is "
+            "CT. Name the CT channel so."
+        )
+    return [ScanSource(found[1], images[found[0]]) for found in numbered if int(found[2]) == ct[0]]
+
+
+def _pairs(folder: Path, side: str, task: _Task) -> list[tuple[ScanSource, Path, str]]:
+    """Each image with its mask and its split. Test images often come without masks."""
+    place = _root(folder) / f"labels{side}"
+    masks = by_name(entries(place))
+    images = {source.id: source for source in _images(folder, side, task)}
+    if side == "Tr" and (bare := sorted(images.keys() - masks.keys())):
+        raise InputError(
+            f"{images[bare[0]].path}: has no mask in {place}. Add it; a healthy scan has an "
+            "empty mask."
+        )
+    if stray := sorted(masks.keys() - images.keys()):
+        raise InputError(f"{masks[stray[0]]}: has no image in images{side}. Add it.")
+    return [(images[name], mask, _SIDES[side]) for name, mask in masks.items()]

@@ -1,0 +1,105 @@
+"""ctsieve's own layout: scans.csv and annotations.csv in one folder."""
+
+from pathlib import Path
+
+from ctsieve.core.dataset import Case, ScanSource
+from ctsieve.core.errors import InputError
+from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
+from ctsieve.datasets.layouts.images import NO_IMAGE, by_name, has_image
+from ctsieve.datasets.layouts.writing import refuse_newer_format
+from ctsieve.io.roles import fully_annotated, splits_of
+from ctsieve.io.scan_lists import patients_of
+from ctsieve.io.sources.folders import entries, files_below, find_table, named_path
+from ctsieve.io.tables import Table, read_table
+from ctsieve.io.tables.names import SCAN_ID
+
+NAME = "ctsieve"
+
+
+def matches(folder: Path) -> bool:
+    return find_table("scans.csv", folder) is not None
+
+
+def sources(folder: Path) -> list[ScanSource]:
+    return _sources(scan_table(folder), folder)
+
+
+def cases(folder: Path) -> list[Case]:
+    scans = listed(folder)
+    lesions = find_table("annotations.csv", folder)
+    if lesions is None:
+        raise InputError(
+            f"{folder}: has no annotations.csv. Add one with the columns "
+            "seriesuid,coordX,coordY,coordZ,diameter_mm and a row for each lesion."
+        )
+    return with_annotations(
+        scans,
+        ScanList({case.id for case in scans}, str(folder / "scans.csv")),
+        lesions=lesions,
+        excluded=find_table("annotations_excluded.csv", folder),
+        rejected=find_table("annotations_rejected.csv", folder),
+        candidates=find_table("candidates.csv", folder),
+    )
+
+
+def listed(folder: Path) -> list[Case]:
+    """The cases of scans.csv, without their marks."""
+    table = scan_table(folder)
+    return described(table, _sources(table, folder))
+
+
+def scan_table(folder: Path) -> Table:
+    """The folder's scans.csv, with one row for each scan."""
+    refuse_newer_format(folder)
+    table = read_table(find_table("scans.csv", folder) or folder / "scans.csv")
+    patients_of(table)
+    rows: dict[str, int] = {}
+    for row, scan_id in enumerate(table.texts(SCAN_ID)):
+        first = rows.setdefault(scan_id, row)
+        if first != row and (table.cells[first] != table.cells[row]).any():
+            problem = f"is in row {table.row_numbers[first]} too. Give each scan its own id."
+            raise table.error(row, SCAN_ID, problem)
+    return table.take(list(rows.values()))
+
+
+def described(table: Table, scans: list[ScanSource]) -> list[Case]:
+    """Cases without marks, from a scan table and each row's source."""
+    patients, folds, groups = (
+        table.texts(name, required=False) for name in ("patient_id", "fold", "group")
+    )
+    rows = zip(
+        scans, patients, fully_annotated(table), splits_of(table), folds, groups, strict=True
+    )
+    return [
+        Case(
+            source.id,
+            patient or patient_of(source),
+            source,
+            fully_annotated=fully,
+            split=split,
+            fold=fold,
+            group=group,
+        )
+        for source, patient, fully, split, fold, group in rows
+    ]
+
+
+def patient_of(source: ScanSource) -> str:
+    """The patient in a scan's DICOM header. Any other scan stands for a patient of its own."""
+    from ctsieve.io.scans import patient_id
+
+    there = has_image(source) and source.path.exists()
+    return (patient_id(source) if there else None) or source.id
+
+
+def _sources(table: Table, folder: Path) -> list[ScanSource]:
+    ids = table.texts(SCAN_ID)
+    if table.has("path"):
+        paths = [named_path(cell, folder) for cell in table.texts("path")]
+    else:
+        named = {path.name: path for path in entries(folder) if path.is_dir()}
+        named |= by_name(files_below(folder), set(ids))
+        paths = [named.get(scan_id, NO_IMAGE) for scan_id in ids]
+    series = table.texts("dicom_series", required=False)
+    rows = zip(ids, paths, series, strict=True)
+    return [ScanSource(scan_id, path, uid or None) for scan_id, path, uid in rows]

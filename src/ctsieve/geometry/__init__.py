@@ -1,0 +1,1 @@
+"""The sampling kernel, resampling, masks and coordinate frames."""

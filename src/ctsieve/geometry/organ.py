@@ -1,0 +1,55 @@
+"""The part of a scan in which tier one searches."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from ctsieve.core.scan import Floats, transform
+
+REGION_SPACING_MM = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """An organ's mask on a coarse grid. `affine` takes an index into `mask` to LPS millimetres.
+
+    Lesions are sought up to `margin_mm` beyond the mask, which takes in the organ's wall. `limits`
+    says, in sentences, why the scan shows too little of the organ to be called clear.
+    """
+
+    mask: NDArray[np.bool_]
+    affine: Floats
+    margin_mm: float
+    limits: tuple[str, ...] = ()
+
+    @property
+    def volume_ml(self) -> float:
+        return float(self.mask.sum() * abs(np.linalg.det(self.affine[:3, :3])) / 1000)
+
+    @cached_property
+    def distances_mm(self) -> NDArray[np.float32]:
+        """How far each voxel lies outside the mask."""
+        if not self.mask.any():
+            return np.full(self.mask.shape, np.finfo(np.float32).max, np.float32)
+        spacing = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return ndimage.distance_transform_edt(~self.mask, sampling=spacing).astype(np.float32)
+
+    def distance_mm(self, points_mm: Floats) -> Floats:
+        """How far each of (N, 3) LPS points lies outside the mask; 0 inside it."""
+        index = transform(np.asarray(np.linalg.inv(self.affine), np.float64), points_mm)
+        return ndimage.map_coordinates(
+            self.distances_mm, index.T, output=np.float64, order=1, mode="nearest"
+        )
+
+    def contains(self, points_mm: Floats) -> NDArray[np.bool_]:
+        """Which of (N, 3) LPS points lie in the mask or its margin."""
+        return self.distance_mm(points_mm) <= self.margin_mm
+
+    def points_mm(self) -> Floats:
+        """The LPS centres of the mask's voxels, as (N, 3)."""
+        return transform(self.affine, np.argwhere(self.mask))

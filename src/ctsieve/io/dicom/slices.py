@@ -1,0 +1,92 @@
+"""The slices of a DICOM file, whether it is a classic image or an Enhanced CT with many frames."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pydicom.dataset import Dataset
+
+from ctsieve.io.dicom.header import Header, decimals, parsing, tag, text
+from ctsieve.io.sources.limits import MAX_EDGE_VOXELS
+from ctsieve.io.sources.refusal import ScanError, damaged
+
+Numbers = tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One slice. `index` counts the file's frames from 0; `number` is the scanner's count."""
+
+    header: Header
+    index: int
+    position_mm: Numbers | None
+    orientation: Numbers | None
+    pixel_spacing_mm: Numbers | None
+    slope: float
+    intercept: float
+    has_rescale: bool
+    units: str
+    acquisition: str
+    number: float | None
+    is_localizer: bool
+
+
+def frame_count(header: Header) -> int:
+    (count,) = decimals(header.dataset, "NumberOfFrames", 1) or (1,)
+    if count > MAX_EDGE_VOXELS:
+        raise ScanError(
+            header.file,
+            f"{count:,.0f} frames are past the limit of {MAX_EDGE_VOXELS:,}. If the size in header "
+            "exceeds the data, export the scan again.",
+        )
+    return max(int(count), 1)
+
+
+def frames_of(header: Header) -> list[Frame]:
+    dataset, count = header.dataset, frame_count(header)
+    if tag("PerFrameFunctionalGroupsSequence") not in dataset:
+        if count > 1:
+            raise ScanError(
+                header.file,
+                "no slice position: the file has many frames but does not place each one. Export "
+                "the series as CT images or as Enhanced CT.",
+            )
+        return [_frame(header, 0, [])]
+    with parsing(header.file):
+        shared = list(dataset.get("SharedFunctionalGroupsSequence") or [])[:1]
+        groups = dataset.PerFrameFunctionalGroupsSequence
+        if len(groups) != count:
+            raise damaged(header.file, f"it has {count} frames but describes {len(groups)}")
+        return [_frame(header, index, [group, *shared]) for index, group in enumerate(groups)]
+
+
+def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
+    def macro(keyword: str) -> Dataset:
+        """The frame's own values, else the shared ones, else those at the top of the file."""
+        found = (group[tag(keyword)].value for group in groups if tag(keyword) in group)
+        return next((items[0] for items in found if items), header.dataset)
+
+    rescale, content = macro("PixelValueTransformationSequence"), macro("FrameContentSequence")
+    kind = text(macro("CTImageFrameTypeSequence"), "FrameType")
+    (number,) = decimals(content, "InstanceNumber", 1) or (None,)
+    return Frame(
+        header,
+        index,
+        decimals(macro("PlanePositionSequence"), "ImagePositionPatient", 3),
+        decimals(macro("PlaneOrientationSequence"), "ImageOrientationPatient", 6),
+        decimals(macro("PixelMeasuresSequence"), "PixelSpacing", 2),
+        _rescale(header, rescale, "RescaleSlope", 1.0),
+        _rescale(header, rescale, "RescaleIntercept", 0.0),
+        bool(text(rescale, "RescaleIntercept")) or tag("ModalityLUTSequence") in header.dataset,
+        text(rescale, "RescaleType").upper(),
+        text(content, "StackID") or text(header.dataset, "AcquisitionNumber"),
+        None if groups else number,
+        "LOCALIZER" in kind,
+    )
+
+
+def _rescale(header: Header, dataset: Dataset, keyword: str, absent: float) -> float:
+    value = decimals(dataset, keyword, 1)
+    if (value is None and text(dataset, keyword)) or (keyword == "RescaleSlope" and value == (0,)):
+        raise damaged(header.file, f"its {keyword} is not a usable number")
+    return absent if value is None else value[0]

@@ -1,0 +1,101 @@
+"""Stored values become Hounsfield units plane by plane, and are tested for being so."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsieve.core.errors import InputError
+from ctsieve.core.scan import AIR_HU, MAX_HU, Floats, Scan
+from ctsieve.io.sources.limits import check_size
+from ctsieve.io.sources.refusal import ScanError
+
+Sample = NDArray[np.float32]
+
+SAMPLES_PER_PLANE = 2048
+AIR_RANGE_HU = (-1200, -500)  # noisy air, and lung
+MIN_AIR_SHARE = 0.001
+TISSUE_RANGE_HU = (-200, 200)
+USUAL_INTERCEPT_HU = -1024
+
+
+def empty_voxels(where: object, shape: Sequence[int], affine: Floats) -> NDArray[np.int16]:
+    """An array to fill in the file's axis order, laid out so that `Scan` need not copy it."""
+    check_size(where, shape)
+    try:
+        turned = Scan.from_array(np.zeros((1, 1, 1), np.int16), affine, id="the geometry")
+    except InputError as error:
+        raise ScanError(where, str(error)) from error
+    # Which of the scan's axes each of the file's axes becomes, and in which direction.
+    turn = np.rint(np.linalg.solve(turned.affine[:3, :3], affine[:3, :3]))
+    axes = np.abs(turn).argmax(axis=0)
+    try:
+        voxels = np.empty([shape[axis] for axis in np.argsort(axes)], np.int16)
+    except MemoryError as error:
+        problem = f"not enough memory for {' x '.join(map(str, shape))} voxels. Crop the scan."
+        raise ScanError(where, problem) from error
+    return np.flip(voxels.transpose(axes), tuple(np.flatnonzero(turn.sum(axis=0) < 0).tolist()))
+
+
+def rescale_into(
+    target: NDArray[np.int16],
+    stored: NDArray[Any],
+    slope: float,
+    intercept: float,
+    where: object,
+    padding: NDArray[np.bool_] | None = None,
+) -> Sample:
+    """Write one plane as HU, and return a sample of its values from before they were clipped."""
+    whole = slope == 1 and float(intercept).is_integer() and abs(intercept) < 1 << 20
+    values: NDArray[Any]
+    if whole and stored.dtype.kind in "iu" and stored.dtype.itemsize <= 2:
+        values = np.add(stored, int(intercept), dtype=np.int32)
+    else:
+        with np.errstate(all="ignore"):
+            values = np.rint(stored.astype(np.float64) * slope + intercept)
+        if not np.isfinite(values).all():
+            raise ScanError(
+                where,
+                "holds values that are not finite (NaN or infinity). Export the scan again, or "
+                "set them to -1024 if they stand for air.",
+            )
+    # An odd stride does not fall on the same few columns of every row.
+    every = slice(None, None, values.size // SAMPLES_PER_PLANE | 1)
+    sample = values.reshape(-1)[every].clip(-1e9, 1e9).astype(np.float32)
+    np.clip(values, AIR_HU, MAX_HU, out=values)
+    if padding is not None:
+        values[padding] = AIR_HU
+        sample = sample[~padding.reshape(-1)[every]]
+    target[:] = values
+    return sample
+
+
+def check_hounsfield(where: object, samples: Sequence[Sample]) -> None:
+    """Refuse values that are offset, normalised or not CT.
+
+    The minimum would not tell, since padding lies below air whatever has happened to the rest.
+    """
+    values = np.concatenate(samples)
+
+    def within(bounds: tuple[int, int], shift: int = 0) -> Sample:
+        return values[(values >= bounds[0] + shift) & (values <= bounds[1] + shift)]
+
+    # Padding far below air is one value. Air and lung that were moved down there are many.
+    _, counts = np.unique(values[values < AIR_RANGE_HU[0]], return_counts=True)
+    below_air = counts.sum() - counts.max(initial=0)
+    tissue = len(within(TISSUE_RANGE_HU))
+    if len(within(AIR_RANGE_HU)) <= MIN_AIR_SHARE * len(values):
+        cause = "it holds no air near -1000"
+    elif len(within(TISSUE_RANGE_HU, -USUAL_INTERCEPT_HU)) > max(tissue / 3, len(values) / 20):
+        cause = "soft tissue seems to lie near 1000, as if the intercept had been left out"
+    elif below_air > max(tissue, len(values) / 20):
+        cause = "air seems to lie near -2000, as if the intercept had been applied twice"
+    else:
+        return
+    span = f" (values run from {values.min():g} to {values.max():g})" if len(values) else ""
+    raise ScanError(
+        where,
+        f"not Hounsfield units: {cause}{span}. Export the CT with its rescale applied and with no "
+        "window or normalisation. If it is in HU, as a crop without air can be, pass --assume-hu.",
+    )

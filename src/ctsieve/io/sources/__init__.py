@@ -1,0 +1,1 @@
+"""Where scans lie: folders and archives, finding scans in them, and the limits on both."""

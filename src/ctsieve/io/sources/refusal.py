@@ -1,0 +1,51 @@
+"""Refusals that keep the place apart from the problem, because paths can hold patients' names."""
+
+import lzma
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from zipfile import BadZipFile
+
+from ctsieve.core.errors import InputError
+
+
+class ScanError(InputError):
+    """A scan that cannot be read. `problem` gives the cause and the remedy, and names no file.
+
+    `choices` lists what there is to choose from, a line each, and may name files.
+    """
+
+    def __init__(self, where: object, problem: str, choices: str = "") -> None:
+        self.where, self.problem, self.choices = printable(str(where)), problem, choices
+        super().__init__(self.where, problem, choices)
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.problem}{self.choices}"
+
+
+def printable(name: str) -> str:
+    """A file name that can be written as UTF-8: any other bytes become escapes."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def damaged(where: object, detail: str) -> ScanError:
+    return ScanError(where, f"truncated or damaged file: {detail}. Copy or export it again.")
+
+
+def too_short(where: object, needed: int, found: int) -> ScanError:
+    return damaged(where, f"the size in header exceeds the data ({needed:,} bytes, but {found:,})")
+
+
+@contextmanager
+def reading(where: object) -> Iterator[None]:
+    """Turn the failures of the disk and of decompression into refusals."""
+    try:
+        yield
+    except (EOFError, BadZipFile, zlib.error, lzma.LZMAError) as error:
+        raise damaged(where, "its compressed data is cut short or corrupt") from error
+    except OSError as error:
+        if error.errno is None:  # how gzip and bz2 report bad data
+            raise damaged(where, "its compressed data is corrupt") from error
+        problem = f"cannot be read ({error.strerror}). Check that it is there and readable."
+        raise ScanError(where, problem) from error

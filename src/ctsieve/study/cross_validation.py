@@ -1,0 +1,144 @@
+"""`study`: train in every fold, score what was held out, and report."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ctsieve.batch.evaluate import check_resampling
+from ctsieve.core.dataset import Case, Dataset
+from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.datasets.checks import check_dataset
+from ctsieve.datasets.crops import read_crops
+from ctsieve.datasets.layouts import read_dataset
+from ctsieve.evaluation.plausibility import check_reference
+from ctsieve.recipe import Recipe
+from ctsieve.study.arms import arms_of, tier_one_differences
+from ctsieve.study.folder import check_free, claimed, withdraw_report
+from ctsieve.study.folds import design_of
+from ctsieve.study.jobs import Scoring, Training, is_trained, reason_of, run_scoring, run_training
+from ctsieve.study.plan import Budget, Fit, Plan, Site, plan_of
+from ctsieve.study.report import write_report
+from ctsieve.study.results import Study, outcomes_of, reference_of
+from ctsieve.workers.executor import map_jobs
+
+log = logging.getLogger(__name__)
+
+Mapper = Callable[..., Iterator[tuple[Any, Any]]]
+
+
+def run_study(
+    dataset: Dataset | str | Path,
+    *,
+    output: str | Path,
+    task: str | Path = "lung-nodule",
+    recipes: Sequence[Recipe | str | Path] = ("default",),
+    settings: Mapping[str, Any] | None = None,
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    by_group: bool = False,
+    folds: int | str = "auto",
+    crops: str | Path | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    resamples: int = 1000,
+    coordinates: str = "lps",
+    device: str = "auto",
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> Study:
+    """Cross-validate recipes by patient, and write report.html with its tables. See docs/study.md.
+
+    `settings` change every recipe, and `vary` lists values to try for some fields. `minutes` is
+    the time of each training. A second call with the same `output` does only what is missing.
+    """
+    folder = Path(output).resolve()
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise InputError(f"minutes is {minutes:g}. Give a time above 0.")
+    check_resampling(resamples, seed)
+    check_free(folder)
+    arms = arms_of(task, recipes, settings=settings or {}, vary=vary or {}, by_group=by_group)
+    if not isinstance(dataset, Dataset):
+        dataset = read_dataset(Path(dataset).resolve(), coordinates=coordinates)
+    check_dataset(dataset, arms[0].recipe)
+    design = design_of(dataset, folds, seed)
+    notes = check_reference(reference_of(design.scored, arms[0].recipe))
+    if not dataset.has_candidates and (fields := tier_one_differences(arms)):
+        notes.append(
+            f"The recipes differ in {', '.join(fields)}, so they cannot all share a tier one. "
+            "To compare their second tiers alone, give all the same value with --set."
+        )
+    for line in (design.description, *notes):
+        log.info("%s", line)
+    budget = Budget(read_crops(Path(crops).resolve()) if crops else (), minutes, seed, device)
+    mapper = partial(map_jobs, workers=workers, scheduler=scheduler)
+
+    with claimed(folder) as work:
+        plan = plan_of(dataset, design, arms, budget, work)
+        withdraw_report(folder)
+        failures = _train(plan, mapper)
+        failures |= _score(plan, mapper, dataset.has_candidates, skipped=failures)
+        whole = [arm for arm in arms if arm.name not in failures]
+        if not whole:
+            raise CtsieveError("\n".join(f"{arm}: {reason}" for arm, reason in failures.items()))
+        log.info("Writing the report.")
+        outcomes = outcomes_of(plan, whole, merge=not dataset.has_candidates, resamples=resamples)
+        varied = tuple(vary or ())
+        study = Study(folder, dataset.name, plan, varied, outcomes, failures, tuple(notes))
+        write_report(study)
+    return study
+
+
+def _train(plan: Plan, mapper: Mapper) -> dict[str, str]:
+    """Gives a reason for each arm that lacks a model."""
+    missing: dict[Site, list[Fit]] = {}
+    for fit in plan.fits:
+        if not is_trained(fit):
+            missing.setdefault(fit.site, []).append(fit)
+    count, minutes = sum(map(len, missing.values())), plan.budget.minutes
+    limit = f", for up to {minutes:g} minutes each" if minutes and count else ""
+    log.info("Models to train: %d of %d%s.", count, len(plan.fits), limit)
+
+    failures: dict[str, str] = {}
+    trainings = [Training(tuple(fits), plan.budget) for fits in missing.values()]
+    for job, result in mapper(run_training, trainings) if trainings else ():
+        for fit in job.fits:
+            if not is_trained(fit):
+                reason = (
+                    reason_of(result) if isinstance(result, Exception) else result[fit.arm.name]
+                )
+                failures.setdefault(fit.arm.name, f"{fit.site.name}: {reason}")
+                log.warning("%s: %s failed: %s", fit.site.name, fit.arm.name, reason)
+    return failures
+
+
+def _score(
+    plan: Plan, mapper: Mapper, brings_candidates: bool, *, skipped: Mapping[str, str]
+) -> dict[str, str]:
+    """Gives a reason for each arm that lacks a scan's scores."""
+    missing: dict[tuple[Site, Case], list[Fit]] = {}
+    for fit in plan.fits:
+        for case in (*fit.site.fold.scored, *fit.site.fold.probed):
+            if fit.arm.name not in skipped and not plan.scores_path(fit, case).is_file():
+                missing.setdefault((fit.site, case), []).append(fit)
+    scorings = {
+        Scoring(
+            case,
+            brings_candidates,
+            tuple((fit.model, plan.scores_path(fit, case)) for fit in fits),
+            plan.budget.device,
+        ): fits
+        for (_, case), fits in missing.items()
+    }
+    failures: dict[str, str] = {}
+    done = mapper(run_scoring, scorings) if scorings else ()
+    for number, (job, result) in enumerate(done, 1):
+        log.info("Scored %d of %d: %s", number, len(scorings), job.case.id)
+        for fit in scorings[job]:
+            reason = reason_of(result) if isinstance(result, Exception) else result.get(fit.model)
+            if reason is not None:
+                failures.setdefault(fit.arm.name, f"scan {job.case.id}: {reason}")
+    return failures

@@ -1,0 +1,1 @@
+"""The scans that training draws from: cached on disk, and labelled."""

@@ -1,0 +1,59 @@
+"""What a candidate teaches: a lesion, a false alarm, or nothing certain."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
+
+from ctsieve.core.dataset import Case
+from ctsieve.core.marks import Marks
+from ctsieve.recipe import Recipe
+
+TRUE, FALSE, UNKNOWN = 1, 0, -1
+RIM_MM = 3.0  # a mark this near a lesion's edge is neither a hit nor healthy tissue
+EXCLUDED_RADIUS_MM = 5.0  # LUNA16's, for a finding without a size
+SAME_PLACE_MM = 4.0
+
+
+def with_diameters(case: Case, recipe: Recipe) -> Case:
+    """The case with the task's default in place of each unknown lesion diameter."""
+    known = case.lesions.diameters_mm > 0
+    diameters = np.where(known, case.lesions.diameters_mm, recipe.default_diameter_mm)
+    return replace(case, lesions=replace(case.lesions, diameters_mm=diameters))
+
+
+def label_marks(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
+    """TRUE on a lesion, FALSE where the tissue is known to be healthy, else UNKNOWN.
+
+    A task's hit radius may be far wider than its lesions. A mark in between counts as a hit, but
+    shows no lesion to learn from, so it is UNKNOWN. The `class` of the user's own list is trusted.
+    """
+    sizes = case.excluded.diameters_mm
+    healthy = _within(marks, case.rejected, SAME_PLACE_MM) | case.fully_annotated
+    healthy &= ~near_lesions(marks, case.lesions, recipe)
+    radii = np.where(sizes > 0, sizes / 2 + 1, EXCLUDED_RADIUS_MM)
+    healthy &= ~_within(marks, case.excluded, radii)
+    hit = _within(marks, case.lesions, case.lesions.diameters_mm / 2)
+    if "class" in marks.columns:
+        hit |= marks.columns["class"] == 1
+    return np.where(hit, TRUE, np.where(healthy, FALSE, UNKNOWN))
+
+
+def near_lesions(marks: Marks, lesions: Marks, recipe: Recipe) -> NDArray[np.bool_]:
+    """Which marks lie on a lesion, on its rim or within the task's hit radius."""
+    radii_mm = with_rims(lesions.diameters_mm) / 2
+    return _within(marks, lesions, np.maximum(radii_mm, recipe.hit_radius_mm or 0))
+
+
+def with_rims(diameters_mm: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The diameters of lesions together with the rim in which a mark teaches nothing."""
+    return 1.25 * diameters_mm + 2 * RIM_MM
+
+
+def _within(
+    marks: Marks, others: Marks, radii_mm: NDArray[np.float64] | float
+) -> NDArray[np.bool_]:
+    return np.asarray((cdist(marks.centres_mm, others.centres_mm) < radii_mm).any(axis=1))

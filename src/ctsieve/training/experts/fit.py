@@ -1,0 +1,207 @@
+"""Fit the K experts of a recipe and export them as one graph."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ctsieve.core.errors import InputError
+from ctsieve.recipe import Recipe
+from ctsieve.training.checkpoint import Progress
+from ctsieve.training.device import torch_device
+from ctsieve.training.experts.batches import Sampler
+from ctsieve.training.experts.categories import EVERY_EXPERT, categorise
+from ctsieve.training.experts.ensemble import (
+    build_members,
+    count_flops,
+    expert_count,
+    export_experts,
+)
+from ctsieve.training.experts.examples import Examples
+from ctsieve.training.experts.member import fit_member
+from ctsieve.training.experts.networks import Ensemble, Network
+from ctsieve.training.experts.roth import RothNetwork
+from ctsieve.training.experts.schedule import make_budget
+from ctsieve.training.export import load_weights
+from ctsieve.training.loop import Budget
+
+log = logging.getLogger(__name__)
+
+AUTOENCODER_TIME_SHARE = 0.2  # at most; the default recipe's few steps end much sooner
+EXPORT_SECONDS = 2.0
+MIN_VALIDATION_LESIONS = 8  # with fewer, the best check is chosen by chance
+VALIDATION_SHARE = 0.02  # of all the views that training shows, at each check
+VALIDATION_VIEWS = (128, 4096)
+TRAINING_FLOPS_PER_SECOND = 1e10  # roughly, in forward passes; it only sizes the validation
+MEAN_IMAGE_VIEWS = (64, 8)  # batch size and batches
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """The exported experts. `flops_per_view` counts all of them, and all ten crops if any."""
+
+    graph: Path
+    parameters: int
+    flops_per_view: int
+    experts: int
+    category_sizes: tuple[int, ...]
+    steps: int
+    data_wait_share: float
+    categories: Path | None
+
+
+def fit_experts(
+    training: Examples,
+    validation: Examples | None,
+    recipe: Recipe,
+    *,
+    work: Path,
+    seconds: float | None = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    patches: Examples | None = None,
+    start_from: Path | None = None,
+) -> Fitted:
+    """Sort the negatives, train the experts and export them, all within `seconds` if given.
+
+    The graph takes `views` (n, C, [D,] H, W) and gives `probability` (n, K). `patches` are single
+    axial slices that train the default network's encoder as well. `start_from` is such a graph,
+    to fine-tune. A second call with the same examples goes on from the checkpoints in `work`.
+    """
+    began = time.monotonic()
+    where = torch_device(device) if isinstance(device, str) else device
+    _require_both_classes(training, "training candidates")
+    if not (recipe.early_stopping and _can_validate(validation)):
+        validation = None
+    slices = _patch_sampler(patches, recipe)
+    work = work / _fingerprint(recipe, seed, start_from, training, validation, patches)
+    work.mkdir(parents=True, exist_ok=True)
+
+    if start_from is not None:
+        recipe = recipe.changed(experts=expert_count(start_from))
+    categories = categorise(
+        training,
+        validation or Examples.none(),
+        recipe,
+        work=work,
+        seconds=seconds and seconds * AUTOENCODER_TIME_SHARE,
+        seed=seed,
+        device=where,
+    )
+    experts = categories.count if start_from is None else int(recipe.experts)
+    torch.manual_seed(seed)
+    members = build_members(recipe, experts)
+    ensemble = Ensemble(members)
+    if start_from is not None:
+        load_weights(ensemble, start_from)
+    flops = count_flops(ensemble, recipe)
+    kinds = categories.training[training.negatives]
+    sizes = [
+        int(np.isin(kinds, (k % categories.count, EVERY_EXPERT)).sum()) for k in range(experts)
+    ]
+    log.info("experts: %d lesions; negatives for each: %s", len(training.lesions), sizes)
+
+    done: list[Progress] = []
+    for number, network in enumerate(members):
+        kind = None if recipe.shared_trunk else number % categories.count
+        sampler = Sampler.of(training, categories.training, recipe, kind=kind)
+        held = (
+            Sampler.of(validation, categories.validation, recipe, kind=kind) if validation else None
+        )
+        if isinstance(network, RothNetwork) and start_from is None:
+            network.set_mean_image(_mean_view(sampler, seed))
+        left = None if seconds is None else seconds - (time.monotonic() - began) - EXPORT_SECONDS
+        share = None if left is None else max(0.0, left) / (len(members) - number)
+        budget = make_budget(recipe, len(sampler.lesions.rows) + len(sampler.negatives.rows), share)
+        torch.manual_seed(seed + number)
+        progress = fit_member(
+            "experts" if len(members) == 1 else f"expert {number + 1} of {len(members)}",
+            _placed(network, recipe, where),
+            sampler,
+            budget,
+            validation=held,
+            validation_views=_validation_views(budget, recipe, flops / len(members)),
+            patches=slices,
+            kind_count=categories.count if recipe.shared_trunk else 1,
+            checkpoint=work / f"network-{number}.npz",
+            seed=seed * len(members) + number,
+        )
+        done.append(progress)
+
+    graph = work / "experts.onnx"
+    export_experts(ensemble, sampler.batch(2, np.random.default_rng(seed)).views, graph)
+    return Fitted(
+        graph,
+        sum(parameter.numel() for parameter in ensemble.parameters()),
+        flops,
+        experts,
+        tuple(sizes),
+        sum(progress.steps for progress in done),
+        sum(p.waited_seconds for p in done) / max(1e-9, sum(p.seconds for p in done)),
+        categories.gallery,
+    )
+
+
+def _require_both_classes(examples: Examples, name: str) -> None:
+    if not len(examples.lesions):
+        raise InputError(f"none of the {name} is a lesion. Add annotated lesions.")
+    if not len(examples.negatives):
+        raise InputError(f"none of the {name} is false. Add fully annotated or healthy scans.")
+
+
+def _can_validate(validation: Examples | None) -> bool:
+    if validation is None:
+        return False
+    enough = len(validation.lesions) >= MIN_VALIDATION_LESIONS and len(validation.negatives) > 0
+    if not enough:
+        log.info("experts: too few validation examples to stop early, so the whole schedule runs")
+    return enough
+
+
+def _patch_sampler(patches: Examples | None, recipe: Recipe) -> Sampler | None:
+    if patches is None or not len(patches) or not recipe.patch_share:
+        return None
+    if recipe.network != "planes":
+        raise InputError("single-slice patches can train only the network planes.")
+    _require_both_classes(patches, "patches")
+    axial = recipe.changed(layout="axial")
+    return Sampler.of(patches, np.full(len(patches), EVERY_EXPERT), axial)
+
+
+def _fingerprint(recipe: Recipe, seed: int, start: Path | None, *sets: Examples | None) -> str:
+    """Names the checkpoints' folder, so that those of other data or settings are never resumed."""
+    digest = hashlib.sha256(f"{recipe.model_dump_json()} {seed}".encode())
+    digest.update(start.read_bytes() if start else b"")
+    for examples in filter(None, sets):
+        for values in (examples.scan_rows, examples.centres_mm, examples.labels, examples.zooms):
+            digest.update(np.ascontiguousarray(values).tobytes())
+        digest.update(np.ascontiguousarray(examples.weights).tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _mean_view(sampler: Sampler, seed: int) -> torch.Tensor:
+    rng, (size, batches) = np.random.default_rng(seed), MEAN_IMAGE_VIEWS
+    means = [sampler.batch(size, rng).views.mean(axis=0) for _ in range(batches)]
+    return torch.from_numpy(np.mean(means, axis=0))
+
+
+def _placed(network: Network, recipe: Recipe, device: torch.device) -> Network:
+    """On its device, with channels last: pooling and batch norm are much quicker that way."""
+    layout = torch.channels_last_3d if recipe.layout == "3d" else torch.channels_last
+    for layer in network.to(device).modules():
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
+            layer.weight.data = layer.weight.data.to(memory_format=layout)
+    return network
+
+
+def _validation_views(budget: Budget, recipe: Recipe, flops_per_view: float) -> int:
+    shown = float(budget.steps * recipe.batch_size)
+    if budget.seconds is not None:
+        shown = budget.seconds * TRAINING_FLOPS_PER_SECOND / flops_per_view
+    return int(np.clip(shown * VALIDATION_SHARE, *VALIDATION_VIEWS))

@@ -1,0 +1,105 @@
+"""Train one network of the ensemble: one expert, or all of them on a shared trunk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+
+from ctsieve.recipe import Recipe
+from ctsieve.training.checkpoint import Progress
+from ctsieve.training.experts.batches import Batch, Sampler
+from ctsieve.training.experts.networks import Network, PlanesNetwork
+from ctsieve.training.experts.schedule import batch_size, make_optimiser, rate_factor
+from ctsieve.training.loop import Budget, optimise
+from ctsieve.views.grids import view_shape
+
+PLANE_LOSS_WEIGHT = 0.5
+VALIDATION_BATCH = 64
+
+
+def fit_member(
+    name: str,
+    network: Network,
+    training: Sampler,
+    budget: Budget,
+    *,
+    validation: Sampler | None,
+    validation_views: int,
+    patches: Sampler | None,
+    kind_count: int,
+    checkpoint: Path,
+    seed: int,
+) -> Progress:
+    """Train `network` in place. Head h learns from the lesions and the negatives of kind h.
+
+    `kind_count` is how many kinds there are among this network's negatives.
+    """
+    recipe, device = training.recipe, next(network.parameters()).device
+
+    def batch(step: int, share: float) -> tuple[Batch, Batch | None]:
+        rng = np.random.default_rng([seed, step])
+        size = batch_size(recipe, budget, share)
+        views = training.batch(size, rng)
+        return views, patches.batch(_patch_count(recipe, size), rng) if patches else None
+
+    def loss(pair: tuple[Batch, Batch | None]) -> Tensor:
+        drawn, flat = pair
+        views = torch.from_numpy(drawn.views).to(device)
+        if not isinstance(network, PlanesNetwork):
+            return expert_loss(network.logits(views), drawn, kind_count)
+        slices = torch.from_numpy(flat.views).to(device) if flat else views[:0, :1]
+        experts, planes, of_patches = network.training_logits(views, slices)
+        total = expert_loss(experts, drawn, kind_count) + PLANE_LOSS_WEIGHT * _loss(planes, drawn)
+        return total + _loss(of_patches, flat) if flat else total
+
+    check = _validator(network, validation, validation_views, kind_count) if validation else None
+    return optimise(
+        name,
+        network,
+        make_optimiser(network, recipe),
+        budget,
+        batch=batch,
+        loss=loss,
+        checkpoint=checkpoint,
+        rate=partial(rate_factor, recipe, budget),
+        validate=check,
+    )
+
+
+def expert_loss(logits: Tensor, batch: Batch, kind_count: int) -> Tensor:
+    """The mean cross-entropy of (n, heads) logits, each view counting only for its own heads."""
+    heads = np.arange(logits.shape[1]) % kind_count
+    own = (batch.kinds[:, None] < 0) | (batch.kinds[:, None] % kind_count == heads)
+    weights = torch.from_numpy(own / own.sum(axis=1, keepdims=True)).float().to(logits.device)
+    labels = torch.from_numpy(batch.labels).float().to(logits.device)[:, None].expand_as(logits)
+    return cross_entropy(logits.float(), labels, weights, reduction="sum") / len(logits)
+
+
+def _loss(logits: Tensor, batch: Batch) -> Tensor:
+    return cross_entropy(logits.float(), torch.from_numpy(batch.labels).float().to(logits.device))
+
+
+def _patch_count(recipe: Recipe, views: int) -> int:
+    """Enough patches to be `patch_share` of the planes in a batch."""
+    planes = views * view_shape(recipe)[0]
+    return max(2, round(planes * recipe.patch_share / (1 - recipe.patch_share)))
+
+
+def _validator(
+    network: Network, sampler: Sampler, views: int, kind_count: int
+) -> Callable[[], float]:
+    """The loss on the same views at every check. They are rendered anew, so nothing is held."""
+    device = next(network.parameters()).device
+
+    def one(number: int) -> float:
+        batch = sampler.batch(VALIDATION_BATCH, np.random.default_rng(number), augmented=False)
+        logits = network.logits(torch.from_numpy(batch.views).to(device))
+        return float(expert_loss(logits, batch, kind_count))
+
+    return lambda: float(np.mean([one(n) for n in range(max(1, views // VALIDATION_BATCH))]))

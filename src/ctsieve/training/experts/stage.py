@@ -1,0 +1,115 @@
+"""Tier two of a training run: examples from tier one's output, experts, and held-out scores."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from ctsieve.core.marks import Marks
+from ctsieve.datasets.patches import Patch
+from ctsieve.model.aggregate import zooms_for
+from ctsieve.model.card import EXPERTS
+from ctsieve.training.calibration import HeldOut, held_out_scores
+from ctsieve.training.clock import Clock
+from ctsieve.training.data.cache import LazyScans, StoredScan
+from ctsieve.training.data.labels import FALSE, TRUE, UNKNOWN, label_marks
+from ctsieve.training.experts.examples import Examples
+from ctsieve.training.experts.fit import Fitted, fit_experts
+from ctsieve.training.job import Job, Round
+from ctsieve.training.proposer.stage import FirstTier, effort
+
+REAL_SHARE = 0.04  # at least, of the lesions drawn, however many blended ones there are
+MASS_SHARE, MASS_ZOOM = 0.12, 2.0  # the same for those whose views widen by more than this
+EASY_WEIGHT = 0.1  # of a false candidate that tier one all but dismissed, against 1 for the hardest
+RANDOM_PLACES = 10  # per scan, so that the experts also know what no detector would propose
+
+
+@dataclass(frozen=True, eq=False)
+class SecondTier:
+    fitted: Fitted
+    held_out: Sequence[HeldOut]
+
+
+def fit_second_tier(job: Job, first: FirstTier, folder: Path, clock: Clock) -> SecondTier:
+    inherited = job.parent.path / EXPERTS if job.parent else None
+    last, held_out = inherited, []
+    for one in job.rounds:
+        with clock.stage(f"experts, {one.name}") as seconds:
+            start = last if one.held is None else inherited
+            fitted = fit_round(job, first, one, folder, seconds, start)
+        last = fitted.graph
+        if one.held is not None or not job.is_divided:
+            with clock.stage(f"calibration, {one.name}") as seconds:
+                held_out += held_out_scores(job, first, one.held or 0, fitted, seconds)
+    return SecondTier(fitted, held_out)
+
+
+def fit_round(
+    job: Job, first: FirstTier, one: Round, folder: Path, seconds: float | None, start: Path | None
+) -> Fitted:
+    recipe = job.recipe
+    if isinstance(recipe.steps, int):
+        recipe = recipe.changed(steps=max(1, round(recipe.steps * effort(job, one))))
+    patches = [patch for patch in job.patches if job.part_of(patch.patient_id) in one.parts]
+    return fit_experts(
+        examples_of(job, first, one.parts, training=True),
+        None if one.held is None else examples_of(job, first, [one.held], training=False),
+        recipe,
+        work=folder,
+        seconds=seconds,
+        seed=job.seed + job.rounds.index(one),
+        device=job.device,
+        patches=_patch_examples(patches),
+        start_from=start,
+    )
+
+
+def examples_of(job: Job, first: FirstTier, parts: Collection[int], *, training: bool) -> Examples:
+    """The labelled candidates of some parts. Lesions are injected for training only."""
+    recipe, rows = job.recipe, []
+    for row, (scan, found) in enumerate(zip(first.scans, first.candidates, strict=True)):
+        if scan.part not in parts:
+            continue
+        case = scan.case
+        groups: list[tuple[Marks, ArrayLike]] = [(case.rejected, 1.0)]
+        if found is not None:
+            hardness = EASY_WEIGHT + expit(found.columns["logit"] + 1.5) if first.graph else 1.0
+            groups.append((found, hardness))
+        if training and (recipe.inject_lesions or not case.fully_annotated):
+            groups.append((case.lesions, 0.0))
+        if training and first.graph and case.fully_annotated:
+            groups.append((_random_places(scan, [job.seed, row]), EASY_WEIGHT))
+        for marks, chances in groups:
+            labels = label_marks(marks, case, recipe)
+            zooms = zooms_for(marks.diameters_mm, recipe) if first.graph else np.ones(len(marks))
+            weights = np.where(labels == FALSE, chances, 1.0)
+            origin = np.tile((row, scan.copy_of is None), (len(marks), 1))
+            table = np.column_stack([origin, marks.centres_mm, labels, zooms, weights])
+            rows.append(table[labels != UNKNOWN])
+    table = np.concatenate(rows)
+    lesion, weights = table[:, 5] == TRUE, table[:, 7].copy()
+    for rare, share in ((table[:, 6] > MASS_ZOOM, MASS_SHARE), (table[:, 1] == 1, REAL_SHARE)):
+        rare &= lesion
+        weights[rare] = max(1.0, share * lesion.sum() / max(1, rare.sum()))
+    scans = LazyScans(first.scans)
+    return Examples(scans, table[:, 0].astype(np.intp), table[:, 2:5], lesion, table[:, 6], weights)
+
+
+def _random_places(scan: StoredScan, seed: list[int]) -> Marks:
+    points, rng = scan.region().points_mm(), np.random.default_rng(seed)
+    points = points[rng.permutation(len(points))[:RANDOM_PLACES]]
+    return Marks.of(scan.case.id, points + rng.uniform(-3, 3, points.shape))
+
+
+def _patch_examples(patches: Sequence[Patch]) -> Examples | None:
+    if len({patch.is_lesion for patch in patches}) < 2:
+        return None
+    ones = np.ones(len(patches))
+    labels = np.array([patch.is_lesion for patch in patches])
+    scans = [patch.scan for patch in patches]
+    return Examples(scans, np.arange(len(patches)), np.zeros((len(patches), 3)), labels, ones, ones)

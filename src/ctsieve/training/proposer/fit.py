@@ -1,0 +1,172 @@
+"""Train the proposer, mining its own false peaks as it goes."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import smooth_l1_loss, softplus
+
+from ctsieve.candidates.proposer import CHANNELS, Network, propose
+from ctsieve.core.marks import Marks
+from ctsieve.recipe import Recipe
+from ctsieve.store.atomic import atomic_write
+from ctsieve.training.checkpoint import Progress
+from ctsieve.training.data.cache import StoredScan
+from ctsieve.training.data.labels import FALSE, label_marks
+from ctsieve.training.export import export_graph, load_weights
+from ctsieve.training.loop import Budget, optimise
+from ctsieve.training.proposer.batches import Batch, CropSampler
+from ctsieve.training.proposer.network import Proposer
+from ctsieve.training.proposer.targets import CROP
+
+HARDEST_PER_CROP = 8
+SHAPE_WEIGHT = 1.0
+CHECKS = 12
+VALIDATION_BATCHES = 12
+STEPS_PER_MINED_SCAN = 160
+MISTAKES_PER_SCAN = 50
+MINING_SHARE = 0.12  # of a timed budget, at most
+REMEMBERED_ROUNDS = 4
+
+
+def fit_proposer(
+    name: str,
+    training: Sequence[StoredScan],
+    validation: Sequence[StoredScan],
+    recipe: Recipe,
+    *,
+    graph: Path,
+    steps: int,
+    seconds: float | None,
+    seed: int,
+    device: torch.device,
+    start_from: Path | None = None,
+    rate_factor: float = 1.0,
+) -> Progress:
+    """Write the proposer to `graph`, trained for `seconds` or else `steps`.
+
+    Checkpoints lie beside the graph.
+    """
+    steps = steps if seconds is None else sys.maxsize
+    torch.manual_seed(seed)
+    network = Proposer(recipe)
+    if start_from:
+        load_weights(network, start_from)
+    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    sampler = CropSampler(training, recipe, seed)
+    notebook = graph.with_suffix(".mistakes.npy")
+    if notebook.exists():
+        sampler.mistakes = np.load(notebook)
+
+    def mine(check: int) -> None:
+        count = max(1, steps // CHECKS // STEPS_PER_MINED_SCAN)
+        allowed = None if seconds is None else MINING_SHARE * seconds / checks
+        rng = np.random.default_rng([seed, check])
+        found = _mistakes(training, partial(_infer, network), recipe, count, allowed, rng)
+        kept = sampler.mistakes[-(REMEMBERED_ROUNDS - 1) * max(len(found), MISTAKES_PER_SCAN) :]
+        sampler.mistakes = np.concatenate([kept, found])
+        with atomic_write(notebook) as temporary, temporary.open("wb") as file:
+            np.save(file, sampler.mistakes)
+
+    short = steps < 50 * CHECKS or (seconds is not None and seconds < 120)
+    checks = 3 if short else CHECKS
+    held: list[Batch] = []
+    if any(scan.case.fully_annotated for scan in validation):
+        checker = CropSampler(validation, recipe, seed)
+        held = [checker.batch(n) for n in range(1 if short else VALIDATION_BATCHES)]
+
+    def validate() -> float:
+        return float(np.mean([float(_loss(network, batch)) for batch in held]))
+
+    progress = optimise(
+        name,
+        network,
+        torch.optim.AdamW(
+            network.parameters(), recipe.proposer_rate * rate_factor, weight_decay=0.05
+        ),
+        Budget(steps, seconds, checks=checks, patience=CHECKS // 2),
+        batch=sampler.batch,
+        loss=partial(_loss, network),
+        checkpoint=graph.with_suffix(".checkpoint.npz"),
+        validate=validate if held else None,
+        between=mine,
+        clip_norm=5.0,
+    )
+    example = torch.from_numpy(sampler.batch(0).voxels[:1, :, : CROP // 2])
+    axes = {2: "slices", 3: "rows", 4: "columns"}
+    export_graph(
+        network, example, graph, input_name="voxels", output_name="cells", dynamic_axes=axes
+    )
+    return progress
+
+
+def proposals_for(scan: StoredScan, network: Network, recipe: Recipe, limit: int) -> Marks:
+    levels = [scan.level(number) for number in range(len(recipe.proposer_spacings_mm))]
+    return propose(levels, scan.region(), network, recipe, limit=limit)
+
+
+def _on_device(network: Proposer, values: NDArray[np.generic]) -> Tensor:
+    return torch.from_numpy(values).to(network.head.weight.device)
+
+
+def _forward(network: Proposer, voxels: NDArray[np.float32]) -> Tensor:
+    return network(_on_device(network, voxels).to(memory_format=torch.channels_last_3d)).float()
+
+
+def _infer(network: Proposer, voxels: NDArray[np.float32]) -> NDArray[np.float32]:
+    with torch.no_grad():
+        return _forward(network, voxels).cpu().numpy()
+
+
+def _loss(network: Proposer, batch: Batch) -> Tensor:
+    """Each lesion's best central cell against the hardest negative cells, plus place and size."""
+    count, targets = len(batch.targets), batch.targets
+    output = _forward(network, batch.voxels).permute(0, 2, 3, 4, 1).unflatten(-1, (-1, CHANNELS))
+    output = output[torch.arange(count), :, :, :, torch.from_numpy(batch.levels)]
+    logits = output[..., 0]
+
+    firsts = np.cumsum([0, *(each.lesions for each in targets)])
+    numbers = [np.where(t.core < 0, -1, t.core + n) for t, n in zip(targets, firsts, strict=False)]
+    core = _on_device(network, np.stack(numbers))
+    best = logits.new_zeros(int(firsts[-1])).scatter_reduce(
+        0, core[core >= 0], logits[core >= 0], "amax", include_self=False
+    )
+    false = logits[_on_device(network, np.stack([each.negative for each in targets]))]
+    hardest = false.topk(min(len(false), HARDEST_PER_CROP * count)).values
+
+    weight = _on_device(network, np.stack([each.shape_weight for each in targets]))
+    wanted = _on_device(network, np.stack([each.shape for each in targets]))[weight > 0]
+    errors = smooth_l1_loss(output[weight > 0][:, 1:], wanted, reduction="none", beta=0.15)
+    shape = (errors.sum(dim=1) * weight[weight > 0]).sum()
+    return (softplus(-best).sum() + softplus(hardest).sum() + SHAPE_WEIGHT * shape) / count
+
+
+def _mistakes(
+    scans: Sequence[StoredScan],
+    network: Network,
+    recipe: Recipe,
+    count: int,
+    seconds: float | None,
+    rng: np.random.Generator,
+) -> NDArray[np.float64]:
+    """The strongest false peaks of a few scans, as `CropSampler.mistakes` rows."""
+    start, found = time.monotonic(), [np.empty((0, 5))]
+    rows = [row for row, scan in enumerate(scans) if scan.case.fully_annotated]
+    for row in rng.permutation(rows)[:count]:
+        scan = scans[row]
+        marks = proposals_for(scan, network, recipe, 3 * MISTAKES_PER_SCAN + len(scan.case.lesions))
+        false = marks.take(label_marks(marks, scan.case, recipe) == FALSE)
+        false = false.take(slice(MISTAKES_PER_SCAN))
+        rows_here = np.full(len(false), row)
+        found.append(np.column_stack([rows_here, false.columns["level"], false.centres_mm]))
+        if seconds is not None and time.monotonic() - start > seconds:
+            break
+    return np.concatenate(found)

@@ -1,0 +1,41 @@
+"""How many threads this process uses, and a map over them."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from ctsieve.core.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+VARIABLE = "CTSIEVE_THREADS"
+
+
+def thread_count() -> int:
+    """`CTSIEVE_THREADS`, or else the cores that this process may run on."""
+    asked = os.environ.get(VARIABLE)
+    if asked:
+        if not asked.isdecimal() or int(asked) < 1:
+            raise InputError(f"{VARIABLE} is {asked!r}. Set it to a whole number above 0.")
+        return int(asked)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Results in order. It pays only where `function` releases the GIL."""
+    work = list(items)
+    count = min(thread_count(), len(work))
+    if count <= 1:
+        return [function(item) for item in work]
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(function, work))
+
+
+def spans(length: int, smallest: int = 1) -> list[slice]:
+    """Cut `range(length)` into one span per thread, or fewer if they would be below `smallest`."""
+    count = max(1, min(thread_count(), length // smallest))
+    return [slice(length * n // count, length * (n + 1) // count) for n in range(count)]

@@ -1,0 +1,146 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import ctsieve
+from ctsieve import Dataset, InputError, Marks
+from ctsieve.core.dataset import ScanSource
+from ctsieve.evaluation.matching import hits
+from ctsieve.training import train as pipeline
+from ctsieve.training.job import divide
+from ctsieve.training.proposer import stage
+from tests.training.lesion_sets import QUICK, ball_case, ball_crop
+
+CASES = (*(ball_case(n) for n in range(4)), ball_case(4, balls=0))
+
+
+def train(folder, cases=CASES, settings=QUICK, **options):
+    return ctsieve.train(Dataset(tuple(cases)), output=folder, settings=settings, **options)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    longer = QUICK | {
+        "proposer_steps": 160,
+        "proposer_rate": 0.015,
+        "steps": 90,
+        "cross_fit": False,
+    }
+    return train(tmp_path_factory.mktemp("trained") / "model", settings=longer)
+
+
+def test_a_trained_model_finds_the_lesions_of_a_new_patient(model):
+    case = ball_case(9)
+    best = model.detect(case.source).take(slice(2))
+    assert hits(best, case.lesions).any(axis=0).all()
+
+
+def test_the_card_has_ordered_thresholds_that_few_patients_do_not_support(model):
+    points = model.card.operating_points
+    assert [point.fp_per_scan for point in points] == [0.125, 0.25, 0.5, 1, 2, 4, 8]
+    assert (np.diff([point.threshold for point in points]) <= 0).all()
+    assert all(point.extrapolated for point in points)
+    assert [path.name for path in model.path.parent.iterdir()] == ["model"]
+
+
+def test_pictures_of_patients_stay_out_of_the_model(tmp_path):
+    settings = QUICK | {"cross_fit": False, "experts": 2, "split": "autoencoder"}
+    trained = train(tmp_path / "model", settings=settings, gallery=tmp_path / "gallery.npz")
+    assert len(np.load(tmp_path / "gallery.npz")["patches"])
+    assert {path.stem for path in trained.path.iterdir()} == {"card", "experts", "proposer"}
+
+
+def test_test_patients_are_not_used_in_any_form(tmp_path):
+    # Reading any of these would fail, because their files are empty.
+    gone = ScanSource("empty", tmp_path / "empty.nii")
+    gone.path.touch()
+    test = [
+        replace(ball_case(7), source=gone, split="test"),
+        replace(ball_case(8), source=gone, patient_id="patient-7"),
+    ]
+    barred = [ball_crop(tmp_path, name) for name in ("patient-7", "listed")]
+    barred.append(ball_crop(tmp_path, "alias", scan_id="scan-7"))
+    for crop in barred:
+        crop.image.write_bytes(b"")
+    crops = [*barred, *(ball_crop(tmp_path, f"donor-{n}") for n in range(4))]
+    trained = train(tmp_path / "model", [*CASES, *test], crops=crops, leave_out=["listed"])
+    seen = trained.card.trained_on
+    assert (seen.scans, seen.crops, seen.blended_copies) == (5, 4, 2)
+
+
+def test_training_goes_on_after_an_interruption_but_not_with_other_data(tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    quick = QUICK | {"cross_fit": False}
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline, "fit_second_tier", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "model", settings=quick)
+    monkeypatch.setattr(stage, "fit_proposer", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "model", [ball_case(0, balls=1), *CASES[1:]], settings=quick)
+    assert "proposer.onnx" in train(tmp_path / "model", settings=quick).card.files
+
+
+def test_a_list_of_candidates_trains_tier_two_alone(tmp_path):
+    def listed(case):
+        points = case.source.to_mm([(z, 54, 36) for z in range(5, 30, 4)])
+        return replace(case, candidates=Marks.of(case.id, [*points, *case.lesions.centres_mm]))
+
+    alone, case = train(tmp_path / "model", map(listed, CASES)), listed(ball_case(9))
+    assert "proposer.onnx" not in alone.card.files
+    assert len(alone.score(case.source, case.candidates)) == len(case.candidates)
+    with pytest.raises(InputError, match="tier two alone"):
+        alone.detect(case.source)
+
+
+def test_a_rejected_finding_scores_lower_after_fine_tuning(model, tmp_path):
+    case = ball_case(9)
+    scan = case.source
+    # The second ball is denser, and has a verdict against it.
+    near = np.linalg.norm(
+        scan.to_mm(np.moveaxis(np.indices(scan.hu.shape), 0, -1)) - case.lesions.centres_mm[1],
+        axis=-1,
+    )
+    scan.hu[near < 5] = 300
+    reviewed = replace(
+        case, lesions=case.lesions.take([0]), rejected=case.lesions.take([1]), fully_annotated=False
+    )
+    adapted = ctsieve.train(Dataset((reviewed,)), output=tmp_path / "model", start_from=model)
+    before, after = (each.score(scan, case.lesions).probabilities for each in (model, adapted))
+    assert after[1] < before[1]
+    # The default is too gentle to undo what this model is sure of.
+    firm = {"steps": 150, "freeze_norm": False, "learning_rate": 0.001}
+    taught = train(tmp_path / "taught", [reviewed], firm, start_from=model)
+    accepted, rejected = taught.view_probabilities(scan, case.lesions).mean(axis=(1, 2))
+    assert accepted > rejected + 0.3
+    again = ctsieve.train(Dataset((reviewed,)), output=tmp_path / "again", start_from=adapted)
+    rates = [each.card.recipe.learning_rate for each in (adapted, again)]
+    assert rates == pytest.approx([model.card.recipe.learning_rate / 100] * 2)
+    assert adapted.card.trained_on.started_from == model.hash
+    assert adapted.card.files["proposer.onnx"] == model.card.files["proposer.onnx"]
+
+
+def test_unreviewed_scans_give_no_negatives(model, tmp_path):
+    cases = [replace(case, fully_annotated=False) for case in CASES]
+    with pytest.raises(InputError, match="nothing is known to be healthy"):
+        train(tmp_path / "model", cases, start_from=model)
+
+
+def test_a_folder_with_files_is_never_written_over(tmp_path):
+    (tmp_path / "model.work").mkdir()
+    (tmp_path / "model.work" / "thesis.tex").write_text("mine")
+    for output in (tmp_path, tmp_path / "model"):
+        with pytest.raises(InputError, match="other files"):
+            train(output)
+    assert (tmp_path / "model.work" / "thesis.tex").read_text() == "mine"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_both_parts_get_lesions(seed):
+    cases = [*CASES[:2], *(replace(CASES[4], patient_id=f"healthy-{n}") for n in range(6))]
+    parts = divide(cases, 0.1, seed, blended=False)
+    assert {parts["patient-0"], parts["patient-1"]} == {0, 1}
+    assert not any(divide(cases[1:], 0.1, seed, blended=False).values())

@@ -1,0 +1,121 @@
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from ctsieve.batch import collect
+from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.workers import executor as workers
+from ctsieve.workers.executor import map_jobs
+from ctsieve.workers.isolation import WorkerDied
+from tests.batch import jobs
+from tests.batch.builders import statuses, write_chest
+from tests.batch.processes import ROOT, dask_cluster, wait_until
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.fixture(autouse=True)
+def ample_memory(monkeypatch):
+    monkeypatch.setattr(workers, "_memory_bytes", lambda: 2**40)
+
+
+def test_an_error_or_a_death_costs_only_its_job(caplog):
+    given = [2, "die", None, 3, "unportable", 4]
+    results = dict(map_jobs(jobs.square_or_trouble, given, workers=2))
+    assert [results[n] for n in (2, 3, 4)] == [4, 9, 16]
+    assert isinstance(results["die"], WorkerDied)
+    assert isinstance(results[None], TypeError)
+    assert "square_or_trouble" in results[None].__notes__[0]
+    assert str(results["unportable"]) == "this and that"
+    assert "working on 3" in caplog.messages
+
+
+@pytest.mark.parametrize(("count", "threads"), [(4, "3"), (1, "6")])
+def test_threads_are_shared_among_the_busy_workers(monkeypatch, count, threads):
+    monkeypatch.setenv("CTSIEVE_THREADS", "6")
+    results = [result for _, result in map_jobs(jobs.threads_and_pid, range(count), workers=2)]
+    assert {given for given, _ in results} == {threads}
+    assert all(is_gone(pid) for _, pid in results)
+
+
+def test_no_more_workers_start_than_memory_holds(monkeypatch):
+    monkeypatch.setattr(workers, "_memory_bytes", lambda: 2**31)
+    assert len({pid for _, (_, pid) in map_jobs(jobs.threads_and_pid, range(4), workers=4)}) == 1
+
+
+def test_a_busy_worker_ends_when_its_parent_is_killed(tmp_path):
+    script = (
+        "import sys, pathlib; from ctsieve.workers.executor import map_jobs; "
+        "from tests.batch.jobs import hang_the_first_time as hang; "
+        "list(map_jobs(hang, [pathlib.Path(sys.argv[1])], workers=2))"
+    )
+    note = tmp_path / "pids"
+    with subprocess.Popen([sys.executable, "-c", script, note], cwd=ROOT) as parent:
+        try:
+            wait_until(note.exists)
+        finally:
+            parent.kill()
+    wait_until(lambda: is_gone(int(note.read_text().split()[0])), 30)
+
+
+def test_a_crash_costs_one_scan_and_threads_change_nothing(nodules, ctsieve, monkeypatch):
+    write_chest(Path("scans/c.nii"), 2)
+    monkeypatch.setenv("CTSIEVE_THREADS", "1")
+    with monkeypatch.context() as patch:
+        patch.setattr(collect, "examine", jobs.examine_or_die)
+        ran = ctsieve("detect scans -o out")
+    assert ran.status == 1
+    assert len(ran.errors) == 1 and "b.nii: the worker process crashed" in ran.errors[0]
+    assert statuses(Path("out")) == {"a": "ok", "b": "failed", "c": "ok"}
+    monkeypatch.setenv("CTSIEVE_THREADS", "4")
+    assert ctsieve("detect scans/c.nii scans/a.nii -o other --workers 2").status == 0
+    assert Path("other/findings.csv").read_bytes() == Path("out/findings.csv").read_bytes()
+
+
+def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path, request):
+    with dask_cluster(tmp_path, 2) as (file, scheduler, dask_workers), ThreadPoolExecutor() as side:
+
+        def in_background(note):
+            done = side.submit(list, map_jobs(jobs.hang_the_first_time, [note], scheduler=file))
+            wait_until(note.exists)
+            return done, *map(int, note.read_text().split())
+
+        results = dict(map_jobs(jobs.square_or_trouble, [2, "die", None, 3], scheduler=file))
+        assert (results[2], results[3]) == (4, 9)
+        assert isinstance(results["die"], WorkerDied) and isinstance(results[None], TypeError)
+        assert [worker.poll() for worker in dask_workers] == [None, None]
+
+        done, child, parent = in_background(tmp_path / "first")
+        {worker.pid: worker for worker in dask_workers}[parent].kill()
+        assert done.result() == [(tmp_path / "first", "second try")]
+        wait_until(lambda: is_gone(child), 30)
+
+        assert ctsieve("detect scans -o on-dask --scheduler", file).status == 0
+        request.getfixturevalue("read")
+        assert ctsieve("detect scans -o here").status == 0
+        assert Path("on-dask/findings.csv").read_bytes() == Path("here/findings.csv").read_bytes()
+
+        done, _, _ = in_background(tmp_path / "second")
+        scheduler.kill()
+        with pytest.raises(CtsieveError, match="lost the Dask scheduler"):
+            done.result()
+
+
+def test_a_scheduler_that_is_not_there_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr("ctsieve.workers.cluster.CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for scheduler in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", str(tmp_path / "no"), ""):
+            with pytest.raises(InputError, match="no Dask scheduler answers"):
+                list(map_jobs(os.fspath, ["job"], scheduler=scheduler))
