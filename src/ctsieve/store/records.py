@@ -14,10 +14,14 @@ from ctsieve.store.atomic import atomic_write
 
 @dataclass(frozen=True)
 class Format:
-    """`version` is the one that is written. Every earlier one has to stay readable."""
+    """`version` is the one that is written. Every earlier one has to stay readable.
+
+    `always_named` is False where some stored records give their version and not their format.
+    """
 
     name: str
     version: int
+    always_named: bool = True
 
     @property
     def stamp(self) -> dict[str, Any]:
@@ -50,7 +54,8 @@ class Format:
             return None
         if not isinstance(values, dict) or not isinstance(values.get("format_version"), int):
             return None
-        if values.get("format") != self.stamp["format"]:
+        unnamed = "format" not in values and not self.always_named
+        if not unnamed and values.get("format") != self.stamp["format"]:
             return None
         self.refuse_newer(values["format_version"], path)
         return values
@@ -60,6 +65,6 @@ MODEL = Format("model", 1)
 RUN = Format("run", 1)
 VERDICTS = Format("verdicts", 1)
 STUDY = Format("study", 1)
-DATASET = Format("dataset", 1)
+DATASET = Format("dataset", 1, always_named=False)
 FIGURES = Format("figures", 1)  # the JSON of `check`, `evaluate` and `compare`
 TRAINING = Format("training", 1)  # what an unfinished training keeps in its working folder
