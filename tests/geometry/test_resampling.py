@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ctsieve import Scan
-from ctsieve.geometry.resampling import resampled, rescaled
+from ctsieve.geometry.resampling import regridded, resampled, rescaled
 
 SLOPE = np.array([3.0, -2.0, 5.0])
 
@@ -38,3 +38,12 @@ def test_a_coarser_voxel_is_the_mean_of_those_that_it_covers():
     hu = np.random.default_rng(0).integers(-1000, 1000, (8, 6, 6))
     thick = rescaled(Scan.from_array(hu, np.eye(4)[:, [2, 1, 0, 3]]), (4, 1, 1))
     assert np.abs(thick.hu - hu.reshape(2, 4, 6, 6).mean(axis=1)).max() <= 0.5
+
+
+def test_a_thick_slice_is_the_mean_of_thin_ones_and_outside_is_the_fill():
+    voxels = np.random.default_rng(0).integers(-999, 999, (120, 4, 5)).astype(np.int16)
+    thick = np.diag([3.0, 1, 1, 1])
+    thick[0, 3] = 1
+    result = regridded(voxels, np.eye(4), thick, (40, 4, 6), fill=7, samples_per_slice=3)
+    assert np.allclose(result[..., :5], voxels.reshape(40, 3, 4, 5).mean(axis=1), atol=0.01)
+    assert (result[..., 5] == 7).all()

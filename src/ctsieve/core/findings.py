@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.core.marks import Marks
+from ctsieve.core.scan import to_index
 
 Status = Literal["ok", "limited"]
 
@@ -23,6 +24,12 @@ class Outline:
 
     mask: NDArray[np.bool_]
     affine: NDArray[np.float64]
+
+    def contains(self, points_mm: ArrayLike) -> NDArray[np.bool_]:
+        """Which of (..., 3) LPS points lie in one of the lesion's voxels."""
+        index = np.rint(to_index(self.affine, points_mm)).astype(int)
+        nearest = index.clip(0, np.array(self.mask.shape) - 1)
+        return (index == nearest).all(axis=-1) & self.mask[tuple(np.moveaxis(nearest, -1, 0))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +52,9 @@ class Findings(Marks):
     @property
     def flagged(self) -> NDArray[np.bool_]:
         return self.columns["flagged"]
+
+    def take(self, rows: Any) -> Self:
+        """The rows that a mask, a slice or a list of indices picks, each with its outline."""
+        picked = enumerate(np.arange(len(self))[rows].tolist())
+        outlines = {new: self.outlines[old] for new, old in picked if old in self.outlines}
+        return replace(super().take(rows), outlines=outlines)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -79,17 +79,18 @@ class Marks:
     def __len__(self) -> int:
         return len(self.centres_mm)
 
-    def take(self, rows: Any) -> Marks:
+    def take(self, rows: Any) -> Self:
         """The rows that a mask, a slice or a list of indices picks."""
-        return Marks(
-            self.scan_ids[rows],
-            self.centres_mm[rows],
-            self.diameters_mm[rows],
-            self.probabilities[rows],
-            {name: values[rows] for name, values in self.columns.items()},
+        return replace(
+            self,
+            scan_ids=self.scan_ids[rows],
+            centres_mm=self.centres_mm[rows],
+            diameters_mm=self.diameters_mm[rows],
+            probabilities=self.probabilities[rows],
+            columns={name: values[rows] for name, values in self.columns.items()},
         )
 
-    def ranked(self) -> Marks:
+    def ranked(self) -> Self:
         """Most probable first. Ties keep their order."""
         return self.take(np.argsort(-self.probabilities, kind="stable"))
 

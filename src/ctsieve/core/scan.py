@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ctsieve.core.errors import InputError
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 AIR_HU = -1024
 MAX_HU = 32767
@@ -22,6 +23,11 @@ MIN_SQUARENESS = 0.3  # volume of a voxel over the product of its edges; a 30 de
 def transform(affine: Floats, points: ArrayLike) -> Floats:
     """Apply a (4, 4) affine to any (..., 3) array."""
     return np.asarray(points, np.float64) @ affine[:3, :3].T + affine[:3, 3]
+
+
+def to_index(affine: Floats, points_mm: ArrayLike) -> Floats:
+    """The fractional indices of (..., 3) LPS points in the grid that `affine` places."""
+    return transform(np.asarray(np.linalg.inv(affine), np.float64), points_mm)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +82,19 @@ class Scan:
         """The voxel's edges in array order: between slices, between rows, between columns."""
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
+    @property
+    def bounds_mm(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest x, y and z of any voxel's centre."""
+        corners = self.to_mm(list(product(*((0, size - 1) for size in self.hu.shape))))
+        return corners.min(axis=0), corners.max(axis=0)
+
     def to_mm(self, indices: ArrayLike) -> Floats:
         """LPS millimetres of (..., 3) array indices."""
         return transform(self.affine, indices)
 
     def to_index(self, points_mm: ArrayLike) -> Floats:
         """Fractional array indices of (..., 3) LPS points."""
-        return transform(np.asarray(np.linalg.inv(self.affine), np.float64), points_mm)
+        return to_index(self.affine, points_mm)
 
     def contains(self, points_mm: ArrayLike) -> NDArray[np.bool_]:
         """Which of the (..., 3) LPS points lie in a voxel."""

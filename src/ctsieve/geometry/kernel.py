@@ -25,10 +25,11 @@ def render(
     *,
     window_hu: tuple[float, float] | None = None,
     window_first: bool = False,
+    fill: float = AIR_HU,
 ) -> NDArray[np.float32]:
     """HU at array index `matrix @ (offset, 1)`, for (P, 3, 4) matrices and (..., 3) offsets.
 
-    The result is (P, ...). Interpolation is linear, and outside the scan is air. `window_hu` is
+    The result is (P, ...). Interpolation is linear, and outside the scan is `fill`. `window_hu` is
     mapped to 0..1; `window_first` clips the voxels to it before they are interpolated.
     """
     poses = np.array(matrices, F32, order="C")
@@ -45,7 +46,7 @@ def render(
     else:
         low, high = window_hu
         levels = (*(window_hu if window_first else everything), low, 1 / (high - low), 0, 1)
-    mapping, flat = np.array(levels, F32), voxels.reshape(-1)
+    mapping, flat = np.array((*levels, fill), F32), voxels.reshape(-1)
     count = points.shape[1]
     out = np.empty((len(poses), count), F32)
 
@@ -78,7 +79,7 @@ def _linear(
     dz, dy, dx = np.uint64(plane * (nz > 1)), np.uint64(row * (ny > 1)), np.uint64(nx > 1)
     zero, half, one, two = F32(0), F32(0.5), F32(1), F32(2)
     low, high, origin, gain = mapping[0], mapping[1], mapping[2], mapping[3]
-    floor, ceiling = mapping[4], mapping[5]
+    floor, ceiling, fill = mapping[4], mapping[5], mapping[6]
     for p in range(len(poses)):
         za, zb, zc, z0 = poses[p, 0, 0], poses[p, 0, 1], poses[p, 0, 2], poses[p, 0, 3]
         ya, yb, yc, y0 = poses[p, 1, 0], poses[p, 1, 1], poses[p, 1, 2], poses[p, 1, 3]
@@ -120,5 +121,5 @@ def _linear(
                 d += (min(max(F32(values[7 * RUN + n]), low), high) - d) * u
                 a += (b - a) * v
                 c += (d - c) * v
-                a = a + (c - a) * w if weights[3 * RUN + n] else F32(AIR_HU)
+                a = a + (c - a) * w if weights[3 * RUN + n] else fill
                 out[p, np.uint64(first + n)] = min(max((a - origin) * gain, floor), ceiling)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.core.scan import Floats, transform
+from ctsieve.core.scan import Floats, Mask, to_index, transform
 
 REGION_SPACING_MM = 2.5
 
@@ -22,7 +22,7 @@ class Region:
     says, in sentences, why the scan shows too little of the organ to be called clear.
     """
 
-    mask: NDArray[np.bool_]
+    mask: Mask
     affine: Floats
     margin_mm: float
     limits: tuple[str, ...] = ()
@@ -41,14 +41,19 @@ class Region:
 
     def distance_mm(self, points_mm: Floats) -> Floats:
         """How far each of (N, 3) LPS points lies outside the mask; 0 inside it."""
-        index = transform(np.asarray(np.linalg.inv(self.affine), np.float64), points_mm)
+        index = to_index(self.affine, points_mm)
         return ndimage.map_coordinates(
             self.distances_mm, index.T, output=np.float64, order=1, mode="nearest"
         )
 
-    def contains(self, points_mm: Floats) -> NDArray[np.bool_]:
+    def contains(self, points_mm: Floats) -> Mask:
         """Which of (N, 3) LPS points lie in the mask or its margin."""
         return self.distance_mm(points_mm) <= self.margin_mm
+
+    def in_mask(self, points_mm: Floats) -> Mask:
+        """Which of (..., 3) LPS points lie in the mask itself, without the margin."""
+        index = np.moveaxis(to_index(self.affine, points_mm), -1, 0)
+        return ndimage.map_coordinates(self.mask.view(np.uint8), index, order=0, mode="nearest") > 0
 
     def points_mm(self) -> Floats:
         """The LPS centres of the mask's voxels, as (N, 3)."""

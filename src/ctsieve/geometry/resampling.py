@@ -1,20 +1,20 @@
-"""A scan on a coarser, isotropic grid that is aligned with LPS."""
+"""A volume or a mask on another grid."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
-from ctsieve.core.scan import Floats, Scan
+from ctsieve.core.scan import AIR_HU, Floats, Mask, Scan
 from ctsieve.geometry.kernel import render
 from ctsieve.workers.threads import map_threads, spans
 
 ALIGNED_WITHIN_MM = 0.01  # the furthest that ignoring a grid's slant may move a voxel
+SLICES_AT_ONCE = 32  # bounds the memory of a result that is kept as integers
 
 
 def resampled(scan: Scan, spacing_mm: float) -> Scan:
@@ -25,21 +25,53 @@ def resampled(scan: Scan, spacing_mm: float) -> Scan:
     slant_mm = np.abs(coarse.affine[:3, :3] - affine[:3, :3]) @ coarse.hu.shape
     if slant_mm.max() < ALIGNED_WITHIN_MM:
         return coarse
-    corners = coarse.to_mm(list(product(*((0, size - 1) for size in coarse.hu.shape))))
-    affine[:3, 3] = corners.min(axis=0)
-    shape = np.ceil(np.ptp(corners, axis=0)[::-1] / spacing_mm).astype(int) + 1
-    return replace(scan, hu=regridded(coarse, affine, tuple(shape)), affine=affine)
+    low, high = coarse.bounds_mm
+    affine[:3, 3] = low
+    shape = np.ceil((high - low)[::-1] / spacing_mm).astype(int) + 1
+    hu = regridded(coarse.hu, coarse.affine, affine, tuple(shape), dtype=np.int16)
+    return replace(scan, hu=hu, affine=affine)
 
 
-def regridded(scan: Scan, affine: Floats, shape: tuple[int, ...]) -> NDArray[np.int16]:
-    """HU on any other grid, interpolated linearly."""
-    matrices = np.tile((np.linalg.inv(scan.affine) @ affine)[:3], (shape[0], 1, 1))
-    matrices[:, :, 3] += np.arange(shape[0])[:, None] * matrices[:, :, 0]
-    plane = np.moveaxis(np.indices((1, *shape[1:]), np.float64), 0, -1)[0]
-    hu = np.empty(shape, np.int16)
-    for first in range(0, shape[0], 32):
-        hu[first : first + 32] = np.rint(render(scan.hu, matrices[first : first + 32], plane))
-    return hu
+def regridded(
+    voxels: NDArray[np.int16],
+    affine: Floats,
+    new_affine: Floats,
+    shape: tuple[int, ...],
+    *,
+    fill: float = AIR_HU,
+    samples_per_slice: int = 1,
+    dtype: type[np.float32 | np.int16] = np.float32,
+) -> NDArray[Any]:
+    """A volume on any other grid, interpolated linearly. Both affines lead into the same space.
+
+    Outside the volume is `fill`. A new slice is the mean of `samples_per_slice` planes that are
+    spread through its thickness, as a scanner with thicker slices would see it.
+    """
+    change = (np.linalg.inv(affine) @ new_affine)[:3]
+    depths = (np.arange(shape[0] * samples_per_slice) + 0.5) / samples_per_slice - 0.5
+    matrices = np.tile(change, (len(depths), 1, 1))
+    matrices[:, :, 3] += depths[:, None] * change[:, 0]
+    plane = np.moveaxis(np.indices((1, *shape[1:]), np.float32), 0, -1)[0]
+    result = np.empty(shape, dtype)
+    for first in range(0, shape[0], SLICES_AT_ONCE):
+        some = matrices[first * samples_per_slice : (first + SLICES_AT_ONCE) * samples_per_slice]
+        values = render(voxels, some, plane, fill=fill)
+        if samples_per_slice > 1:
+            values = values.reshape(-1, samples_per_slice, *shape[1:]).mean(axis=1)
+        result[first : first + SLICES_AT_ONCE] = values if dtype is np.float32 else np.rint(values)
+    return result
+
+
+def regridded_mask(mask: Mask, affine: Floats, grid: Scan) -> Mask:
+    """The nearest voxel of a mask at each of `grid`'s. Both must have come through `resampled`.
+
+    Their axes then correspond, so each is picked by itself. Beyond the mask, its edge carries on.
+    """
+    change = np.linalg.inv(affine) @ grid.affine
+    for axis, size in enumerate(grid.hu.shape):
+        nearest = np.rint(change[axis, axis] * np.arange(size) + change[axis, 3]).astype(int)
+        mask = mask.take(nearest, axis, mode="clip")
+    return mask
 
 
 def rescaled(scan: Scan, spacing_mm: ArrayLike) -> Scan:

@@ -1,0 +1,20 @@
+"""The columns of a finding. A run's main process reads this, so it imports nothing."""
+
+POSITION_DECIMALS = 3
+SCORE_DECIMALS = 6
+
+# Each is a field of `Measurement`. A finding that was not measured has NaN and "" in them.
+MEASURED_NUMBERS = {"long_axis_mm": 2, "short_axis_mm": 2, "volume_mm3": 1, "mean_hu": 1}
+MEASURED_WORDS = ("side", "type")
+
+# The columns of findings.csv after the position, each with its decimals if it is a number.
+FINDING_COLUMNS = {
+    "diameter_mm": 2,
+    "probability": SCORE_DECIMALS,
+    "flagged": 0,
+    "spread_views": SCORE_DECIMALS,
+    "spread_experts": SCORE_DECIMALS,
+    "views": 0,
+    **MEASURED_NUMBERS,
+    **dict.fromkeys(MEASURED_WORDS, 0),
+}
