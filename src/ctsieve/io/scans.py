@@ -1,4 +1,4 @@
-"""Read a CT scan from DICOM, NIfTI, MetaImage or NRRD. docs/scans.md says what is refused."""
+"""Read a CT scan from DICOM, NIfTI, MetaImage or NRRD."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
+from ctsieve.core.identity import Identity
 from ctsieve.core.scan import Scan
 from ctsieve.io.sources.discovery import (
     Discovery,
@@ -35,8 +36,8 @@ __all__ = [
     "Skipped",
     "as_scan",
     "find_scans",
+    "identity_of",
     "open_files",
-    "patient_id",
     "read_labels",
     "read_scan",
     "source_files",
@@ -91,14 +92,21 @@ def as_scan(given: Any) -> Scan:
     )
 
 
-def patient_id(source: PathLike | ScanSource) -> str | None:
-    """The PatientID of a DICOM series. Volume files have none."""
+def identity_of(source: ScanSource) -> Identity:
+    """Whose scan it is and of what day, from its DICOM header. A volume file does not say."""
     with open_files(source) as files:
         if volume_id(files[0].name):
-            return None
+            return Identity(source)
         from ctsieve.io.dicom.read import image_header
 
-        return image_header(files[0]).words("PatientID") or None
+        header = image_header(files[0])
+    return Identity(
+        source,
+        patient_id=header.words("PatientID"),
+        study_uid=header.study_uid,
+        date=header.date,
+        description=header.words("SeriesDescription"),
+    )
 
 
 def source_files(source: ScanSource) -> list[Path]:

@@ -8,7 +8,7 @@ import pytest
 
 from ctsieve import InputError, Scan, find_scans, read_scan
 from ctsieve.core.dataset import ScanSource
-from ctsieve.io.scans import as_scan, patient_id, source_files
+from ctsieve.io.scans import as_scan, identity_of, source_files
 from tests.dicom_files import make_uid, save, slices, write_series, zipped
 from tests.small_scans import assert_same, small_scan, write_volume
 
@@ -57,7 +57,7 @@ def test_read_scan_lists_the_series_and_takes_the_chosen_one(study):
 def test_slices_given_one_by_one_are_one_scan(study):
     (source,) = find_scans([*(study / "a/b").glob("*.dcm"), study / "a/b"]).sources
     assert_same(read_scan(source), FIRST)
-    assert patient_id(source) == "PHANTOM"
+    assert identity_of(source).patient_id == "PHANTOM"
 
 
 def test_a_series_split_over_folders_or_copied_is_one_scan(tmp_path):

@@ -1,6 +1,5 @@
 """Look a scan, a folder of scans or a data set over from end to end."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -19,8 +18,9 @@ from ctsieve.datasets.checks.problems import Problem, some
 from ctsieve.datasets.checks.sheet import MAX_TILES, lesion_tile, write_sheet
 from ctsieve.datasets.layouts import is_dataset, layout_name, lymph_nodes, read_dataset
 from ctsieve.datasets.layouts.images import has_image
-from ctsieve.io.scans import find_scans, patient_id, read_scan
+from ctsieve.io.scans import find_scans, identity_of, read_scan
 from ctsieve.recipe import load_recipe
+from ctsieve.store.keys import content_key
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,7 @@ def _inspect_images(dataset: Dataset, result: Inspection, options: Options) -> l
         result.problems += case_problems(case, scan)
         centres_mm, diameters_mm = case.lesions.centres_mm, case.lesions.diameters_mm
         tiles += [lesion_tile(scan, centres_mm[n], diameters_mm[n]) for c, n in shown if c is case]
-        voxels[case], headers[case] = hashlib.sha256(scan.hu.data).digest(), patient_id(source)
+        voxels[case], headers[case] = content_key(scan.hu), identity_of(source).patient_id
     result.problems += _one_patient_twice(dataset, voxels.get, "the same voxels", sure=True)
     result.problems += _one_patient_twice(dataset, headers.get, "one DICOM patient id", sure=False)
     return tiles

@@ -9,6 +9,7 @@ from ctsieve.datasets.layouts.images import NO_IMAGE, by_name, has_image
 from ctsieve.datasets.layouts.writing import refuse_newer_format
 from ctsieve.io.roles import fully_annotated, splits_of
 from ctsieve.io.scan_lists import patients_of
+from ctsieve.io.scans import identity_of
 from ctsieve.io.sources.folders import entries, files_below, find_table, named_path
 from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.names import SCAN_ID
@@ -86,10 +87,8 @@ def described(table: Table, scans: list[ScanSource]) -> list[Case]:
 
 def patient_of(source: ScanSource) -> str:
     """The patient in a scan's DICOM header. Any other scan stands for a patient of its own."""
-    from ctsieve.io.scans import patient_id
-
     there = has_image(source) and source.path.exists()
-    return (patient_id(source) if there else None) or source.id
+    return identity_of(source).patient if there else source.id
 
 
 def _sources(table: Table, folder: Path) -> list[ScanSource]:

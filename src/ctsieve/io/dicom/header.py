@@ -6,13 +6,14 @@ uncompressed scan, so the numbers are taken straight from the raw elements.
 
 from __future__ import annotations
 
+import datetime
 import io
 import math
 import re
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import IO, Any
@@ -60,6 +61,18 @@ class Header:
     @property
     def series_uid(self) -> str:
         return text(self.dataset, "SeriesInstanceUID")
+
+    @property
+    def study_uid(self) -> str:
+        return text(self.dataset, "StudyInstanceUID")
+
+    @property
+    def date(self) -> datetime.date | None:
+        """The study's day, or else the series' or the acquisition's. Anonymisers blank any."""
+        for keyword in ("StudyDate", "SeriesDate", "AcquisitionDate"):
+            with suppress(ValueError):  # before DICOM 3, dates were written as 1993.08.22
+                return datetime.date.fromisoformat(text(self.dataset, keyword).replace(".", ""))
+        return None
 
     @property
     def is_little_endian(self) -> bool:

@@ -110,7 +110,7 @@ def _add(parts: dict[tuple[str, str], Series], header: Header) -> None:
     key = header.series_uid, file.folder
     if key not in parts:
         number, description = text(dataset, "SeriesNumber"), header.words("SeriesDescription")
-        owner = text(dataset, "PatientID"), text(dataset, "StudyInstanceUID")
+        owner = text(dataset, "PatientID"), header.study_uid
         parts[key] = Series(header.series_uid, number, description, owner)
     series = parts[key]
     series.files.append(file)
