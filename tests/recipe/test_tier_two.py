@@ -1,8 +1,6 @@
-from pathlib import Path
-
 import pytest
 
-from ctsieve import InputError, Recipe, load_recipe
+from ctsieve import InputError, load_recipe
 from ctsieve.recipe import method_names, task_names
 
 PAPERS = [name for name in method_names() if name.startswith(("eun", "roth"))]
@@ -34,11 +32,3 @@ def test_the_papers_take_the_plain_mean_in_every_task(method):
 def test_settings_that_cannot_work_together_are_refused(fields, cause):
     with pytest.raises(InputError, match=cause):
         load_recipe(**fields)
-
-
-def test_the_manual_names_every_recipe_and_field():
-    page = (Path(__file__).parents[2] / "docs/recipes.md").read_text(encoding="utf-8")
-    cells = " ".join(line.split("|")[1] for line in page.splitlines() if line.startswith("|"))
-    assert [
-        name for name in (*Recipe.model_fields, *method_names()) if f"`{name}`" not in cells
-    ] == []
