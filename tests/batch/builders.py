@@ -9,8 +9,9 @@ import nibabel
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from ctsieve.model.card import Card, sha256
+from ctsieve.model.card import Card
 from ctsieve.recipe import load_recipe
+from ctsieve.store.keys import sha256
 from ctsieve.views.poses import fixed_poses
 
 SPACING_MM = 3.0

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from ctsieve.batch.reviewed import reviewed_dataset
 from ctsieve.batch.run import open_run
 from ctsieve.core.errors import InputError
-from ctsieve.datasets.verdicts import with_verdicts
 from tests.batch.builders import statuses, write_chest
 
 pytestmark = pytest.mark.usefixtures("read", "nodules")
@@ -61,11 +61,11 @@ def test_verdicts_on_a_merged_run_keep_the_test_split(ctsieve):
     run = open_run("out")
     (scan_id,) = (name for name in run.scan_ids if run.source(name).path.name == "a.nii")
     Path("verdicts.csv").write_text(f"seriesuid,x,y,z,verdict\n{scan_id},90,-20,-280,accept\n")
-    (case,) = with_verdicts("out", "verdicts.csv").cases
+    (case,) = reviewed_dataset("out", "verdicts.csv").cases
     assert scan_id != "b" and (case.patient_id, case.split) == ("P", "test")
     Path("set").rename("moved")
     with pytest.raises(InputError, match="no longer there"):
-        with_verdicts("out", "verdicts.csv")
+        reviewed_dataset("out", "verdicts.csv")
 
 
 def test_candidate_lists_merge_too(ctsieve):

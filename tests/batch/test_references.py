@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from ctsieve import Case, InputError, Scan, evaluate, write_marks
-from ctsieve.batch.folder import INFO, write_record
+from ctsieve.batch.folder import INFO
 from ctsieve.datasets.layouts import write_dataset
+from ctsieve.store.records import RUN
 from tests.evaluation.builders import cohort, lesions, marks
 
 FOUND, TRUTH, IDS = cohort(0, scans=60)
@@ -149,7 +150,7 @@ def test_a_senseless_hit_radius_is_refused(radius_mm):
 def test_a_run_says_which_scans_it_searched(tmp_path, given):
     write_marks(only(FOUND, IDS[:5]), tmp_path / "findings.csv")
     scans = [{"id": scan, "status": "ok"} for scan in IDS[:-1]]
-    write_record(tmp_path / INFO, {"scans": [*scans, {"id": IDS[-1], "status": "failed"}]})
+    RUN.write(tmp_path / INFO, {"scans": [*scans, {"id": IDS[-1], "status": "failed"}]})
     assert cpm(tmp_path / given, scans=IDS[:-1]) > 0
     with pytest.raises(InputError, match="1 of the 60 listed scans have no result in this run"):
         cpm(tmp_path / given)

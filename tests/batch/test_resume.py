@@ -8,11 +8,10 @@ import pytest
 import SimpleITK as sitk
 
 from ctsieve.batch import examine as job
-from ctsieve.batch import examiner as setup
 from ctsieve.batch import writing as publish
-from ctsieve.batch.folder import locked
 from ctsieve.batch.run import open_run
 from ctsieve.core.errors import InputError
+from ctsieve.store.folders import locked
 from tests.batch.builders import rows_of, statuses, write_chest, write_model
 from tests.batch.processes import wait_until
 
@@ -98,7 +97,7 @@ def test_another_model_option_or_build_is_done_again(ctsieve, read, monkeypatch)
     write_model(Path("own"), intercept=-9)
     assert "nothing flagged" in ctsieve(line).out
     ctsieve(line, "--all-views")
-    monkeypatch.setattr(setup, "code_key", lambda: "another commit")
+    monkeypatch.setattr(job, "code_key", lambda: "another commit")
     ctsieve(line, "--all-views")
     assert read == ["a"] * 4
 
@@ -129,7 +128,7 @@ def test_a_second_run_waits_for_the_first(ctsieve, read, capsys):
     held, seen = threading.Event(), []
 
     def first_run():
-        with locked(Path("out/ctsieve-work")):
+        with locked(Path("out/ctsieve-work/lock"), "run"):
             held.set()
             wait_until(lambda: "Waiting for it" in capsys.readouterr().err, 30)
             seen.append(list(read))

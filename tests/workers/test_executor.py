@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ctsieve.batch import collect
+from ctsieve.batch import dispatch
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.workers import executor as workers
 from ctsieve.workers.executor import map_jobs
@@ -73,7 +73,7 @@ def test_a_crash_costs_one_scan_and_threads_change_nothing(nodules, ctsieve, mon
     write_chest(Path("scans/c.nii"), 2)
     monkeypatch.setenv("CTSIEVE_THREADS", "1")
     with monkeypatch.context() as patch:
-        patch.setattr(collect, "examine", jobs.examine_or_die)
+        patch.setattr(dispatch, "examine", jobs.examine_or_die)
         ran = ctsieve("detect scans -o out")
     assert ran.status == 1
     assert len(ran.errors) == 1 and "b.nii: the worker process crashed" in ran.errors[0]

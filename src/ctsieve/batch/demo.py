@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctsieve.batch import folder as layout
-from ctsieve.batch.collect import Finished
 from ctsieve.batch.detect import run_scans
+from ctsieve.batch.results import Finished
 from ctsieve.batch.writing import Summary
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.evaluation.matching import hits
 from ctsieve.phantoms import make_phantom
+from ctsieve.store.folders import locked
 
 SEED = 0
 
@@ -31,7 +32,7 @@ def run_demo(output: Path) -> Demo:
     """The phantom is stored as a data set in the working folder, and read as any scan would be."""
     layout.check_free(output, "detect")
     case, work = make_phantom("lung-nodule", SEED), output / layout.WORK / "demo"
-    with layout.locked(work):
+    with locked(work / "lock", "run"):
         write_dataset(work / "phantom", [case])
         summary = run_scans([work / "phantom"], output)
     outcome = summary.outcomes[case.id]

@@ -14,12 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctsieve.batch.examiner import Command, Setup, prepare
-from ctsieve.batch.options import Options, Plan
+from ctsieve.batch.options import Command, Options, Plan, Provenance, Setup
 from ctsieve.core.errors import InputError
 from ctsieve.store.keys import content_key
 from ctsieve.version import __version__
-from ctsieve.workers.executor import Workers, open_workers
+from ctsieve.workers.executor import Workers, by_name, open_workers
 
 if TYPE_CHECKING:
     from ctsieve.batch.writing import Summary
@@ -39,11 +38,11 @@ def run_scans(
     """Write or continue a run: `detect`, or `score` if there is a list of `candidates`."""
     command: Command = "detect" if candidates is None else "score"
     shard = str(plan.shard) if plan.shard else None
-    with _started(command, options, plan) as (pool, setup, identified):
-        from ctsieve.batch import folder, scored
-        from ctsieve.batch.collect import collect
+    with _started(command, options, plan) as (pool, setup, prepared):
+        from ctsieve.batch import folder, tables
+        from ctsieve.batch.dispatch import dispatch
         from ctsieve.batch.inputs import gather
-        from ctsieve.batch.results import Store
+        from ctsieve.batch.results import ResultStore
         from ctsieve.batch.writing import publish
 
         folder.check_free(output, command, shard)
@@ -52,16 +51,18 @@ def run_scans(
         table = marks = None
         if candidates is not None:
             _refuse_as_output(candidates, [output / name for name in folder.written_files(command)])
-            table, marks = scored.read_candidates(candidates)
-            scored.check_overlap(table, marks, inputs.all_ids)
-            header["candidates_hash"] = scored.table_digest(table)
-        identity = identified()
+            table, marks = tables.read_candidates(candidates)
+            tables.check_overlap(table, marks, inputs.all_ids)
+            header["candidates_hash"] = tables.table_digest(table)
+        provenance = prepared()
         with folder.claimed(output, command, shard) as claim:
-            outcomes = collect(pool, Store(output / folder.RESULTS), setup, identity, inputs, marks)
+            outcomes = dispatch(
+                pool, ResultStore(output / folder.RESULTS), setup, provenance, inputs, marks
+            )
             pool.close()  # the model's memory is free before the tables are built
             return publish(
                 claim,
-                identity | header,
+                provenance | header,
                 outcomes,
                 skipped=inputs.skipped,
                 datasets=inputs.datasets,
@@ -81,19 +82,20 @@ def propose(
     """
     if options.model is not None and options.detector is not None:
         raise InputError("--model and --detector each choose the first tier. Give only one.")
-    with _started("candidates", options, plan) as (pool, setup, identified):
+    with _started("candidates", options, plan) as (pool, setup, prepared):
         from ctsieve.batch import folder
-        from ctsieve.batch.candidate_list import check_replaceable, write_candidates
-        from ctsieve.batch.collect import Finished, collect
+        from ctsieve.batch.dispatch import dispatch
         from ctsieve.batch.inputs import gather
-        from ctsieve.batch.results import Store
+        from ctsieve.batch.results import Finished, ResultStore
+        from ctsieve.batch.tables import check_replaceable, write_candidates
+        from ctsieve.store.folders import locked
 
         check_replaceable(output)
         work = output.with_name(f".{output.name}.{folder.WORK}")
         inputs = gather(paths, plan, output)
-        identity = identified()
-        with folder.locked(work):
-            outcomes = collect(pool, Store(work), setup, identity, inputs)
+        provenance = prepared()
+        with locked(work / "lock", "run"):
+            outcomes = dispatch(pool, ResultStore(work), setup, provenance, inputs)
             marks = {
                 scan_id: outcome.result.findings if isinstance(outcome, Finished) else None
                 for scan_id, outcome in outcomes.items()
@@ -101,7 +103,7 @@ def propose(
             found = [part for part in marks.values() if part is not None]
             if found or not outcomes:  # an empty list would pass for scans without candidates
                 write_candidates(found, output)
-            if len(found) == len(outcomes) or not Store(work).contents_by_prefix():
+            if len(found) == len(outcomes) or not ResultStore(work).contents_by_prefix():
                 shutil.rmtree(work, ignore_errors=True)
         return marks
 
@@ -109,25 +111,25 @@ def propose(
 @contextmanager
 def _started(
     command: Command, options: Options, plan: Plan
-) -> Iterator[tuple[Workers, Setup, Callable[[], dict[str, Any]]]]:
-    """Workers, and a call that waits until one has loaded the model and gives its identity."""
+) -> Iterator[tuple[Workers, Setup, Callable[[], Provenance]]]:
+    """Workers, and a call that waits until one has loaded the model and gives its provenance."""
     if not (math.isfinite(options.fp_per_scan) and options.fp_per_scan > 0):
         raise InputError(f"--fp-per-scan is {options.fp_per_scan:g}. Give a number above 0.")
     model = None if options.model is None else Path(options.model).absolute()
     setup = Setup(command, replace(options, model=model, fp_per_scan=float(options.fp_per_scan)))
     with closing(open_workers(plan.workers, plan.scheduler)) as pool:
-        prepared = pool.start(prepare, setup)
+        started = pool.start(by_name("ctsieve.batch.examine:prepare"), setup)
 
-        def identified() -> dict[str, Any]:
-            identity = prepared()
-            if identity["version"] != __version__:
+        def prepared() -> Provenance:
+            provenance: Provenance = started()
+            if provenance["version"] != __version__:
                 raise InputError(
-                    f"the workers have ctsieve {identity['version']}, and this is {__version__}. "
+                    f"the workers have ctsieve {provenance['version']}, and this is {__version__}. "
                     "Install the same version everywhere."
                 )
-            return identity
+            return provenance
 
-        yield pool, setup, identified
+        yield pool, setup, prepared
 
 
 def _refuse_as_output(path: Path, outputs: list[Path]) -> None:

@@ -6,9 +6,11 @@ import logging
 import math
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from ctsieve.batch import references
 from ctsieve.batch.references import FilePath, MarksLike, ScanList, ScansLike
+from ctsieve.batch.run import searched_scans
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation import plausibility
@@ -53,7 +55,7 @@ def evaluate(
         task=task,
         coordinates=annotation_coordinates,
     )
-    judge = _Judge.checked(reference, listed, coordinates, allow_unmarked_scans, resamples, seed)
+    judge = _Judge(reference, listed, coordinates, allow_unmarked_scans, resamples, seed)
     return judge.evaluate(marks, "marks")
 
 
@@ -89,7 +91,7 @@ def compare(
         task=task,
         coordinates=annotation_coordinates,
     )
-    judge = _Judge.checked(reference, listed, coordinates, allow_unmarked_scans, resamples, seed)
+    judge = _Judge(reference, listed, coordinates, allow_unmarked_scans, resamples, seed)
     return paired(judge.evaluate(marks_a, "marks A"), judge.evaluate(marks_b, "marks B"), fp_rate)
 
 
@@ -98,7 +100,7 @@ def check_resampling(resamples: int, seed: int) -> None:
         raise InputError(f"give 0 to {MAX_RESAMPLES:,} resamples, and a seed of 0 or more.")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Judge:
     """All that is the same for every detector."""
 
@@ -108,26 +110,16 @@ class _Judge:
     allow_unmarked: bool
     resamples: int
     seed: int
-    notes: tuple[str, ...]
 
-    @staticmethod
-    def checked(
-        reference: Reference,
-        listed: ScanList,
-        coordinates: str,
-        allow_unmarked: bool,
-        resamples: int,
-        seed: int,
-    ) -> _Judge:
-        check_resampling(resamples, seed)
-        notes = tuple(plausibility.check_reference(reference))
-        for note in notes:
+    def __post_init__(self) -> None:
+        check_resampling(self.resamples, self.seed)
+        self.notes = plausibility.check_reference(self.reference)
+        for note in self.notes:
             log.warning("%s", note)
-        return _Judge(reference, listed, coordinates, allow_unmarked, resamples, seed, notes)
 
     def evaluate(self, given: MarksLike, unnamed: str) -> Evaluation:
         name = unnamed if isinstance(given, Marks) else os.fspath(given)
-        searched = references.searched_scans(given)
+        searched = None if isinstance(given, Marks) else searched_scans(Path(given))
         frame = self.coordinates if searched is None else "lps"  # a run is always in LPS
         marks = references.read_scored(given, name, self.listed, frame)
         notes = plausibility.check_scan_list(

@@ -1,57 +1,71 @@
 """The worker's side of a run: load the model once, then examine one scan after another.
 
-Only workers import the model and the kernels, so those imports are inside the functions.
+Only workers import this module. A run uses a model or a classical detector, never both, so each
+is imported where it is chosen.
 """
 
 from __future__ import annotations
 
-import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ctsieve.batch.examiner import Setup, identify, model_of
-from ctsieve.batch.results import Failure, Result
+from ctsieve.batch.options import Job, Provenance, Setup
+from ctsieve.batch.results import Answer, Failure, Result
 from ctsieve.core.dataset import ScanSource
-from ctsieve.core.errors import CtsieveError
+from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.core.findings import Findings
-from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
+from ctsieve.core.timing import timed
+from ctsieve.geometry.coordinates import to_lps
 from ctsieve.io.scans import ScanError, read_scan, source_files
-from ctsieve.store.keys import files_key
+from ctsieve.reports.review.scan_data import scan_review
+from ctsieve.store.keys import code_key, files_key
+from ctsieve.version import __version__
+
+if TYPE_CHECKING:
+    from ctsieve.model.model import Model
 
 NOT_LISTED = "No row of the candidate list names this scan, so nothing in it was scored."
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
-    """`stored` lists the scan contents for which this very question already has an answer."""
+def prepare(setup: Setup) -> Provenance:
+    """Load the model, and say what will examine the scans."""
+    options = setup.options
+    provenance: Provenance = {
+        "command": setup.command,
+        "version": __version__,
+        "code_hash": code_key(),
+        "options": options.public(),
+    }
+    if options.detector is not None:
+        from ctsieve.candidates.classical import DETECTORS
 
-    setup: Setup
-    identity: dict[str, Any]
-    source: ScanSource
-    marks: Marks | None = None
-    stored: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """`result` is None if the stored result for `content` still holds."""
-
-    content: str
-    result: Result | None = None
-    review: str = ""
+        if options.detector not in DETECTORS:
+            raise InputError(
+                f"--detector {options.detector}: no such detector. "
+                f"Give one of: {', '.join(DETECTORS)}."
+            )
+        return provenance
+    model = _model_of(setup)
+    provenance["model_hash"] = model.hash
+    if setup.command != "candidates":
+        provenance |= {
+            "task": model.card.recipe.task,
+            "region": model.card.recipe.region,
+            "operating_point": _plain(model.threshold(options.fp_per_scan)),
+            "operating_points": [_plain(point) for point in model.card.operating_points],
+        }
+    return provenance
 
 
 def examine(job: Job) -> Answer | Failure:
     """Whatever goes wrong comes back as a `Failure`."""
     seconds: dict[str, float] = {}
     try:
-        with _timed(seconds, "read"):
+        with timed(seconds, "read"):
             content, scan = _read_unless_stored(job)
     except Exception as error:
         return _failure(job.source, error, may_name_paths=True)
@@ -94,24 +108,20 @@ def _content(files: tuple[Path, ...], states: object, attempt: str) -> str:
 
 def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, str]:
     options = job.setup.options
-    if identify(job.setup) != job.identity:
+    if prepare(job.setup) != job.provenance:
         raise CtsieveError(
             "the model or the ctsieve on this worker is not the one that the run began with. "
             "Install the same ones everywhere, and run the command again."
         )
     if job.setup.command == "candidates":
-        with _timed(seconds, "propose"):
+        with timed(seconds, "propose"):
             return Result(_candidates(scan, job.setup)), ""
 
-    from ctsieve.reports.review import scan_review
-
-    model = model_of(job.setup)
+    model = _model_of(job.setup)
     asked: dict[str, Any] = {"fp_per_scan": options.fp_per_scan, "all_views": options.all_views}
     if job.marks is None:
         result = Result(model.detect(scan, **asked))
     else:
-        from ctsieve.geometry.coordinates import to_lps
-
         marks = replace(to_lps(job.marks, scan, options.coordinates), columns={})
         scored = model.score(scan, marks, **asked)
         ranked = model.rank(scan, scored)
@@ -119,7 +129,7 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
         result = Result(replace(ranked, limits=limits), scored)
     seconds.update(result.findings.seconds)
     lowest = min(point.threshold for point in model.card.operating_points)
-    with _timed(seconds, "pictures"):
+    with timed(seconds, "pictures"):
         review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
     return result, review
 
@@ -127,7 +137,7 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
 def _candidates(scan: Scan, setup: Setup) -> Findings:
     name = setup.options.detector
     if name is None:
-        return model_of(setup).candidates(scan)
+        return _model_of(setup).candidates(scan)
     from ctsieve.candidates.classical import DETECTORS, detect_candidates
     from ctsieve.candidates.regions import search_region
 
@@ -135,11 +145,19 @@ def _candidates(scan: Scan, setup: Setup) -> Findings:
     return Findings(**vars(detect_candidates(scan, name, region=region)), limits=region.limits)
 
 
-@contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[stage] = time.perf_counter() - start
+@lru_cache(maxsize=1)
+def _model_of(setup: Setup) -> Model:
+    from ctsieve.model.model import load_model
+
+    return load_model(setup.options.model, device=setup.options.device)
+
+
+def _plain(point: Any) -> dict[str, Any]:
+    return {
+        "fp_per_scan": float(point.fp_per_scan),
+        "threshold": float(point.threshold),
+        "extrapolated": bool(point.extrapolated),
+    }
 
 
 def _failure(source: ScanSource, error: Exception, *, may_name_paths: bool) -> Failure:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,15 +68,16 @@ def _export_scan(run: Run, scan_id: str, to: str, path: Path) -> Exported:
     origin = Origin(run.info["model_hash"], run.info["task"], run.info["region"])
     try:
         findings = run.findings(scan_id)
-        _refuse_to_replace(path, to)
         if to == "slicer":
+            _refuse_to_replace(path, is_our_markups)
             with atomic_write(path) as temporary:
                 write_markups(temporary, findings, origin)
-        else:
+        else:  # the DICOM libraries take a second to import
             from ctsieve.reports.dicom.segmentation import write_segmentation
-            from ctsieve.reports.dicom.series import read_source_series
+            from ctsieve.reports.dicom.series import is_our_dicom, read_source_series
             from ctsieve.reports.dicom.structured_report import write_report
 
+            _refuse_to_replace(path, is_our_dicom)
             series = read_source_series(run.unchanged_source(scan_id))
             write = write_report if to == "dicom-sr" else write_segmentation
             with atomic_write(path) as temporary:
@@ -86,12 +87,8 @@ def _export_scan(run: Run, scan_id: str, to: str, path: Path) -> Exported:
     return Exported(scan_id, path, int(findings.flagged.sum()), findings.limits)
 
 
-def _refuse_to_replace(path: Path, to: str) -> None:
-    if not path.exists():
-        return
-    from ctsieve.reports.dicom.series import is_our_dicom
-
-    if not (path.is_file() and (is_our_markups if to == "slicer" else is_our_dicom)(path)):
+def _refuse_to_replace(path: Path, is_ours: Callable[[Path], bool]) -> None:
+    if path.exists() and not (path.is_file() and is_ours(path)):
         raise InputError(
             f"{path}: is not an export of ctsieve's, or has been saved by another program since. "
             "Move it, or export into another folder."

@@ -8,19 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from ctsieve.batch import folder as layout
-from ctsieve.batch.candidate_list import check_replaceable, is_candidate_list, write_candidates
-from ctsieve.batch.collect import Finished, Outcomes
 from ctsieve.batch.options import Shard
-from ctsieve.batch.results import Failure, Store
+from ctsieve.batch.results import Finished, Outcomes, ResultStore
 from ctsieve.batch.run import Run, open_run
-from ctsieve.batch.scored import without_scores
+from ctsieve.batch.tables import (
+    check_replaceable,
+    is_candidate_list,
+    without_scores,
+    write_candidates,
+)
 from ctsieve.batch.writing import Summary, publish
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.io.marks import read_marks
-from ctsieve.io.tables import Table, read_table
 from ctsieve.store.atomic import atomic_write
-from ctsieve.store.keys import content_key, sha256
+from ctsieve.store.keys import content_key
 
 _MUST_AGREE = {
     "command": "commands",
@@ -47,11 +49,11 @@ def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
     outcomes, homes = _joined(runs)
     header: dict[str, Any] = {k: v for k, v in runs[0].info.items() if k not in _WRITTEN_ANEW}
     header |= {"shard": None, "scan_list_hash": content_key(list(outcomes))}
-    candidates = _candidates(runs[0]) if header["command"] == "score" else None
-    skipped = sorted({(path, reason) for run in runs for path, reason in run.index["skipped"]})
-    datasets = sorted({path for run in runs for path in run.index["datasets"]})
+    candidates = without_scores(runs[0].scored_table()) if header["command"] == "score" else None
+    skipped = sorted({item for run in runs for item in run.skipped})
+    datasets = sorted({str(path) for run in runs for path in run.datasets})
     with layout.claimed(output, header["command"]) as claim:
-        store = Store(output / layout.RESULTS)
+        store = ResultStore(output / layout.RESULTS)
         for name, home in homes.items():
             for source, target in zip(home.files(name), store.files(name), strict=True):
                 with atomic_write(target) as temporary:
@@ -107,13 +109,13 @@ def _check_complete(runs: list[Run]) -> None:
         )
 
 
-def _joined(runs: list[Run]) -> tuple[Outcomes, dict[str, Store]]:
+def _joined(runs: list[Run]) -> tuple[Outcomes, dict[str, ResultStore]]:
     """Each scan's outcome, and where each result lies. A result beats another run's failure."""
     outcomes: Outcomes = {}
-    homes: dict[str, Store] = {}
+    homes: dict[str, ResultStore] = {}
     for run in runs:
-        for scan_id, failure in run.index["failures"].items():
-            outcomes.setdefault(scan_id, Failure(**failure))
+        for scan_id, failure in run.failures.items():
+            outcomes.setdefault(scan_id, failure)
         for scan_id in run.scan_ids:
             name, other = run.result_name(scan_id), outcomes.get(scan_id)
             if isinstance(other, Finished) and other.name != name:
@@ -124,10 +126,3 @@ def _joined(runs: list[Run]) -> tuple[Outcomes, dict[str, Store]]:
             result = run.store.load(name, scan_id, outlines=False)
             outcomes[scan_id], homes[name] = Finished(run.source(scan_id), name, result), run.store
     return dict(sorted(outcomes.items())), homes
-
-
-def _candidates(run: Run) -> Table:
-    path = run.folder / layout.SCORED
-    if not path.is_file() or sha256(path) != run.index["scored_hash"]:
-        raise InputError(f"{path}: missing, or edited since its run. Run that command again.")
-    return without_scores(read_table(path))

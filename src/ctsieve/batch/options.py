@@ -1,12 +1,21 @@
-"""What the user asks of a run."""
+"""What is asked of a run, and of a worker. Workers start before more than this is imported."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from ctsieve.core.errors import InputError
+
+if TYPE_CHECKING:
+    from ctsieve.core.dataset import ScanSource
+    from ctsieve.core.marks import Marks
+
+Command = Literal["detect", "score", "candidates"]
+Provenance = dict[str, Any]  # the code, model and options, as run.json records them
 
 
 @dataclass(frozen=True)
@@ -61,3 +70,23 @@ class Shard:
     def pick(self, ids: list[str]) -> set[str]:
         """Scans are dealt out in order of id, so the parts differ by at most one scan."""
         return set(sorted(ids)[self.number - 1 :: self.count])
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`attempt` is new for every call, so a long-lived worker remembers nothing across calls."""
+
+    command: Command
+    options: Options
+    attempt: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`stored` lists the scan contents for which this very question already has an answer."""
+
+    setup: Setup
+    provenance: Provenance
+    source: ScanSource
+    marks: Marks | None = None
+    stored: tuple[str, ...] = ()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import math
 import os
@@ -18,6 +17,7 @@ from ctsieve.evaluation.matching import DEFAULT_DIAMETER_MM, Reference
 from ctsieve.geometry.coordinates import converted_to_lps, to_lps
 from ctsieve.io.marks import read_marks, read_scan_list
 from ctsieve.io.roles import fully_annotated, splits_of
+from ctsieve.io.scans import read_scan
 from ctsieve.io.tables import Table, read_table
 
 log = logging.getLogger(__name__)
@@ -132,7 +132,6 @@ def _in_lps(marks: Marks, coordinates: str, scans: ScanList) -> Marks:
     if coordinates != "voxel" or not len(marks):
         return converted_to_lps(marks, coordinates)
     from ctsieve.datasets.layouts import dataset_sources, is_dataset
-    from ctsieve.io.scans import read_scan
 
     if scans.folder is None or not is_dataset(scans.folder):
         raise InputError(
@@ -149,20 +148,3 @@ def _in_lps(marks: Marks, coordinates: str, scans: ScanList) -> Marks:
                 marks.take(rows), read_scan(sources[scan]), "voxel"
             ).centres_mm
     return replace(marks, centres_mm=centres_mm)
-
-
-def searched_scans(given: MarksLike) -> frozenset[str] | None:
-    """The scans that have a result, if the marks are a run or a run's findings.csv."""
-    if isinstance(given, Marks):
-        return None
-    path = Path(given)
-    record = (path if path.is_dir() else path.parent) / "run.json"
-    if not (path.is_dir() or path.name == "findings.csv") or not record.is_file():
-        return None
-    try:
-        info = json.loads(record.read_bytes())
-        if info["format"] != "ctsieve-run":
-            return None
-        return frozenset(scan["id"] for scan in info["scans"] if scan["status"] != "failed")
-    except (ValueError, KeyError, TypeError):
-        return None  # another tool's file: the marks alone must tell

@@ -8,23 +8,20 @@ name, so an old result can neither answer it nor be harmed by it.
 from __future__ import annotations
 
 import json
-import zipfile
-import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings, Outline
 from ctsieve.core.marks import Marks
+from ctsieve.store.arrays import load_arrays, marks_as_arrays, marks_from_arrays, save_arrays
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import content_key, sha256
-
-RESULT_VERSION = 1
+from ctsieve.store.records import RUN
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +41,27 @@ class Failure:
     trace: str = ""
 
 
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """`result` is None if the stored result for `content` still holds."""
+
+    content: str
+    result: Result | None = None
+    review: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Finished:
+    """A scan with a stored result. To keep large runs small, `result` has no outlines."""
+
+    source: ScanSource
+    name: str
+    result: Result
+
+
+Outcomes = dict[str, Finished | Failure]
+
+
 def result_name(scan_id: str, question: str, content: str) -> str:
     return f"{content_key(scan_id)}-{question}-{content}"
 
@@ -53,7 +71,7 @@ def content_of(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Store:
+class ResultStore:
     """A folder of results. Each is an `.npz` file, with the page's pictures in a file beside it."""
 
     folder: Path
@@ -79,45 +97,41 @@ class Store:
             temporary.write_text(review, encoding="utf-8")
         findings = result.findings
         notes = {
-            "format_version": RESULT_VERSION,
+            "format_version": RUN.version,
             "limits": findings.limits,
             "seconds": dict(findings.seconds),
             "outlines": sorted(map(int, findings.outlines)),
             "review": sha256(review_path),
         }
-        arrays = {"notes": np.array(json.dumps(notes)), **_arrays("findings", findings)}
+        arrays = {"notes": np.array(json.dumps(notes)), **marks_as_arrays(findings, "findings")}
         if result.scored is not None:
-            arrays |= _arrays("scored", result.scored)
+            arrays |= marks_as_arrays(result.scored, "scored")
         for row, outline in findings.outlines.items():
             arrays |= {f"mask/{row}": outline.mask, f"affine/{row}": outline.affine}
-        with atomic_write(path) as temporary:
-            np.savez_compressed(temporary, **arrays)  # type: ignore[arg-type]
+        save_arrays(path, arrays, compressed=True)
 
     def load(self, name: str, scan_id: str, *, outlines: bool = True) -> Result:
         review_path, path = self.files(name)
         try:
-            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-                arrays = dict(stored)
+            arrays = load_arrays(path)
             notes = json.loads(arrays["notes"].item())
-            if (notes["format_version"], notes["review"]) != (
-                RESULT_VERSION,
-                sha256(review_path),
-            ):
+            if not RUN.reads(notes["format_version"]) or notes["review"] != sha256(review_path):
                 raise ValueError("its parts do not belong together")
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except (OSError, ValueError, KeyError) as error:
             raise InputError(
                 f"{path}: the stored result of {scan_id} is missing or damaged. "
                 "Run the command that made it again."
             ) from error
         rows = notes["outlines"] if outlines else []
         findings = Findings(
-            **vars(_marks("findings", arrays, scan_id)),
+            **vars(marks_from_arrays(arrays, scan_id, "findings")),
             limits=tuple(notes["limits"]),
             outlines={row: Outline(arrays[f"mask/{row}"], arrays[f"affine/{row}"]) for row in rows},
             seconds=notes["seconds"],
         )
-        scored = _marks("scored", arrays, scan_id) if "scored/centres_mm" in arrays else None
-        return Result(findings, scored)
+        if "scored/centres_mm" not in arrays:
+            return Result(findings)
+        return Result(findings, marks_from_arrays(arrays, scan_id, "scored"))
 
     def drop_superseded(self, current: Collection[str]) -> None:
         """Remove older results of the scans in `current`. Other scans' results stay for reuse."""
@@ -127,26 +141,3 @@ class Store:
             name = path.name.partition(".")[0]
             if name not in names and name.partition("-")[0] in scans:
                 path.unlink()
-
-
-def _arrays(part: str, marks: Marks) -> dict[str, NDArray[Any]]:
-    arrays = {
-        f"{part}/centres_mm": marks.centres_mm,
-        f"{part}/diameters_mm": marks.diameters_mm,
-        f"{part}/probabilities": marks.probabilities,
-    }
-    for name, values in marks.columns.items():
-        # NumPy would pickle an array of objects.
-        arrays[f"{part}/columns/{name}"] = values.astype(str) if values.dtype == object else values
-    return arrays
-
-
-def _marks(part: str, arrays: Mapping[str, NDArray[Any]], scan_id: str) -> Marks:
-    prefix = f"{part}/columns/"
-    return Marks.of(
-        scan_id,
-        arrays[f"{part}/centres_mm"],
-        diameters_mm=arrays[f"{part}/diameters_mm"],
-        probabilities=arrays[f"{part}/probabilities"],
-        columns={n.removeprefix(prefix): v for n, v in arrays.items() if n.startswith(prefix)},
-    )

@@ -1,4 +1,4 @@
-"""Open a finished run."""
+"""Open a finished run. Nothing else reads a run's records."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ctsieve.batch.folder import INDEX, INFO, RESULTS, WORK, read_record
-from ctsieve.batch.results import Store, content_of
+from ctsieve.batch.folder import FINDINGS, INDEX, INFO, RESULTS, SCORED, WORK
+from ctsieve.batch.results import Failure, ResultStore, content_of
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Scan
 from ctsieve.io.scans import read_scan, source_files
-from ctsieve.store.keys import files_key
+from ctsieve.io.tables import Table, read_table
+from ctsieve.store.keys import files_key, sha256
+from ctsieve.store.records import RUN
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +33,22 @@ class Run:
         return tuple(self.index["results"])
 
     @property
-    def store(self) -> Store:
-        return Store(self.folder / RESULTS)
+    def failures(self) -> dict[str, Failure]:
+        return {name: Failure(**entry) for name, entry in self.index["failures"].items()}
+
+    @property
+    def skipped(self) -> list[tuple[str, str]]:
+        """The path of each file that was no scan, and why."""
+        return [(path, reason) for path, reason in self.index["skipped"]]
+
+    @property
+    def datasets(self) -> list[Path]:
+        """Those that the run was given. They know their scans' patients and splits."""
+        return [Path(path) for path in self.index["datasets"]]
+
+    @property
+    def store(self) -> ResultStore:
+        return ResultStore(self.folder / RESULTS)
 
     def result_name(self, scan_id: str) -> str:
         return Path(self._entry(scan_id)["name"]).name
@@ -63,6 +79,13 @@ class Run:
         scan = read_scan(source, allow_gaps=options["allow_gaps"], assume_hu=options["assume_hu"])
         return replace(scan, id=scan_id)
 
+    def scored_table(self) -> Table:
+        """The scored.csv of a `score` run, refused if it has been edited."""
+        path = self.folder / SCORED
+        if not path.is_file() or sha256(path) != self.index["scored_hash"]:
+            raise InputError(f"{path}: missing, or edited since its run. Run that command again.")
+        return read_table(path)
+
     def _entry(self, scan_id: str) -> dict[str, Any]:
         if scan_id not in self.index["results"]:
             raise InputError(f"{self.folder}: no result for {scan_id}. See the scans in {INFO}.")
@@ -72,13 +95,13 @@ class Run:
 def open_run(folder: str | os.PathLike[str]) -> Run:
     """The run that `detect`, `score`, `demo` or `merge` wrote into `folder`."""
     place = Path(folder)
-    info = read_record(place / INFO)
+    info = RUN.read(place / INFO)
     if info is None and not (place / WORK).is_dir():
         raise InputError(
             f"{place}: not a run, as it has no {INFO} of ctsieve's. "
             "Give a folder that `ctsieve detect` or `ctsieve score` wrote."
         )
-    index = read_record(place / INDEX)
+    index = RUN.read(place / INDEX)
     if info is not None and index is None:
         raise InputError(
             f"{place}: the run's working folder {WORK} is missing or damaged. "
@@ -87,3 +110,25 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
     if info is None or index is None or index.get("run_key") != info.get("run_key"):
         raise InputError(f"{place}: the run is not finished. Run its command again to finish it.")
     return Run(place, info, index)
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / INFO).is_file() and (folder / FINDINGS).is_file()
+
+
+def searched_scans(path: Path) -> frozenset[str] | None:
+    """The scans that have a result, if `path` is a run or a run's findings.csv.
+
+    This needs no working folder, so it serves for a run that was passed on without one.
+    """
+    folder = path.parent if path.name == FINDINGS and not path.is_dir() else path
+    try:
+        scans = (RUN.read(folder / INFO) or {})["scans"]
+        return frozenset(scan["id"] for scan in scans if scan["status"] != "failed")
+    except (KeyError, TypeError):
+        return None  # no run, or another tool's: the marks alone must tell
+
+
+def earlier_scan_ids(folder: Path) -> list[str]:
+    """The scans with results in the run that `folder` holds, finished or not, if any."""
+    return list((RUN.read(folder / INDEX) or {}).get("results", ()))

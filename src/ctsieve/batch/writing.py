@@ -4,43 +4,26 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from ctsieve.batch import folder as layout
-from ctsieve.batch.collect import Finished, Outcomes
-from ctsieve.batch.results import Failure, Store
-from ctsieve.batch.scored import SCORE_DECIMALS, rounded, scored_table
+from ctsieve.batch.results import Failure, Finished, Outcomes, ResultStore
+from ctsieve.batch.run import earlier_scan_ids
+from ctsieve.batch.tables import findings_table, scored_table
 from ctsieve.core.marks import Marks
 from ctsieve.io.tables import Table, write_table
-from ctsieve.reports.review import ReportEntry, write_report
+from ctsieve.reports.review.report import ReportEntry, write_report
 from ctsieve.store.atomic import atomic_write
+from ctsieve.store.folders import OwnedFolder
 from ctsieve.store.keys import content_key, sha256
+from ctsieve.store.records import RUN
 
 log = logging.getLogger(__name__)
-
-# The columns of findings.csv after the position, each with its decimals if it is a number.
-COLUMNS = {
-    "diameter_mm": 2,
-    "probability": SCORE_DECIMALS,
-    "flagged": 0,
-    "spread_views": SCORE_DECIMALS,
-    "spread_experts": SCORE_DECIMALS,
-    "views": 0,
-    "long_axis_mm": 2,
-    "short_axis_mm": 2,
-    "volume_mm3": 1,
-    "mean_hu": 1,
-    "side": 0,
-    "type": 0,
-}
-POSITION_DECIMALS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +40,7 @@ class Summary:
 
 
 def publish(
-    claim: layout.Claim,
+    claim: OwnedFolder,
     header: dict[str, Any],
     outcomes: Outcomes,
     *,
@@ -66,7 +49,7 @@ def publish(
     candidates: Table | None = None,
 ) -> Summary:
     """Replace the files of the claimed folder. `header` is what run.json says of the whole."""
-    folder, store = claim.folder, Store(claim.folder / layout.RESULTS)
+    folder, store = claim.path, ResultStore(claim.path / layout.RESULTS)
     finished = {name: item for name, item in outcomes.items() if isinstance(item, Finished)}
     run_key = content_key([item.name for item in finished.values()])
     reasons = Counter(reason for _, reason in skipped)
@@ -89,29 +72,18 @@ def publish(
         def staged(name: str) -> Path:
             return files.enter_context(atomic_write(folder / name))
 
-        layout.write_record(staged(layout.INFO), info)
+        RUN.write(staged(layout.INFO), info)
         marks = Marks.concatenate(item.result.findings for item in finished.values())
         write_table(findings_table(marks), staged(layout.FINDINGS))
         if candidates is not None:
             write_table(scored_table(candidates, outcomes), scored := staged(layout.SCORED))
             index["scored_hash"] = sha256(scored)
-        layout.write_record(staged(layout.INDEX), index)
+        RUN.write(staged(layout.INDEX), index)
         _write_pages(claim, info, store, finished)
     if candidates is None:
         claim.remove(layout.SCORED)
     store.drop_superseded([item.name for item in finished.values()])
     return Summary(folder, info, outcomes)
-
-
-def findings_table(marks: Marks, names: Collection[str] = tuple(COLUMNS)) -> Table:
-    """The header is the same with or without rows."""
-    values = {"diameter_mm": marks.diameters_mm, "probability": marks.probabilities}
-    values |= marks.columns
-    x, y, z = rounded(marks.centres_mm, POSITION_DECIMALS).T
-    columns: dict[str, Any] = {"seriesuid": marks.scan_ids, "coordX": x, "coordY": y, "coordZ": z}
-    for name in names:
-        columns[name] = rounded(values[name], COLUMNS[name]) if len(marks) else np.empty(0)
-    return Table.blank(len(marks)).with_columns(columns)
 
 
 def _scan_entry(scan_id: str, outcome: Finished | Failure) -> dict[str, Any]:
@@ -139,7 +111,7 @@ def _result_entry(item: Finished) -> dict[str, Any]:
 
 
 def _write_pages(
-    claim: layout.Claim, info: dict[str, Any], store: Store, finished: dict[str, Finished]
+    claim: OwnedFolder, info: dict[str, Any], store: ResultStore, finished: dict[str, Finished]
 ) -> None:
     reviews = {scan_id: store.review_path(item.name) for scan_id, item in finished.items()}
     entries = [
@@ -147,9 +119,9 @@ def _write_pages(
         for scan in info["scans"]
     ]
     write_report(
-        claim.folder,
+        claim.path,
         entries,
-        run_key=claim.key,
+        run_key=claim.recorded()["key"],
         operating_points=[SimpleNamespace(**point) for point in info["operating_points"]],
         fp_per_scan=info["options"]["fp_per_scan"],
         task=info["task"],
@@ -157,8 +129,7 @@ def _write_pages(
 
 
 def _warn_of_dropped(folder: Path, outcomes: Outcomes) -> None:
-    earlier = layout.read_record(folder / layout.INDEX) or {}
-    dropped = [scan_id for scan_id in earlier.get("results", ()) if scan_id not in outcomes]
+    dropped = [scan_id for scan_id in earlier_scan_ids(folder) if scan_id not in outcomes]
     if dropped:
         log.warning(
             "warning: this run replaces one in %s that had %d other scan(s), such as %s. Their "

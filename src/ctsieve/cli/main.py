@@ -1,21 +1,35 @@
 """The `ctsieve` command: gathers the commands and turns errors into messages."""
 
 import logging
-import pkgutil
 import sys
-from importlib import import_module
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from ctsieve.cli import commands
+from ctsieve.cli.commands import data, evaluation, recipes, runs, scans, study, train
 from ctsieve.core.errors import CtsieveError
 from ctsieve.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for _found in pkgutil.iter_modules(commands.__path__):
-    app.command(_found.name)(import_module(f"{commands.__name__}.{_found.name}").command)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "candidates": scans.candidates,
+    "check": data.check,
+    "compare": evaluation.compare,
+    "demo": scans.demo,
+    "detect": scans.detect,
+    "evaluate": evaluation.evaluate,
+    "export": runs.export,
+    "merge": runs.merge,
+    "phantoms": data.phantoms,
+    "recipes": recipes.command,
+    "score": scans.score,
+    "study": study.command,
+    "train": train.command,
+}
+for _name, _command in COMMANDS.items():
+    app.command(_name)(_command)
 
 
 def _show_version(asked: bool) -> None:

@@ -18,8 +18,8 @@ MOST_SCANS, MOST_ROWS = 20, 10
 
 def print_summary(summary: Summary) -> None:
     """Scans with flagged findings or without, then limited ones, then failed ones."""
-    from ctsieve.batch.collect import Finished
     from ctsieve.batch.folder import written_files
+    from ctsieve.batch.results import Finished
 
     examined = [
         (scan_id, outcome.result.findings)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ctsieve.evaluation import froc
-from ctsieve.evaluation.summary import FORMAT_VERSION, Evaluation, without_nan
+from ctsieve.evaluation.summary import Evaluation, without_nan
+from ctsieve.store.records import FIGURES
 
 ROTH_FP_RATE = 3.0
 
@@ -35,7 +36,7 @@ class Comparison:
         """Everything, ready for JSON."""
         return without_nan(
             {
-                "format_version": FORMAT_VERSION,
+                "format_version": FIGURES.version,
                 "cpm_a": self.a.cpm,
                 "cpm_b": self.b.cpm,
                 "cpm_difference": self.cpm_difference,

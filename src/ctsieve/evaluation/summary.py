@@ -13,8 +13,8 @@ from ctsieve.core.marks import Marks
 from ctsieve.evaluation import froc
 from ctsieve.evaluation.matching import Floats, Matches
 from ctsieve.evaluation.roc import marks_auc
+from ctsieve.store.records import FIGURES
 
-FORMAT_VERSION = 1
 SIZE_EDGES_MM = (6.0, 10.0, 20.0)
 # Eight steps per doubling, so that the seven rates of the CPM are among them.
 BAND_RATES = 2.0 ** (np.arange(-24, 25) / 8)
@@ -137,7 +137,7 @@ class Evaluation:
         place_keys = ("seriesuid", "coordX", "coordY", "coordZ", "diameter_mm", "nearest_mark_mm")
         return without_nan(
             {
-                "format_version": FORMAT_VERSION,
+                "format_version": FIGURES.version,
                 "fp_rates": self.fp_rates,
                 "sensitivity": self.sensitivity,
                 "sensitivity_lower": self.sensitivity_lower,

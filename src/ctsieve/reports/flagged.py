@@ -10,9 +10,9 @@ import numpy as np
 
 from ctsieve.core.findings import Findings, Outline
 from ctsieve.core.scan import Floats
+from ctsieve.measure.columns import MEASURED_NUMBERS
 
 PRODUCT = "ctsieve"
-MEASURES = ("long_axis_mm", "short_axis_mm", "volume_mm3", "mean_hu")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def flagged_findings(findings: Findings) -> list[Flagged]:
     def one(number: int, row: int) -> Flagged:
         cells = {name: values[row] for name, values in findings.columns.items()}
         sizes = {"diameter_mm": findings.diameters_mm[row]}
-        sizes |= {name: cells.get(name, math.nan) for name in MEASURES}
+        sizes |= {name: cells.get(name, math.nan) for name in MEASURED_NUMBERS}
         return Flagged(
             number,
             findings.centres_mm[row],

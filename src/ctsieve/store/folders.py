@@ -49,8 +49,14 @@ class OwnedFolder:
             if name not in ours and (self.path / name).exists():
                 raise InputError(
                     f"{self.path / name} exists, and no ctsieve {self.noun} in this folder wrote "
-                    "it. Move it, or choose another folder."
+                    "it. Choose another folder, or move it."
                 )
+
+    def refuse_shared(self, present: Iterable[str], remedy: str) -> None:
+        """For a folder that must be ours alone. `present` are the names of what it holds."""
+        self.refuse_foreign(())
+        if foreign := sorted(set(present) - self.files() - {self.record, self.lock}):
+            raise InputError(f"{self.path}: holds other files, such as {foreign[0]}. {remedy}")
 
     def claim(self, names: Iterable[str], **values: Any) -> None:
         """Record files as ours before they are written, so that a killed writer can go on."""
@@ -102,11 +108,9 @@ def training_folder(path: Path, *, keep: bool) -> Iterator[None]:
     One that is kept is the user's choice and may be shared, so nothing in it is refused or swept.
     """
     folder = OwnedFolder(path, TRAINING, "training", "ctsieve-training", "ctsieve-training.lock")
-    folder.refuse_foreign(())
     # The record may be an empty file. That it is there makes the whole folder ours.
-    present = {entry.name for entry in path.glob("*")} - {folder.lock}
-    if not keep and present and folder.record not in present:
-        raise InputError(f"{path} holds other files. Move it, or name another with --work.")
+    present = [] if keep or (path / folder.record).exists() else path.glob("*")
+    folder.refuse_shared((p.name for p in present), "Move it, or name another with --work.")
     with folder.held(wait=False, sweep=not keep):
         folder.claim(())
         yield

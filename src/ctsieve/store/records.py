@@ -28,6 +28,9 @@ class Format:
         """The keys that open a record."""
         return {"format": f"ctsieve-{self.name}", "format_version": self.version}
 
+    def reads(self, version: object) -> bool:
+        return version in range(1, self.version + 1)
+
     def refuse_newer(self, version: float, where: object) -> None:
         if version > self.version:
             raise InputError(
@@ -44,13 +47,9 @@ class Format:
         """None if the file is absent, damaged or not of this format. A newer one is refused."""
         try:
             values = json.loads(path.read_bytes())
-        except (
-            FileNotFoundError,
-            NotADirectoryError,
-            IsADirectoryError,
-            ValueError,
-            RecursionError,
-        ):
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+        except (ValueError, RecursionError):  # not JSON
             return None
         if not isinstance(values, dict) or not isinstance(values.get("format_version"), int):
             return None

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ctsieve.batch.folder import locked
-from ctsieve.core.errors import InputError
+from ctsieve.store.folders import OwnedFolder
+from ctsieve.store.records import STUDY
 
-FORMAT, FORMAT_VERSION = "ctsieve-study", 1
+FORMAT, FORMAT_VERSION = STUDY.stamp.values()
 
-WORK = f"study-work-v{FORMAT_VERSION}"
+WORK = "study-work-v1"  # stored studies have this name, whatever the format's version becomes
 REPORT, INFO, MARKS = "report.html", "study.json", "marks"
 TABLES = (
     "summary",
@@ -37,21 +37,17 @@ _MARKS_FILE = re.compile(r"\d\d-[\w.-]+\.csv")
 
 def check_free(folder: Path) -> None:
     """Refuse a folder where the study would replace what is not its own."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give a folder for the study.")
-    taken = [name for name in (*_FILES, MARKS) if (folder / name).exists()]
-    if taken and not (folder / WORK).is_dir():
-        raise InputError(
-            f"{folder / taken[0]} exists, and the folder has no {WORK} of a study to go on with. "
-            "Choose another folder."
-        )
+    names = (*_FILES, MARKS)
+    # Not every stored study has a record. Its working folder alone shows that it is one.
+    _owned(folder).refuse_foreign(names, names if (folder / WORK).is_dir() else ())
 
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[Path]:
     """Be the folder's only writer. Gives the working folder."""
     check_free(folder)
-    with locked(folder / WORK):
+    with (owned := _owned(folder)).held():
+        owned.claim((*_FILES, MARKS))
         yield folder / WORK
 
 
@@ -66,3 +62,7 @@ def marks_name(number: int, arm_name: str) -> str:
     """The number keeps apart names that differ only in what a file name cannot hold."""
     plain = re.sub(r"[^A-Za-z0-9.]+", "-", arm_name).strip("-")[:100] or "recipe"
     return f"{MARKS}/{number:02d}-{plain}.csv"
+
+
+def _owned(folder: Path) -> OwnedFolder:
+    return OwnedFolder(folder, STUDY, "study", f"{WORK}/claim.json", f"{WORK}/lock")

@@ -7,8 +7,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Protocol, TypeVar
+from pkgutil import resolve_name
+from typing import Any, Protocol, TypeVar
 
 from ctsieve.core.errors import InputError, require_extra
 from ctsieve.workers.isolation import Processes
@@ -55,6 +57,15 @@ def map_jobs(
     else:
         with closing(open_workers(workers, scheduler)) as pool:
             yield from pool.map(function, list(jobs))
+
+
+def by_name(name: str) -> Callable[[Any], Any]:
+    """The function `module:function`, for workers to run. Only they pay for importing it."""
+    return partial(_call_named, name)
+
+
+def _call_named(name: str, job: object) -> Any:
+    return resolve_name(name)(job)
 
 
 def open_workers(workers: int = 1, scheduler: str | None = None) -> Workers:

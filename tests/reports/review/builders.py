@@ -9,7 +9,8 @@ from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
 from ctsieve.measure import measure
 from ctsieve.recipe import load_recipe
-from ctsieve.reports.review import ReportEntry, scan_review, write_report
+from ctsieve.reports.review.report import ReportEntry, write_report
+from ctsieve.reports.review.scan_data import scan_review
 from tests.measure.chest import NODULE, chest
 
 RECIPE = load_recipe()

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ctsieve.datasets.verdicts import read_verdicts
 from ctsieve.io.scans import read_scan
-from ctsieve.reports.review import ReportEntry
+from ctsieve.reports.review.report import ReportEntry
 from tests.measure.chest import NODULE, chest
 from tests.reports.review.builders import MIDDLE, chest_review, entry, report, review_of
 

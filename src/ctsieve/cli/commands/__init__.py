@@ -1,1 +1,1 @@
-"""One module per command, each with a function named `command`."""
+"""The commands, by theme. Each imports its heavy modules when it runs, to keep start-up short."""

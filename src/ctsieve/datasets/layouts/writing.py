@@ -1,10 +1,9 @@
 """Write cases as a data set folder."""
 
-import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +15,11 @@ from ctsieve.core.scan import Scan
 from ctsieve.io.marks import table_of
 from ctsieve.io.sources.folders import entries
 from ctsieve.io.tables import Table, write_table
-from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import DIAMETER
 from ctsieve.store.atomic import atomic_write
+from ctsieve.store.folders import OwnedFolder
+from ctsieve.store.records import DATASET
 
-FORMAT_VERSION = 1
-
-# Says which files ctsieve wrote, so that writing again replaces those and nothing of the user's.
-_RECORD = ".ctsieve-dataset.json"
 _TABLES = {
     "lesions": "annotations.csv",
     "excluded": "annotations_excluded.csv",
@@ -34,31 +30,46 @@ _HEADER = ("seriesuid", "patient_id", "path", "annotated", "split", "fold", "gro
 _ALWAYS = 4  # columns of the header; the others are written where some scan fills them
 
 
-@dataclass(frozen=True)
-class _Record:
-    format_version: int
-    files: tuple[str, ...] = ()
-
-
 def write_dataset(folder: str | os.PathLike[str], cases: Iterable[Case]) -> None:
     """Write scans.csv and the tables of marks. Scans in memory become .nii files, one at a time.
 
     Scans on disk are referred to where they lie. The folder must be new or empty, or hold only
     what this function wrote before, which is then replaced.
     """
-    place = Path(folder)
-    _clear(place)
-    written = ["scans.csv"]
-    _record(place, written)
+    owned = _owned(Path(folder))
+    _our_files(owned)
+    with owned.held():
+        # The list goes first and comes last, so that half a data set is none.
+        for name in sorted(_our_files(owned), key=lambda name: name != "scans.csv"):
+            (owned.path / name).unlink()
+        owned.claim((), files=["scans.csv"])
+        _write_cases(owned, cases)
+
+
+def refuse_newer_format(folder: Path) -> None:
+    _owned(folder).recorded()
+
+
+def _owned(folder: Path) -> OwnedFolder:
+    return OwnedFolder(folder, DATASET, "data set", ".ctsieve-dataset.json", ".ctsieve-lock")
+
+
+def _our_files(owned: OwnedFolder) -> list[str]:
+    present = [path.name for path in entries(owned.path)]
+    owned.refuse_shared(present, "Give a new or empty folder for the data set.")
+    return present
+
+
+def _write_cases(owned: OwnedFolder, cases: Iterable[Case]) -> None:
+    place = owned.path
     rows: dict[str, list[str]] = {}
     marks: dict[str, list[Marks]] = {field: [] for field in _TABLES}
     for case in cases:
         if case.id in rows:
             raise InputError(f"{place}: two cases have the id {case.id}. Give each its own.")
         if isinstance(case.source, Scan):
-            path, series = _file_name(case.id, written), None
-            written.append(path)
-            _record(place, written)
+            path, series = _file_name(case.id, owned.files()), None
+            owned.claim([path])
             _write_nifti(case.source, place / path)
         else:
             path, series = str(case.source.path.resolve()), case.source.series_uid
@@ -70,47 +81,12 @@ def write_dataset(folder: str | os.PathLike[str], cases: Iterable[Case]) -> None
                 parts.append(replace(given, scan_ids=np.full(len(given), case.id, object)))
     for field, parts in marks.items():
         if field == "lesions" or any(parts) or (field == "candidates" and parts):
-            written.append(_TABLES[field])
-            _record(place, written)
+            owned.claim([_TABLES[field]])
             write_table(_marks_table(parts, field), place / _TABLES[field])
-    _write_scan_list(list(rows.values()), place)  # last, so that half a data set is none
+    _write_scan_list(list(rows.values()), place)
 
 
-def refuse_newer_format(folder: Path) -> None:
-    _read_record(folder)
-
-
-def _read_record(folder: Path) -> _Record:
-    if not (folder / _RECORD).is_file():
-        return _Record(FORMAT_VERSION)
-    record = read_json(folder / _RECORD, _Record, "the record that ctsieve wrote; delete it")
-    if record.format_version > FORMAT_VERSION:
-        raise InputError(
-            f"{folder}: is a data set in format {record.format_version}, and this ctsieve reads "
-            f"format {FORMAT_VERSION}. Upgrade ctsieve."
-        )
-    return record
-
-
-def _record(folder: Path, files: list[str]) -> None:
-    with atomic_write(folder / _RECORD) as temporary:
-        temporary.write_text(json.dumps({"format_version": FORMAT_VERSION, "files": files}))
-
-
-def _clear(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file. Give a new or empty folder for the data set.")
-    ours, present = _read_record(folder).files, entries(folder)
-    if foreign := [path.name for path in present if path.name not in ours]:
-        raise InputError(
-            f"{folder}: holds other files, such as {foreign[0]}. Give a new or empty folder for "
-            "the data set."
-        )
-    for path in sorted(present, key=lambda path: path.name != "scans.csv"):
-        path.unlink()
-
-
-def _file_name(scan_id: str, taken: list[str]) -> str:
+def _file_name(scan_id: str, taken: set[str]) -> str:
     """The id as a file name that is safe, and distinct even where letter case is not."""
     stem = re.sub(r"[^\w.-]", "_", scan_id, flags=re.ASCII).lstrip(".")[:150] or "scan"
     while f"{stem}.nii".lower() in map(str.lower, taken):

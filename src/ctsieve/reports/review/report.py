@@ -13,9 +13,12 @@ from math import isclose
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
 from ctsieve.core.errors import InputError
 from ctsieve.reports.review.stored import BEST_FEW, LEVEL_HU, read_review
 from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import content_key
 from ctsieve.version import __version__
 
 logger = logging.getLogger(__name__)
@@ -68,7 +71,7 @@ def write_report(
         scan = _scan(entry)
         if pictures := scan.pop("pictures", None):
             text = json.dumps(pictures, separators=(",", ":"))
-            scan["pictures"] = f"scan-{sha256(text.encode()).hexdigest()[:20]}"
+            scan["pictures"] = f"scan-{content_key(text)}"
             if one_file:
                 inline[scan["pictures"]] = pictures
             else:
@@ -132,8 +135,6 @@ def _stops(points: Sequence[OperatingPoint], fp_per_scan: float) -> list[dict[st
 
 
 def _page(run: dict[str, Any], inline: dict[str, Any]) -> str:
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
     script = "\n".join((PAGE / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPTS)
     style = (PAGE / "style.css").read_text(encoding="utf-8")
     beside = " file: 'self'" if run["dataFolder"] else ""

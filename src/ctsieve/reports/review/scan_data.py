@@ -9,22 +9,18 @@ import numpy as np
 
 from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Scan
-from ctsieve.reports.review.stored import BEST_FEW, FORMAT_VERSION
+from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
+from ctsieve.measure.density import core_mean_hu
+from ctsieve.reports.review import pictures
+from ctsieve.reports.review.stored import BEST_FEW
+from ctsieve.store.records import RUN
 from ctsieve.workers.threads import map_threads
 
 if TYPE_CHECKING:
     from ctsieve.recipe import Recipe
 
 PICTURED_WITHOUT_THRESHOLD = 16
-NUMBERS = (
-    "long_axis_mm",
-    "short_axis_mm",
-    "volume_mm3",
-    "mean_hu",
-    "spread_views",
-    "spread_experts",
-)
-WORDS = ("side", "type")
+NUMBERS = (*MEASURED_NUMBERS, "spread_views", "spread_experts")
 
 
 def scan_review(
@@ -35,8 +31,6 @@ def scan_review(
     It holds the flagged findings, the best few, and all that reach `lowest_threshold`: the score
     at the model's most sensitive operating point.
     """
-    from ctsieve.reports.review import pictures  # loads Numba, which `write_report` does without
-
     order = np.argsort(-findings.probabilities, kind="stable")
     wanted = findings.flagged.astype(bool)
     if lowest_threshold is None:
@@ -54,7 +48,7 @@ def scan_review(
         }
 
     review = {
-        "format_version": FORMAT_VERSION,
+        "format_version": RUN.version,
         "description": scan.description,
         "spacing_mm": scan.spacing_mm.round(2).tolist(),
         "slices": len(scan.hu),
@@ -71,8 +65,6 @@ def scan_review(
 
 
 def _described(scan: Scan, findings: Findings, row: int) -> dict[str, Any]:
-    from ctsieve.measure.density import core_mean_hu
-
     columns = {name: values[row] for name, values in findings.columns.items()}
     numbers = {name: columns[name] for name in NUMBERS if name in columns}
     numbers["diameter_mm"] = findings.diameters_mm[row]
@@ -83,5 +75,5 @@ def _described(scan: Scan, findings: Findings, row: int) -> dict[str, Any]:
         "probability": float(findings.probabilities[row]),
         "flagged": bool(columns["flagged"]),
         **{name: round(float(value), 3) for name, value in numbers.items() if np.isfinite(value)},
-        **{name: str(columns[name]) for name in WORDS if columns.get(name)},
+        **{name: str(columns[name]) for name in MEASURED_WORDS if columns.get(name)},
     }

@@ -8,8 +8,8 @@ import numpy as np
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import AIR_HU
+from ctsieve.store.records import RUN
 
-FORMAT_VERSION = 1
 BEST_FEW = 3  # findings of a scan are shown whatever their score
 
 # The page windows the pictures, so their 256 levels span all of HU. They lie closest together in
@@ -23,6 +23,6 @@ def read_review(path: Path) -> dict[str, Any]:
         review = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError("Its pictures are missing or damaged. Detect in it again.") from error
-    if not isinstance(review, dict) or review.get("format_version") != FORMAT_VERSION:
+    if not isinstance(review, dict) or not RUN.reads(review.get("format_version")):
         raise InputError("Its pictures come from another version of ctsieve. Detect in it again.")
     return review

@@ -1,9 +1,7 @@
-import json
-
 import pytest
 
 from ctsieve import InputError, read_scan
-from ctsieve.datasets.verdicts import with_verdicts
+from ctsieve.batch.reviewed import reviewed_dataset
 from tests.dicom_files import write_series
 from tests.small_datasets import HEADER, lung, save_text, save_volume, two_scans
 
@@ -19,14 +17,14 @@ def xs(marks):
 def test_verdicts_join_a_data_set(tmp_path):
     rows = ["a,13,9,120,9,accept,1", "a,-5,0,110,6,Accept,1", "a,-5,0,110,6,accept,1"]
     rows += ["a,-15,0,110,,reject,1", "a,-25,0,110,4,unsure,1", "a,25,0,110,4,,1"]
-    a, b = with_verdicts(two_scans(tmp_path / "set"), verdicts(tmp_path, *rows)).cases
+    a, b = reviewed_dataset(two_scans(tmp_path / "set"), verdicts(tmp_path, *rows)).cases
     assert (xs(a.lesions), xs(a.rejected), xs(a.excluded)) == ([12, -5], [-15], [-25])
     assert a.fully_annotated and not len(b.lesions)
 
 
 def test_an_annotated_lesion_is_never_a_negative(tmp_path, caplog):
     file = verdicts(tmp_path, "a,13,9,120,9,reject,1")
-    a, _ = with_verdicts(two_scans(tmp_path / "set"), file).cases
+    a, _ = reviewed_dataset(two_scans(tmp_path / "set"), file).cases
     assert (xs(a.lesions), xs(a.rejected)) == ([12], [])
     assert "stays one" in caplog.text
 
@@ -35,18 +33,16 @@ def test_plain_scans_are_not_assumed_healthy(tmp_path):
     scan = read_scan(save_volume(lung(), tmp_path / "scans/unreviewed.nii"))
     series = write_series(scan, tmp_path / "scans/dicom", PatientID="P-7")
     uid = read_scan(series).id
-    (case,) = with_verdicts(series.parent, verdicts(tmp_path, f"{uid},1,2,110,5,reject,1")).cases
+    (case,) = reviewed_dataset(series.parent, verdicts(tmp_path, f"{uid},1,2,110,5,reject,1")).cases
     assert (case.id, case.patient_id, case.fully_annotated) == (uid, "P-7", False)
 
 
-def test_a_run_of_a_data_set_keeps_its_test_patients(tmp_path):
+@pytest.mark.usefixtures("read")
+def test_a_run_of_scans_in_a_data_set_keeps_its_test_patients(tmp_path, ctsieve):
     folder = two_scans(tmp_path / "set", ",split", ",train", ",test")
-    results = {"a": {"path": str(folder / "a.nii")}, "b": {"path": str(folder / "images/b.nii")}}
-    index = json.dumps({"format_version": 1, "results": results})
-    for name in ("run.json", "findings.csv", "ctsieve-work/index.json"):
-        save_text(tmp_path / "run" / name, index)
+    ctsieve("detect --assume-hu", folder / "a.nii", folder / "images", "-o", tmp_path / "run")
     file = verdicts(tmp_path, "a,1,2,110,5,accept,1", "b,1,2,110,5,reject,1")
-    dataset = with_verdicts(tmp_path / "run", file)
+    dataset = reviewed_dataset(tmp_path / "run", file)
     assert dataset.test_patients == {"P2"}
     assert [(xs(c.lesions), c.fully_annotated) for c in dataset.cases] == [
         ([1], False),
@@ -57,7 +53,7 @@ def test_a_run_of_a_data_set_keeps_its_test_patients(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (["a,1,2,3,4,accept,2"], "newer format"),
+        (["a,1,2,3,4,accept,2"], "newer verdicts format 2"),
         (["a,1,2,3,4,maybe,1"], "row 2, column verdict"),
         (["a,1,2,3,4,,1"], "holds no verdict"),
         (["c,1,2,3,4,accept,1"], "'c' is not in"),
@@ -66,4 +62,4 @@ def test_a_run_of_a_data_set_keeps_its_test_patients(tmp_path):
 )
 def test_wrong_verdicts(tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
-        with_verdicts(two_scans(tmp_path / "set"), verdicts(tmp_path, *rows))
+        reviewed_dataset(two_scans(tmp_path / "set"), verdicts(tmp_path, *rows))

@@ -1,9 +1,10 @@
-"""The user's candidate list, and the same list with scores: scored.csv."""
+"""The tables that runs write: findings.csv, a list of candidates, and scored.csv."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,54 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.batch.collect import Finished, Outcomes
+from ctsieve.batch.results import Finished, Outcomes
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import FRAME, Marks
 from ctsieve.io.marks import marks_of
-from ctsieve.io.tables import Table, read_table
+from ctsieve.io.tables import Table, read_table, write_table
 from ctsieve.io.tables.names import SCAN_ID, key
+from ctsieve.measure.columns import FINDING_COLUMNS, POSITION_DECIMALS, SCORE_DECIMALS
 from ctsieve.store.keys import content_key
 
 log = logging.getLogger(__name__)
 
 SCORES = ("probability", "flagged", "spread_views", "spread_experts", "views")
 ADDED = (*SCORES, "score_status")
-SCORE_DECIMALS = 6
+_CANDIDATE_COLUMNS = ("diameter_mm", "probability")
+
+
+def findings_table(marks: Marks, names: Collection[str] = tuple(FINDING_COLUMNS)) -> Table:
+    """The header is the same with or without rows."""
+    values = {"diameter_mm": marks.diameters_mm, "probability": marks.probabilities}
+    values |= marks.columns
+    x, y, z = _rounded(marks.centres_mm, POSITION_DECIMALS).T
+    columns: dict[str, Any] = {"seriesuid": marks.scan_ids, "coordX": x, "coordY": y, "coordZ": z}
+    for name in names:
+        columns[name] = _rounded(values[name], FINDING_COLUMNS[name]) if len(marks) else np.empty(0)
+    return Table.blank(len(marks)).with_columns(columns)
+
+
+def write_candidates(parts: Iterable[Marks], path: Path) -> None:
+    write_table(findings_table(Marks.concatenate(parts), _CANDIDATE_COLUMNS), path)
+
+
+def is_candidate_list(path: Path) -> bool:
+    with suppress(InputError):
+        return read_table(path).header == findings_table(Marks.empty(), _CANDIDATE_COLUMNS).header
+    return False
+
+
+def check_replaceable(path: Path) -> None:
+    """Before any work: refuse a name that cannot be written, or a file that is something else."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file. Give the name of a CSV file to write.")
+    if path.name.lower().removesuffix(".gz").endswith((".json", ".fcsv", ".xlsx", ".xls")):
+        raise InputError(f"{path}: candidates are written as CSV. Give a name that ends in .csv.")
+    if path.is_file() and path.stat().st_size and not is_candidate_list(path):
+        raise InputError(
+            f"{path} exists and is not a list that `ctsieve candidates` wrote. "
+            "Move it, or choose another name."
+        )
 
 
 def read_candidates(path: Path) -> tuple[Table, dict[str, Marks]]:
@@ -75,7 +111,7 @@ def scored_table(table: Table, outcomes: Outcomes) -> Table:
             continue
         scored = outcome.result.scored
         values = {"probability": scored.probabilities, **scored.columns}
-        columns = {name: rounded(values[name], SCORE_DECIMALS) for name in SCORES}
+        columns = {name: _rounded(values[name], SCORE_DECIMALS) for name in SCORES}
         cells = Table.blank(len(rows)).with_columns(columns).cells
         for index, name in enumerate(SCORES):
             added[name][rows] = cells[:, index]
@@ -89,7 +125,7 @@ def without_scores(table: Table) -> Table:
     return replace(table, header=table.header[:count], cells=table.cells[:, :count])
 
 
-def rounded(values: NDArray[Any], decimals: int) -> NDArray[Any]:
+def _rounded(values: NDArray[Any], decimals: int) -> NDArray[Any]:
     """Adding 0 turns -0.0 into 0.0."""
     return values.astype(np.float64).round(decimals) + 0 if values.dtype.kind == "f" else values
 

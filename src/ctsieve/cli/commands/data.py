@@ -1,4 +1,4 @@
-"""`ctsieve check`."""
+"""The commands for data sets: `check` and `phantoms`."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ import typer
 from ctsieve.cli.options import AllowGaps, AssumeHu, Coordinates, FrameName, Series
 
 
-def command(
+def check(
     paths: Annotated[
         list[Path],
         typer.Argument(
@@ -61,3 +61,24 @@ def command(
         typer.echo(json.dumps([wording.as_json(result) for result in results], indent=2))
     if not all(result.passed for result in results):
         raise typer.Exit(1)
+
+
+def phantoms(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The data set folder to write.")],
+    task: Annotated[
+        str,
+        typer.Option(help="lung-nodule, lymph-node, bone-lesion, colon-polyp or a TOML file."),
+    ] = "lung-nodule",
+    n: Annotated[int, typer.Option("--number", "-n", help="How many scans.")] = 12,
+    seed: Annotated[int, typer.Option(help="Different seeds share no scan or patient.")] = 0,
+) -> None:
+    """Write a data set of synthetic scans with known lesions and look-alikes.
+
+    \b
+    Example:
+      ctsieve phantoms --task lymph-node -n 12 --seed 1 -o nodes
+    """
+    from ctsieve.phantoms import write_phantoms
+
+    write_phantoms(task, n, seed, output)
+    typer.echo(f"Wrote {n} synthetic {'scan' if n == 1 else 'scans'} to {output}")

@@ -1,4 +1,4 @@
-"""`ctsieve compare`."""
+"""The commands that judge a detector: `evaluate` and `compare`."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,56 @@ from ctsieve.cli import scoring_options as options
 from ctsieve.cli.options import FrameName
 
 
-def command(
+def evaluate(
+    marks: Annotated[
+        Path, typer.Argument(metavar="MARKS", help="A table of scored marks, or a run folder.")
+    ],
+    annotations: options.Annotations,
+    scans: options.ScanList,
+    excluded: options.Excluded = None,
+    hit_radius: options.HitRadius = None,
+    task: options.RuleTask = None,
+    split: options.Split = None,
+    coordinates: options.MarksFrame = FrameName.lps,
+    annotation_coordinates: options.AnnotationFrame = FrameName.lps,
+    allow_unmarked_scans: options.AllowUnmarked = False,
+    resamples: options.Resamples = 1000,
+    seed: options.Seed = 0,
+    plot: options.Plot = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Score marks against annotations: FROC and CPM by LUNA16's rules.
+
+    \b
+    Example:
+      ctsieve evaluate run --annotations data/annotations.csv --scans data/scans.csv --plot froc.png
+    """
+    from ctsieve.batch import evaluate as judging
+    from ctsieve.cli.scoring_text import evaluation_text
+    from ctsieve.reports import plots
+
+    if plot:
+        plots.check_plot_path(plot)
+    result = judging.evaluate(
+        marks,
+        annotations,
+        scans=scans,
+        excluded=excluded,
+        hit_radius_mm=hit_radius,
+        task=task,
+        split=split,
+        coordinates=coordinates.value,
+        annotation_coordinates=annotation_coordinates.value,
+        allow_unmarked_scans=allow_unmarked_scans,
+        resamples=resamples,
+        seed=seed,
+    )
+    typer.echo(json.dumps(result.as_dict(), indent=2) if as_json else evaluation_text(result))
+    if plot:
+        plots.save_figure(plots.froc_figure([plots.Curve(marks.name, result)]), plot)
+
+
+def compare(
     marks_a: Annotated[
         Path, typer.Argument(metavar="MARKS_A", help="A table of scored marks, or a run folder.")
     ],
@@ -43,13 +92,13 @@ def command(
     Example:
       ctsieve compare new.csv old.csv --annotations data/annotations.csv --scans data/scans.csv
     """
-    from ctsieve.batch.evaluate import compare
+    from ctsieve.batch import evaluate as judging
     from ctsieve.cli.scoring_text import comparison_text
     from ctsieve.reports import plots
 
     if plot:
         plots.check_plot_path(plot)
-    result = compare(
+    result = judging.compare(
         marks_a,
         marks_b,
         annotations,

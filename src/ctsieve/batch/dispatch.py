@@ -2,44 +2,39 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-from ctsieve.batch.examine import Answer, Job, examine
-from ctsieve.batch.examiner import Setup
 from ctsieve.batch.inputs import Inputs
-from ctsieve.batch.results import Failure, Result, Store, result_name
+from ctsieve.batch.options import Job, Provenance, Setup
+from ctsieve.batch.results import (
+    Answer,
+    Failure,
+    Finished,
+    Outcomes,
+    Result,
+    ResultStore,
+    result_name,
+)
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.store.keys import content_key
-from ctsieve.workers.executor import Workers
+from ctsieve.workers.executor import Workers, by_name
 from ctsieve.workers.isolation import WorkerDied
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True, eq=False)
-class Finished:
-    """A scan with a stored result. To keep large runs small, `result` has no outlines."""
-
-    source: ScanSource
-    name: str
-    result: Result
+examine = by_name("ctsieve.batch.examine:examine")
 
 
-Outcomes = dict[str, Finished | Failure]
-
-
-def collect(
+def dispatch(
     pool: Workers,
-    store: Store,
+    store: ResultStore,
     setup: Setup,
-    identity: dict[str, Any],
+    provenance: Provenance,
     inputs: Inputs,
     marks: Mapping[str, Marks] | None = None,
 ) -> Outcomes:
@@ -52,13 +47,13 @@ def collect(
     on_disk = store.contents_by_prefix()
     for scan_id, source in inputs.sources.items():
         own = None if marks is None else marks.get(scan_id, Marks.empty())
-        question = content_key(identity, source.series_uid, _marks_digest(own))
+        question = content_key(provenance, source.series_uid, own)
         prefix = prefixes[scan_id] = result_name(scan_id, question, "")
         for content in on_disk.get(prefix, ()):
             with suppress(InputError):  # a damaged result is simply made again
                 stored[prefix + content] = store.load(prefix + content, scan_id, outlines=False)
         whole = tuple(content for content in on_disk.get(prefix, ()) if prefix + content in stored)
-        jobs.append(Job(setup, identity, source, own, whole))
+        jobs.append(Job(setup, provenance, source, own, whole))
 
     for count, (job, answer) in enumerate(pool.map(examine, jobs), 1):
         scan_id = job.source.id
@@ -77,7 +72,7 @@ def collect(
     return dict(sorted(outcomes.items()))
 
 
-def _saved(store: Store, name: str, result: Result, review: str) -> Result:
+def _saved(store: ResultStore, name: str, result: Result, review: str) -> Result:
     try:
         store.save(name, result, review)
     except OSError as error:
@@ -94,11 +89,3 @@ def _failure(source: ScanSource, answer: Failure | Exception) -> Failure:
     if isinstance(answer, WorkerDied):
         return Failure(f"{source.path}: {answer}", str(answer))
     raise answer  # `examine` raises nothing, so the fault is not this scan's
-
-
-def _marks_digest(marks: Marks | None) -> object:
-    if marks is None:
-        return None
-    numbers = (marks.centres_mm, marks.diameters_mm, marks.probabilities)
-    frames = {name: values.tolist() for name, values in marks.columns.items()}
-    return [hashlib.sha256(values.tobytes()).hexdigest() for values in numbers], frames
