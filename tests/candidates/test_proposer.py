@@ -3,7 +3,6 @@ import pytest
 
 from ctsieve import Marks, Scan, load_recipe
 from ctsieve.candidates import proposer
-from ctsieve.candidates.merge import merged
 from ctsieve.geometry.organ import Region
 
 RECIPE = load_recipe(proposer_spacings_mm=(1.25,))
@@ -37,16 +36,3 @@ def test_a_point_takes_the_evidence_of_the_proposal_that_it_lies_in():
     logits, sizes = proposer.evidence_at(np.array([[9.0, 0, 0], [-9, 0, 0], [50, 0, 0]]), peaks)
     assert logits.tolist() == [2, 1, proposer.FLOOR_LOGIT]
     assert np.array_equal(sizes, [5, 40, np.nan], equal_nan=True)
-
-
-def test_a_mass_is_one_mark_even_if_a_corner_of_it_scores_best():
-    centres = [[15, 0, 0], [0, 0, 0], [-15, 0, 0], [70, 0, 0]]
-    marks = Marks.of("a", centres, diameters_mm=[8, 50, 8, 6], probabilities=[0.9, 0.8, 0.7, 0.6])
-    kept = merged(marks, limit=100)
-    assert kept.centres_mm.tolist() == [[0, 0, 0], [70, 0, 0]]
-    assert (kept.diameters_mm[0], kept.probabilities[0]) == (50, 0.9)
-
-
-def test_an_unlikely_mass_does_not_swallow_a_nodule():
-    marks = Marks.of("a", [[15, 0, 0], [0, 0, 0]], diameters_mm=[8, 50], probabilities=[0.9, 0.1])
-    assert merged(marks, limit=100).centres_mm.tolist() == [[15, 0, 0], [0, 0, 0]]

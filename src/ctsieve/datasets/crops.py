@@ -13,6 +13,7 @@ from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.coordinates import covers_same_box
 from ctsieve.io.marks import marks_of
 from ctsieve.io.roles import splits_of
+from ctsieve.io.scans import read_labels, read_scan
 from ctsieve.io.sources.folders import named_path
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import DIAMETER, POSITION, SCAN_ID
@@ -35,8 +36,6 @@ class Crop:
 
     def load(self) -> tuple[Scan, NDArray[np.bool_]]:
         """The crop in HU, and the lesion's voxels on the same grid."""
-        from ctsieve.io.scans import read_labels, read_scan
-
         # The usual test for HU looks for the air round a body, which a crop does not have.
         scan, labels = read_scan(self.image, assume_hu=True), read_labels(self.mask)
         _refuse_other_units(scan, self.image)

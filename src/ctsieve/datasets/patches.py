@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import MAX_SPACING_MM, MIN_SPACING_MM, Scan
@@ -73,8 +74,6 @@ def read_patches(path: str | Path) -> tuple[Patch, ...]:
 
 
 def _grey(file: Path | zipfile.Path) -> NDArray[np.uint8]:
-    from PIL import Image
-
     with file.open("rb") as stream:
         image = Image.open(io.BytesIO(stream.read(MAX_IMAGE_BYTES)))
     if image.mode != "L" or max(image.size) > MAX_PIXELS:

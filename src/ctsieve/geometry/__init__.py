@@ -1,1 +1,1 @@
-"""The sampling kernel, resampling, masks and coordinate frames."""
+"""The sampling kernel, resampling, masks, search regions and coordinate frames."""

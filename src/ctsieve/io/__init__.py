@@ -1,1 +1,1 @@
-"""Read and write scans, tables and data sets."""
+"""Read scans, and read and write tables of marks. `scans` and `marks` are the ways in."""

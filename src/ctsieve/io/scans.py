@@ -13,7 +13,7 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.identity import Identity
 from ctsieve.core.scan import Scan
-from ctsieve.io.sources.discovery import (
+from ctsieve.io.discovery import (
     Discovery,
     Failed,
     PathLike,

@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Scan, transform
+from ctsieve.geometry.masks import IN_PLANE
 
 TYPES = ("solid", "part-solid", "ground-glass", "calcified")
-IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 CALCIUM_HU = 260.0
 SOLID_HU = -190.0

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.kernel import render
-from ctsieve.measure.organ import Organ, in_organ
+from ctsieve.geometry.organ import Region
 from ctsieve.measure.thresholds import SOFT_TISSUE_HU, Levels, find_levels
 
 RAYS, STEPS = 256, 48
@@ -61,7 +61,7 @@ class Guess:
     """What a search starts from. `trust` weighs the radius against all the rays together."""
 
     region: str
-    lungs: Organ | None
+    lungs: Region | None
     radius_mm: float
     trust: float = 0.0
     densest_hu: float = SOFT_TISSUE_HU
@@ -101,7 +101,7 @@ def cast(scan: Scan, centre_mm: Floats, radius_mm: float, guess: Guess) -> Envel
     lengths = (last + 1) * step_mm
     if guess.lungs is not None and radius_mm > MASS_RADIUS_MM:
         beyond_mm = lengths[:, None, None] + np.array([[2.0], [5.0], [8.0]])
-        ended &= in_organ(guess.lungs, centre_mm + directions()[:, None] * beyond_mm).any(axis=1)
+        ended &= guess.lungs.in_mask(centre_mm + directions()[:, None] * beyond_mm).any(axis=1)
     if ended.sum() <= MIN_FREE_SHARE * max((~cut_off).sum(), RAYS / 4):
         return None
     smooth = _smooth_surface(lengths, ended, guess.radius_mm, guess.trust)

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.core.findings import Outline
-from ctsieve.core.scan import Floats, Scan, transform
-from ctsieve.measure.density import IN_PLANE
+from ctsieve.core.scan import Floats, Mask, Scan, transform
+from ctsieve.geometry.masks import bounding_box, largest_part, main_parts
+from ctsieve.geometry.organ import Region
 from ctsieve.measure.envelope import MASS_RADIUS_MM, Envelope
-from ctsieve.measure.organ import Organ, in_organ
 
-Mask = NDArray[np.bool_]
 Box = tuple[slice, ...]
 
 # The densities draw the edge; the envelope only bounds it.
@@ -28,7 +27,7 @@ NOISE_SHARE = 0.15
 
 
 def trace(
-    scan: Scan, envelope: Envelope, lungs: Organ | None
+    scan: Scan, envelope: Envelope, lungs: Region | None
 ) -> tuple[Outline, NDArray[np.int16]] | None:
     """The lesion's tissue, and the scan's HU in its box. None if no voxel is left."""
     radii = envelope.radii_mm + np.minimum(SLACK * envelope.radii_mm, MOST_SLACK_MM) + SLACK_MM
@@ -43,11 +42,10 @@ def trace(
     mask = envelope.levels.holds(_denoised(hu, scan, envelope)) & (depth <= 1)
     if envelope.levels.walled and (~envelope.free).mean() > WALL_SHARE:
         mask &= _short_of_wall(scan, envelope, lungs, affine, hu.shape)
-    labels, count = ndimage.label(mask)
-    if count == 0:
+    if not mask.any():
         return None
-    mask = labels == np.bincount(labels[mask]).argmax()
-    (tight,) = ndimage.find_objects(mask.view(np.uint8))
+    mask = largest_part(mask)
+    tight = bounding_box(mask)
     return Outline(mask[tight], _moved(affine, tight)), hu[tight]
 
 
@@ -85,10 +83,10 @@ def _denoised(hu: NDArray[np.int16], scan: Scan, envelope: Envelope) -> NDArray[
 
 
 def _short_of_wall(
-    scan: Scan, envelope: Envelope, lungs: Organ | None, affine: Floats, shape: tuple[int, ...]
+    scan: Scan, envelope: Envelope, lungs: Region | None, affine: Floats, shape: tuple[int, ...]
 ) -> Mask:
     """The convex hull of the air beside the lesion, which bridges the lesion's base on the wall."""
-    from scipy.spatial import ConvexHull
+    from scipy.spatial import ConvexHull  # slow to load, and needed only on a wall
 
     reach_mm = WALL_REACH * envelope.radius_mm + 2
     corners = envelope.centre_mm + reach_mm * np.array(list(product((-1, 1), repeat=3)))
@@ -99,13 +97,11 @@ def _short_of_wall(
     x, y, z = _offsets_mm(around, air.shape, envelope.centre_mm)
     air &= x * x + y * y + z * z < reach_mm**2
     if lungs is not None and envelope.radius_mm > MASS_RADIUS_MM:
-        air[air] = in_organ(lungs, transform(around, np.argwhere(air)))
-    # Air beyond the wall, in the trachea or the next loop of bowel, is not connected to the lesion.
-    labels, count = ndimage.label(air)
-    if count == 0:
+        air[air] = lungs.in_mask(transform(around, np.argwhere(air)))
+    if not air.any():
         return np.ones(shape, bool)
-    sizes = np.bincount(labels[air])
-    air = (sizes > 0.3 * sizes.max())[labels]
+    # Air beyond the wall, in the trachea or the next loop of bowel, is not connected to the lesion.
+    air = main_parts(air, 0.3)
     rim = np.argwhere(air & ~ndimage.binary_erosion(air))
     edges = envelope.points_mm[envelope.free]
     points = np.concatenate([transform(around, rim), edges]) - envelope.centre_mm
@@ -125,11 +121,3 @@ def _short_of_wall(
         last = cuts.min(axis=1, where=rising, initial=np.inf, keepdims=True)
         inside[k] = (columns >= first) & (columns <= last)
     return inside
-
-
-def filled(tissue: Outline) -> Outline:
-    """A cavity or a bronchus that a slice shows enclosed is part of the lesion."""
-    labels, count = ndimage.label(~tissue.mask, IN_PLANE)
-    enclosed = np.ones(count + 1, bool)
-    enclosed[labels[:, [0, -1]]] = enclosed[labels[:, :, [0, -1]]] = False
-    return Outline(tissue.mask | enclosed[labels], tissue.affine)

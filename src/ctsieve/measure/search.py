@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.geometry.organ import Region
 from ctsieve.measure.envelope import RAYS, Envelope, Guess, cast, directions, sampled
-from ctsieve.measure.organ import Organ
 
 MIN_RADIUS_MM, MAX_RADIUS_MM = 1.5, 60.0
 TRIAL_RADII_MM = (2.5, 5.0, 10.0, 20.0, 40.0)
@@ -22,7 +22,7 @@ UNHINTED_RADIUS_MM, UNHINTED_FREE_SHARE, UNHINTED_OFFSET = 10.0, 0.45, 0.5
 
 
 def find_envelope(
-    scan: Scan, centre_mm: Floats, hint_mm: float, region: str, lungs: Organ | None
+    scan: Scan, centre_mm: Floats, hint_mm: float, region: str, lungs: Region | None
 ) -> Envelope | None:
     """The envelope of the lesion at a point. `hint_mm` is its rough diameter, or NaN."""
     guesses = [Guess(region, lungs, radius) for radius in TRIAL_RADII_MM]
@@ -52,7 +52,7 @@ def _plausible(found: Envelope, point_mm: Floats, hinted_mm: float) -> bool:
     return central and found.radius_mm < largest_mm and found.free.mean() > UNHINTED_FREE_SHARE
 
 
-def _with_halo(scan: Scan, core: Envelope, lungs: Organ | None) -> Envelope:
+def _with_halo(scan: Scan, core: Envelope, lungs: Region | None) -> Envelope:
     """A part-solid nodule's first envelope may hold only its solid part. Take in the rest."""
     # Along z, thick slices smear any nodule into something like a halo.
     rays = core.free & (np.abs(directions()[:, 2]) < 0.4)

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from itertools import product
-
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.core.scan import Floats, Scan, transform
-from ctsieve.geometry.kernel import render
-from ctsieve.measure.organ import Organ, organ_index
+from ctsieve.core.scan import Floats, Scan, to_index, transform
+from ctsieve.geometry.masks import largest_part
+from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import regridded
 
 STEP_MM = 3.0
-SLAB_MM = np.linspace(-48, 48, 9)
+SLAB_SLICES, SLAB_STEP_MM = 9, 12.0
 MIN_WIDTH_MM = 120.0  # a narrower crop cannot show where the middle of the body is
 MAX_WIDTH_MM = 900.0
 BODY_HU, BONE_HU = -500, 200
@@ -21,7 +20,7 @@ LUNG_CROSSES_MM = 45.0  # how far a lung may reach across the midline
 NEAR_LUNG_MM = 25.0
 
 
-def side_of(scan: Scan, point_mm: Floats, lungs: Organ | None = None) -> str:
+def side_of(scan: Scan, point_mm: Floats, lungs: Region | None = None) -> str:
     """`left`, `right`, `midline` or, where the scan shows too little of the body, nothing."""
     middle = midline_mm(scan, point_mm)
     if middle is None:
@@ -37,23 +36,21 @@ def side_of(scan: Scan, point_mm: Floats, lungs: Organ | None = None) -> str:
 
 def midline_mm(scan: Scan, point_mm: Floats) -> float | None:
     """The x about which the skeleton near a point is most symmetric; without bone, the body's."""
-    corners = scan.to_mm(list(product(*((0, n - 1) for n in scan.hu.shape))))
-    low = np.maximum(corners.min(axis=0), point_mm - MAX_WIDTH_MM / 2)
-    high = np.minimum(corners.max(axis=0), point_mm + MAX_WIDTH_MM / 2)
+    low, high = scan.bounds_mm
+    low = np.maximum(low, point_mm - MAX_WIDTH_MM / 2)
+    high = np.minimum(high, point_mm + MAX_WIDTH_MM / 2)
     if (high - low)[:2].min() < MIN_WIDTH_MM:
         return None
     xs, ys = np.arange(low[0], high[0], STEP_MM), np.arange(low[1], high[1], STEP_MM)
-    plane = np.stack(np.broadcast_arrays(xs, ys[:, None], 0.0), axis=-1)
-    poses = np.tile(np.linalg.inv(scan.affine)[:3], (len(SLAB_MM), 1, 1))
-    poses[:, :, 3] += poses[:, :, 2] * (point_mm[2] + SLAB_MM)[:, None]
-    hu = render(scan.hu, poses, plane)
+    slab = np.diag([SLAB_STEP_MM, STEP_MM, STEP_MM, 1.0])[[2, 1, 0, 3]]
+    slab[:3, 3] = xs[0], ys[0], point_mm[2] - SLAB_SLICES // 2 * SLAB_STEP_MM
+    hu = regridded(scan.hu, scan.affine, slab, (SLAB_SLICES, len(ys), len(xs)))
     # The table is thin, and apart from the patient once a voxel is shaved off both.
     solid = hu > BODY_HU
     solid[:, 1:-1] &= solid[:, 2:] & solid[:, :-2]
-    labels, count = ndimage.label(solid)
-    if count == 0:
+    if not solid.any():
         return None
-    body = labels == np.bincount(labels[solid]).argmax()
+    body = largest_part(solid)
     bone = body & (hu > BONE_HU)
     if bone.sum() < 0.005 * body.sum():
         columns = np.flatnonzero(body.any(axis=(0, 1)))
@@ -64,9 +61,9 @@ def midline_mm(scan: Scan, point_mm: Floats) -> float | None:
     return float(xs[0] + ndimage.gaussian_filter1d(pairs, 3).argmax() * STEP_MM / 2)
 
 
-def _middle_of_lung(lungs: Organ, point_mm: Floats) -> float:
+def _middle_of_lung(lungs: Region, point_mm: Floats) -> float:
     """The mean x of the lung that is nearest to a point, in the point's slice."""
-    k = round(organ_index(lungs, point_mm)[0])
+    k = round(to_index(lungs.affine, point_mm)[0])
     k = int(np.clip(k, 0, len(lungs.mask) - 1))
     # Erosion parts the lungs where they touch in front, and removes the airways.
     cores = ndimage.binary_erosion(lungs.mask[k], iterations=3)

@@ -11,6 +11,7 @@ import numpy as np
 from ctsieve.core.dataset import Case
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
+from ctsieve.datasets.layouts import write_dataset
 from ctsieve.phantoms.abdomen import draw_abdomen
 from ctsieve.phantoms.canvas import Canvas, Lesion
 from ctsieve.phantoms.chest import draw_chest
@@ -58,8 +59,6 @@ def make_phantom(task: str | Path = "lung-nodule", seed: int = 0, number: int = 
 
 def write_phantoms(task: str | Path, n: int, seed: int, folder: str | Path) -> None:
     """Write the first `n` phantoms of the series `seed` as a data set folder."""
-    from ctsieve.datasets.layouts import write_dataset
-
     _kind(task, seed)
     if not 1 <= n <= MOST_PHANTOMS:
         raise InputError(f"cannot make {n} phantoms. Ask for 1 to {MOST_PHANTOMS:,}.")

@@ -1,1 +1,1 @@
-"""Poses, grids and the sampling kernel."""
+"""The views of a candidate that tier two looks at: their poses, their grids, their pixels."""

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from ctsieve import Marks, Scan
-from ctsieve.candidates.classical.balls import balls
+from ctsieve import Scan
 from ctsieve.candidates.classical.blobs import blobs
 from ctsieve.candidates.classical.caps import CapRule, caps, curvatures
 from ctsieve.candidates.classical.grid import gradients, hessians
-from ctsieve.candidates.classical.merge import merged
+from ctsieve.candidates.classical.lung import balls
 from ctsieve.geometry.organ import Region
 
 AFFINE = np.array([[0, 0, 1, -50], [0, 1, 0, 7], [1, 0, 0, 100], [0, 0, 0, 1.0]])
@@ -61,15 +60,3 @@ def test_the_largest_ball_in_a_mask_is_not_led_off_by_a_thin_tube():
     found = balls(solid(FROM_CENTRE_MM, 8), (FROM_CENTRE_MM < 8) | (FROM_AXIS_MM < 2), 8)
     assert found.centres_mm == pytest.approx(CENTRE_MM[None], abs=1)
     assert found.diameters_mm == pytest.approx([16], abs=1.5)
-
-
-def test_merging_keeps_the_best_of_neighbours_and_makes_no_chains():
-    marks = Marks.of(
-        "a",
-        [(x, 0, 0) for x in (4, 0, 8, 30)],
-        diameters_mm=20,
-        probabilities=[0.8, 0.9, 0.7, 0.1],
-    )
-    assert merged(marks, 9).centres_mm[:, 0].tolist() == [0, 8, 30]
-    assert merged(marks, 2).centres_mm[:, 0].tolist() == [0, 8]
-    assert merged(marks, 9, within_radius=True).centres_mm[:, 0].tolist() == [0, 30]

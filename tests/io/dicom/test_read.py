@@ -6,11 +6,13 @@ import zipfile
 import imagecodecs
 import numpy as np
 import pytest
-from pydicom import uid
+from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
+from pydicom.pixels import apply_rescale
 
 from ctsieve import InputError, Scan, read_scan
 from ctsieve.io.sources import storage
+from tests.damage import read_despite_damage
 from tests.dicom_files import decimals, enhanced, item, save, slices, tagged, write_series, zipped
 from tests.small_scans import assert_same, small_scan
 
@@ -83,21 +85,26 @@ def test_a_cut_end_slice_is_never_skipped(kept, name, tmp_path):
 
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless])
-def test_random_damage_gives_a_scan_or_a_refusal(syntax, tmp_path):
-    images = list(slices(small_scan(shape=(4, 8, 9))))
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_damaged_slice_is_refused_or_read_as_pydicom_reads_it(syntax, tmp_path):
+    small = small_scan(shape=(4, 8, 9))
+    images = list(slices(small))
     for image in images if syntax.is_compressed else ():
         image.compress(syntax, generate_instance_uid=False)
     last = save(images, tmp_path) / "0003.dcm"
-    whole, rng, refusals = np.frombuffer(last.read_bytes(), np.uint8), np.random.default_rng(0), 0
-    for _ in range(60):
-        spoiled = whole.copy()
-        spoiled[rng.integers(128, len(whole), 4)] = rng.integers(0, 256, 4)
-        last.write_bytes(spoiled.tobytes())
+    compared = 0
+    for scan in read_despite_damage(last, tmp_path, range(128, last.stat().st_size), count=150):
+        np.testing.assert_array_equal(scan.hu[:3], small.hu[:3])
+        np.testing.assert_allclose(scan.affine, small.affine, atol=0.02)
         try:
-            read_scan(tmp_path)
-        except InputError:
-            refusals += 1
-    assert refusals > 15
+            image = dcmread(last)
+            series, expected = image.SeriesInstanceUID, apply_rescale(image.pixel_array, image)
+        except Exception:  # of many types
+            continue
+        if series == images[0].SeriesInstanceUID:  # or else it is a slice of another series
+            np.testing.assert_array_equal(scan.hu[3:], [np.rint(expected).clip(-1024, 32767)])
+            compared += 1
+    assert compared > 30
 
 
 @pytest.mark.parametrize(

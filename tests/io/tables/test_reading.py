@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import re
 import tracemalloc
 
 import numpy as np
@@ -66,14 +67,22 @@ def test_every_way_to_save_gives_the_same_marks(
     assert marks.centres_mm.tolist() == [list(row[1:]) for row in rows]
 
 
-@given(st.lists(st.sampled_from([*'a1.,;"\n\r\t- e', "\xff", "nan", "1,2,3"])).map("".join))
-def test_any_body_gives_finite_marks_or_a_message(tmp_path_factory, body):
-    path = tmp_path_factory.getbasetemp() / "noise.csv"
-    path.write_bytes(f"seriesuid,x,y,z\n{body}".encode("latin-1"))
-    try:
-        assert np.isfinite(read_marks(path).centres_mm).all()
-    except InputError as error:
-        assert "noise.csv" in str(error)
+@pytest.mark.parametrize("noise", [*'a,;"\n\r\t- e.', "\xff", "nan", ",4", "e999", '"\n'])
+def test_noise_in_one_row_is_named_or_loses_and_changes_no_other(tmp_path, noise):
+    path, row = tmp_path / "noise.csv", "b,4.5,-5,6"
+    for at in range(len(row) + 1):
+        noisy = row[:at] + noise + row[at:]
+        path.write_bytes(f"seriesuid,x,y,z\na,1,2,3\n{noisy}\nc,7,8,9\n".encode("latin-1"))
+        try:
+            marks = read_marks(path)
+        except InputError as error:
+            assert re.search(r"noise\.csv, row [34]\b", str(error))
+            continue
+        # Whatever is read has to be what the row says.
+        numbers = [float(cell) for cell in next(csv.reader([noisy.strip()]))[1:] if cell.strip()]
+        assert marks.scan_ids[[0, -1]].tolist() == ["a", "c"]
+        assert marks.centres_mm.tolist() == [[1, 2, 3], numbers, [7, 8, 9]]
+        assert np.isfinite(numbers).all()
 
 
 @pytest.mark.parametrize(

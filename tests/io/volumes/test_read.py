@@ -9,8 +9,12 @@ import tracemalloc
 import nibabel as nib
 import numpy as np
 import pytest
+import SimpleITK as sitk
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
 
 from ctsieve import InputError, Scan, read_scan
+from tests.damage import read_despite_damage
 from tests.dicom_files import zipped
 from tests.small_scans import assert_same, reoriented, small_scan, write_volume
 
@@ -65,20 +69,40 @@ def test_other_content_under_a_volume_name(suffix, content, tmp_path):
         read_scan(tmp_path / f"a{suffix}")
 
 
+def as_others_read(path):
+    """The scan according to nibabel or ITK, or None if they refuse the file."""
+    try:
+        if path.suffix != ".nii":
+            return Scan.from_simpleitk(sitk.ReadImage(path))
+        image = nib.load(path, mmap=False)
+        return Scan.from_array(image.get_fdata(), np.diag([-1, -1, 1, 1]) @ image.affine)
+    except (RuntimeError, ImageFileError, HeaderDataError):
+        return None
+
+
 @pytest.mark.parametrize("suffix", [".nii", ".mha", ".nrrd"])
-def test_random_damage_to_a_header_gives_a_scan_or_a_refusal(suffix, tmp_path):
-    path = write_volume(small_scan(shape=(4, 8, 9)), tmp_path / f"a{suffix}")
-    whole, rng, refusals = np.frombuffer(path.read_bytes(), np.uint8), np.random.default_rng(0), 0
-    letters = np.arange(256) if suffix == ".nii" else np.frombuffer(b"0123456789-. e\n", np.uint8)
-    for _ in range(150):
-        spoiled = whole.copy()
-        spoiled[rng.integers(0, len(whole) - 576, 3)] = rng.choice(letters, 3)
-        path.write_bytes(spoiled.tobytes())
-        try:
-            read_scan(path)
-        except InputError:
-            refusals += 1
-    assert refusals > 25
+def test_a_damaged_header_is_refused_or_read_as_others_read_it(suffix, tmp_path):
+    small = small_scan(shape=(4, 8, 9))
+    path = write_volume(small, tmp_path / f"a{suffix}")
+    header = path.read_bytes()[: -small.hu.nbytes]
+    places, letters = range(len(header)), range(256)
+    if suffix != ".nii":  # any other damage to text is plain to see
+        places, letters = [n for n in places if chr(header[n]).isdigit()], list(b"0123456789")
+    compared = 0
+    for scan in read_despite_damage(path, path, places, count=150, letters=letters):
+        if expected := as_others_read(path):
+            assert_same(scan, expected)
+            compared += 1
+    assert compared > 50
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".mha", ".nrrd"])
+def test_damaged_compressed_voxels_are_never_taken(suffix, tmp_path):
+    small = small_scan(shape=(4, 8, 9))
+    path = write_volume(small, tmp_path / f"a{suffix}", compress=True)
+    assert_same(read_scan(path), small)
+    for scan in read_despite_damage(path, path, range(-300, 0), count=60):
+        assert_same(scan, small)
 
 
 @pytest.mark.parametrize("name", ["A.NII.GZ", "unpacked.nii", os.fsdecode(b"caf\xe9.nii.gz")])
@@ -137,6 +161,8 @@ def test_a_wrong_gzip_checksum_is_refused(tmp_path):
             "space_origin": "(-3.15,1.225,-14)",
         },
         {"sizes": "1 36 32 16", "space_directions": "none (0.7,0,0) (0,0.9,0) (0,0,2)"},
+        {"SpaceOrigin": "( -31.5 ,12.25,-140 )", "type": "Short"},
+        {"measurement_frame": "(1, 0, 0) (0, 1, 0) (0, 0, 1)", "labels": '"left'},
         {"encoding": "bz2", "data": bz2.compress(RAW)},
         {"encoding": "txt", "data": " ".join(map(str, SCAN.hu.ravel())).encode()},
         {"endian": "big", "type": "double", "data": SCAN.hu.astype(">f8").tobytes()},
@@ -163,6 +189,10 @@ def test_nrrd_fields(fields, tmp_path):
         ({"sizes": "36 512 1"}, "single slice"),
         ({"space_directions": "(1,0,0) (1,0,0) (0,0,2)"}, "nearly parallel"),
         ({"space_directions": "(0.0007,0,0) (0,0.0009,0) (0,0,0.002)"}, "in millimetres"),
+        ({"type": "quad"}, "not supported"),
+        ({"type": "block"}, "not supported"),
+        ({"endian": "middle"}, "missing or malformed"),
+        ({"space_origin": "(1,2)"}, "missing or malformed"),
         ({"data_file": "../a.raw"}, "outside the folder"),
     ],
 )
@@ -178,6 +208,12 @@ def test_metaimage_with_a_file_for_each_slice(listing, tmp_path):
         plane.astype("<i2").tofile(tmp_path / name)
     path = write_volume(SCAN, tmp_path / "a.mhd")
     assert_same(read_scan(edited(path, "a.raw", listing.format("\n".join(names)))), SCAN)
+
+
+def test_nrrd_with_a_list_of_data_files(tmp_path):
+    for name, half in zip(("Größe 1.raw", "B.raw"), np.split(SCAN.hu, 2), strict=True):
+        half.astype("<i2").tofile(tmp_path / name)
+    assert_same(read_scan(nrrd(tmp_path, b"", data_file="LIST 3\nGröße 1.raw\nB.raw")), SCAN)
 
 
 def test_metaimage_synonyms_and_header_size(tmp_path):

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.candidates.anatomy.body import Mask
-from ctsieve.core.scan import Floats
+from ctsieve.core.scan import Floats, Mask
 
 Field = NDArray[np.float32]
 

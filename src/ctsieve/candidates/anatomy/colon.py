@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.candidates.anatomy.body import body_mask, large_parts, voxel_ml
-from ctsieve.core.scan import Scan
+from ctsieve.candidates.anatomy.body import body_mask, voxel_ml
+from ctsieve.core.scan import Mask, Scan
+from ctsieve.geometry.masks import large_parts
 from ctsieve.geometry.organ import Region
-
-Mask = NDArray[np.bool_]
 
 GAS_BELOW_HU = -700
 LUNG_ABOVE_HU = -940  # a quarter of any lung is denser than this; the core of bowel gas is not

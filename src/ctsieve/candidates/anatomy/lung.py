@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.core.scan import Scan
+from ctsieve.candidates.anatomy.body import voxel_ml
+from ctsieve.core.scan import Mask, Scan
+from ctsieve.geometry.masks import IN_PLANE, filled, reaching_side
 from ctsieve.geometry.organ import Region
-
-Mask = NDArray[np.bool_]
 
 AERATED_BELOW_HU = -400
 PURE_AIR_BELOW_HU = -960  # the core of bowel gas; lung, even with emphysema, has tissue in it
@@ -22,18 +22,14 @@ LITTLE_LUNG_BELOW_ML = 1200.0
 APEX_CM2, APEX_MM = 10.0, 7.5  # an apex ends this far above the last slice with this area
 CUT_ABOVE_CM2 = 25.0  # of lung in the first or last slice
 
-IN_PLANE = np.zeros((3, 3, 3), bool)
-IN_PLANE[1] = ndimage.generate_binary_structure(2, 1)
-
 
 def lung_region(coarse: Scan) -> Region:
     """The aerated lung with the vessels and nodules that it encloses, from a 2.5 mm scan."""
-    voxel_ml = float(np.prod(coarse.spacing_mm)) / 1000
     air = coarse.hu < AERATED_BELOW_HU
     walled = _behind_thick_walls(coarse.hu, air)
     # Where a child's chest wall is too thin to count in some slices, being enclosed is enough.
-    labels, count = ndimage.label(air & (walled | ~_reaches_side(air)))
-    sizes_ml = np.bincount(labels[air], minlength=count + 1) * voxel_ml
+    labels, count = ndimage.label(air & (walled | ~reaching_side(air)))
+    sizes_ml = np.bincount(labels[air], minlength=count + 1) * voxel_ml(coarse)
     lung = np.zeros(labels.shape, bool)
     boxes = ndimage.find_objects(labels)
     for label in np.flatnonzero(sizes_ml[1:] >= SMALLEST_PART_ML) + 1:
@@ -43,7 +39,7 @@ def lung_region(coarse: Scan) -> Region:
             lung[box] |= part
     _trim(lung, float(coarse.spacing_mm[0]))
     for box in ndimage.find_objects(lung.view(np.uint8)):
-        lung[box] = ~_reaches_side(~lung[box])
+        lung[box] = filled(lung[box])
     return Region(lung, coarse.affine, MARGIN_MM, _limits(lung, coarse))
 
 
@@ -54,15 +50,6 @@ def _trim(lung: Mask, spacing_mm: float) -> None:
     wide = np.flatnonzero(lung.sum(axis=(1, 2)) * spacing_mm**2 / 100 > APEX_CM2)
     if len(wide):
         lung[wide[-1] + 1 + round(APEX_MM / spacing_mm) :] = False
-
-
-def _reaches_side(mask: Mask) -> Mask:
-    """The parts of `mask` that touch the edge of their slice."""
-    labels, count = ndimage.label(mask, IN_PLANE)
-    outer = np.zeros(count + 1, bool)
-    outer[labels[:, [0, -1]]] = outer[labels[:, :, [0, -1]]] = True
-    outer[0] = False
-    return outer[labels]
 
 
 def _grown(mask: Mask) -> Mask:
@@ -82,7 +69,7 @@ def _behind_thick_walls(hu: NDArray[np.int16], air: Mask) -> Mask:
     field of view cuts open.
     """
     wall = _grown(~_grown(air))
-    outside = _reaches_side(hu < EMPTY_BELOW_HU)
+    outside = reaching_side(hu < EMPTY_BELOW_HU)
     labels, count = ndimage.label(~wall & ~outside, IN_PLANE)
     opening = _grown(outside)
     opening[:, [0, -1]] = opening[:, :, [0, -1]] = True
@@ -103,7 +90,7 @@ def _holds_tissue(hu: NDArray[np.int16], part: Mask) -> bool:
 
 
 def _limits(lung: Mask, coarse: Scan) -> tuple[str, ...]:
-    volume_ml = lung.sum() * float(np.prod(coarse.spacing_mm)) / 1000
+    volume_ml = lung.sum() * voxel_ml(coarse)
     if volume_ml < NO_LUNG_BELOW_ML:
         return ("Little or no lung is in this scan, so it says nothing about lung nodules.",)
     if volume_ml < LITTLE_LUNG_BELOW_ML:

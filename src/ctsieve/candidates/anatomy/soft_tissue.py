@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.anatomy.body import body_mask, filled, large_parts, voxel_ml
+from ctsieve.candidates.anatomy.body import body_mask, voxel_ml
 from ctsieve.candidates.anatomy.spine import spine_region
 from ctsieve.core.scan import Scan
+from ctsieve.geometry.masks import filled, large_parts
 from ctsieve.geometry.organ import Region
 
 SOFT_HU = (-200, 200)

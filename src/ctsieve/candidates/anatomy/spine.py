@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.candidates.anatomy.body import Mask, body_mask, filled, large_parts, voxel_ml
+from ctsieve.candidates.anatomy.body import body_mask, voxel_ml
 from ctsieve.candidates.anatomy.canal import SLAB_MM, follow_canal
-from ctsieve.core.scan import Floats, Scan
+from ctsieve.core.scan import Floats, Mask, Scan
+from ctsieve.geometry.masks import filled, large_parts
 from ctsieve.geometry.organ import Region
 
 BONE_ABOVE_HU = 150

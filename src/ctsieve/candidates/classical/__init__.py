@@ -1,4 +1,4 @@
-"""Tier ones that need no training. docs/detectors.md describes them."""
+"""Tier ones that need no training."""
 
 from ctsieve.candidates.classical.detect import DETECTORS, detect_candidates
 

@@ -1,4 +1,7 @@
-"""Bright blobs at several scales, from the Hessian's eigenvalues: lymph nodes and sclerosis."""
+"""Bright blobs at several scales, from the Hessian's eigenvalues: lymph nodes and sclerosis.
+
+The two detectors stand in for Roth et al.'s voxel forest and their committee of SVMs.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.candidates.classical.grid import Field, hessians, interior, smoothed, widened
+from ctsieve.candidates.classical.grid import (
+    Field,
+    grid_around,
+    hessians,
+    interior,
+    shell_hu,
+    smoothed,
+    widened,
+)
+from ctsieve.candidates.merge import thinned
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import Region
@@ -19,6 +31,41 @@ from ctsieve.workers.threads import map_threads
 SIGMA_VOXELS = 1.5
 DIAMETER_SIGMAS = 2 * 3**0.5  # of the ball that a Gaussian of this width answers most
 BALL_RESPONSE = 0.25  # of such a ball, per HU of contrast; 0.31 in theory, less on so coarse a grid
+
+MOST_NODES = 300
+NODE_WINDOW_HU = (-100, 100)  # gas and lung become fat, and vessels no brighter than a node
+NODE_HU = (-10, 160)
+NODE_DIAMETERS_MM = (9.0, 11.5, 14.5, 18.5, 23.5, 30.0)
+NODE_CONTRAST_HU = 15.0
+
+MOST_SCLEROSES = 200
+BONE_WINDOW_HU = (100, 900)
+SCLEROSIS_ABOVE_HU = 220
+MARROW_ABOVE_HU = 90
+SCLEROSIS_DIAMETERS_MM = (6.0, 8.0, 11.0, 15.0, 20.0)
+SCLEROSIS_CONTRAST_HU = 50.0
+
+
+def nodes(scan: Scan, region: Region) -> Marks:
+    """Lymph nodes as blobs of soft tissue in fat."""
+    grid = grid_around(scan, region, 1.5)
+    found = blobs(grid, region, NODE_WINDOW_HU, NODE_DIAMETERS_MM, NODE_CONTRAST_HU)
+    core_hu = _core_hu(grid, found)
+    return thinned(found.take((core_hu > NODE_HU[0]) & (core_hu < NODE_HU[1])), limit=MOST_NODES)
+
+
+def scleroses(scan: Scan, region: Region) -> Marks:
+    """Sclerotic lesions as dense spots in the spine."""
+    grid = grid_around(scan, region, 1.0)
+    found = blobs(grid, region, BONE_WINDOW_HU, SCLEROSIS_DIAMETERS_MM, SCLEROSIS_CONTRAST_HU)
+    # Pedicles, processes and spurs are dense blobs too, but they stand in soft tissue.
+    in_bone = (shell_hu(grid, found.centres_mm, 0.7 * found.diameters_mm) > MARROW_ABOVE_HU).mean(1)
+    scored = replace(found, probabilities=found.probabilities * in_bone**2)
+    return thinned(scored.take(_core_hu(grid, found) > SCLEROSIS_ABOVE_HU), limit=MOST_SCLEROSES)
+
+
+def _core_hu(grid: Scan, found: Marks) -> Floats:
+    return np.median(shell_hu(grid, found.centres_mm, found.diameters_mm / 5), axis=1)
 
 
 def blobs(

@@ -14,7 +14,6 @@ from scipy import ndimage
 
 from ctsieve.candidates.classical.grid import (
     Field,
-    Mask,
     gradients,
     hessians,
     interior,
@@ -22,7 +21,7 @@ from ctsieve.candidates.classical.grid import (
     smoothed,
 )
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Mask, Scan
 
 SEED_RADIUS_VOXELS, GROW_RADIUS_VOXELS = 6.0, 9.0  # the inverse of the least curvedness
 LEAST_SLOPE_HU = 12.0  # per voxel; a flatter place has the shape of its noise

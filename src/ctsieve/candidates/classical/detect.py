@@ -6,8 +6,8 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ctsieve.candidates.classical import bone, lung, nodes, polyps
-from ctsieve.candidates.classical.merge import merged
+from ctsieve.candidates.classical import blobs, lung, polyps
+from ctsieve.candidates.merge import thinned
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
@@ -31,8 +31,8 @@ DETECTORS = {
     "lung-solid": Detector("lung", lung.solid, lung.MOST_SOLID),
     "lung-subsolid": Detector("lung", lung.subsolid, lung.MOST_SUBSOLID),
     "lung-large": Detector("lung", lung.large, lung.MOST_LARGE),
-    "lymph-node": Detector("soft-tissue", nodes.find, nodes.MOST),
-    "bone-lesion": Detector("spine", bone.find, bone.MOST),
+    "lymph-node": Detector("soft-tissue", blobs.nodes, blobs.MOST_NODES),
+    "bone-lesion": Detector("spine", blobs.scleroses, blobs.MOST_SCLEROSES),
     "colon-polyp": Detector("colon", polyps.find, polyps.MOST),
 }
 
@@ -53,4 +53,6 @@ def detect_candidates(scan: Scan, name: str, *, region: Region | None = None) ->
     if not region.mask.any():
         return Marks.empty()
     found = detector.find(scan, region)
-    return merged(found.take(scan.contains(found.centres_mm)), detector.most)
+    return thinned(
+        found.take(scan.contains(found.centres_mm)), limit=detector.most, within_radius=False
+    )

@@ -1,29 +1,31 @@
-"""The cubic grid around a search region on which a detector works, and derivatives on it."""
+"""The cubic grid around a search region on which a detector works, and what it reads off it."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.core.scan import Floats, Mask, Scan, transform
+from ctsieve.geometry.masks import bounding_box
 from ctsieve.geometry.organ import Region
-from ctsieve.geometry.resampling import resampled
+from ctsieve.geometry.resampling import regridded_mask, resampled
 
-Mask = NDArray[np.bool_]
 Field = NDArray[np.float32]
 
 CONTEXT_MM = 15.0
+
+_NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)], np.float64)
+DIRECTIONS = _NEIGHBOURS / np.linalg.norm(_NEIGHBOURS, axis=1, keepdims=True)
 
 
 def grid_around(scan: Scan, region: Region, spacing_mm: float) -> Scan:
     """The region's bounding box with some context, in cubic voxels aligned with LPS."""
     whole = resampled(scan, spacing_mm)
-    (box,) = ndimage.find_objects(region.mask.view(np.uint8))
-    ends = np.array([(part.start, part.stop - 1) for part in box]).T
+    ends = np.array([(part.start, part.stop - 1) for part in bounding_box(region.mask)]).T
     index = whole.to_index(transform(region.affine, ends))
     low = np.maximum(index[0] - CONTEXT_MM / spacing_mm, 0).astype(int)
     high = (index[1] + CONTEXT_MM / spacing_mm).astype(int) + 1
@@ -32,19 +34,12 @@ def grid_around(scan: Scan, region: Region, spacing_mm: float) -> Scan:
     return replace(whole, hu=whole.hu[tuple(map(slice, low, high))].copy(), affine=affine)
 
 
-def on_grid(mask: Mask, affine: Floats, grid: Scan) -> Mask:
-    """A region's mask at the voxels of `grid`. Both are aligned with LPS, so axes correspond."""
-    change = np.linalg.inv(affine) @ grid.affine
-    for axis, size in enumerate(grid.hu.shape):
-        nearest = np.rint(change[axis, axis] * np.arange(size) + change[axis, 3]).astype(int)
-        mask = mask.take(nearest, axis, mode="clip")
-    return mask
-
-
 def widened(region: Region, grid: Scan) -> Mask:
     """The region and its margin at the voxels of `grid`."""
     steps = round(region.margin_mm / np.linalg.norm(region.affine[:3, 0]))
-    return on_grid(ndimage.binary_dilation(region.mask, iterations=steps), region.affine, grid)
+    return regridded_mask(
+        ndimage.binary_dilation(region.mask, iterations=steps), region.affine, grid
+    )
 
 
 def smoothed(hu: NDArray[np.int16], sigma_voxels: float) -> Field:
@@ -83,3 +78,10 @@ def _steps(field: Field) -> tuple[int, int, int]:
 def points_mm(grid: Scan, at: NDArray[np.intp]) -> Floats:
     """The LPS centres of voxels given by flat index."""
     return grid.to_mm(np.stack(np.unravel_index(at, grid.hu.shape), axis=1))
+
+
+def shell_hu(grid: Scan, centres_mm: Floats, radii_mm: Floats) -> Floats:
+    """(N, 26) HU on a sphere around each centre. Beyond the scan, its edge carries on."""
+    points = centres_mm[:, None] + radii_mm[:, None, None] * DIRECTIONS
+    index = np.moveaxis(grid.to_index(points), -1, 0)
+    return ndimage.map_coordinates(grid.hu, index, np.float64, order=1, mode="nearest")

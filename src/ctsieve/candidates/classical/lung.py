@@ -7,14 +7,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.classical.balls import balls, shell_hu
 from ctsieve.candidates.classical.caps import CapRule, caps
-from ctsieve.candidates.classical.grid import grid_around, on_grid, smoothed, widened
-from ctsieve.candidates.classical.merge import merged
+from ctsieve.candidates.classical.grid import grid_around, points_mm, shell_hu, smoothed, widened
+from ctsieve.candidates.merge import thinned
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Mask, Scan
 from ctsieve.geometry.organ import Region
-from ctsieve.geometry.resampling import rescaled
+from ctsieve.geometry.resampling import regridded_mask, rescaled
 from ctsieve.workers.threads import map_threads
 
 MOST_SOLID, MOST_SUBSOLID, MOST_LARGE = 450, 170, 80
@@ -39,7 +38,7 @@ def solid(scan: Scan, region: Region) -> Marks:
     fine = replace(fine, hu=np.minimum(fine.hu, SOFT_TISSUE_HU))
     grids = (fine, rescaled(fine, 2.0), rescaled(fine, 4.0))
     found = [caps(grid, widened(region, grid), NODULE) for grid in grids]
-    return merged(Marks.concatenate(found), MOST_SOLID)
+    return thinned(Marks.concatenate(found), limit=MOST_SOLID, within_radius=False)
 
 
 def subsolid(scan: Scan, region: Region) -> Marks:
@@ -47,13 +46,13 @@ def subsolid(scan: Scan, region: Region) -> Marks:
     grid = grid_around(scan, region, 1.5)
     field = smoothed(grid.hu, 0.4)
     hazy = (field > SUBSOLID_HU[0]) & (field < SUBSOLID_HU[1])
-    found = balls(grid, hazy & on_grid(region.mask, region.affine, grid), SUBSOLID_FROM_MM)
+    found = balls(grid, hazy & regridded_mask(region.mask, region.affine, grid), SUBSOLID_FROM_MM)
     radii_mm = found.diameters_mm / 2
     inside_hu = np.quantile(shell_hu(grid, found.centres_mm, radii_mm / 2), 0.25, axis=1)
     darker = shell_hu(grid, found.centres_mm, 1.5 * radii_mm + 2) < inside_hu[:, None] - 50
     scores = np.sqrt(darker.mean(axis=1)) * radii_mm
     scored = replace(found, probabilities=scores / (scores + 10))
-    return merged(scored.take(scores > 0), MOST_SUBSOLID, within_radius=True)
+    return thinned(scored.take(scores > 0), limit=MOST_SUBSOLID)
 
 
 def large(scan: Scan, region: Region) -> Marks:
@@ -62,10 +61,24 @@ def large(scan: Scan, region: Region) -> Marks:
     reach = CLOSING_MM / float(np.linalg.norm(region.affine[:3, 0]))
     near = np.pad(ndimage.distance_transform_edt(~region.mask) <= reach, 1, mode="edge")
     closed = (ndimage.distance_transform_edt(near) > reach - 1)[1:-1, 1:-1, 1:-1]
-    dense = (grid.hu > SOLID_ABOVE_HU) & on_grid(closed, region.affine, grid)
+    dense = (grid.hu > SOLID_ABOVE_HU) & regridded_mask(closed, region.affine, grid)
     found = balls(grid, dense, LARGE_FROM_MM)
     radii_mm = found.diameters_mm / 2
     in_lung = (shell_hu(grid, found.centres_mm, 1.5 * radii_mm + 2) < SOLID_ABOVE_HU).mean(axis=1)
     scores = in_lung**3 * radii_mm
     scored = replace(found, probabilities=scores / (scores + 3))
-    return merged(scored.take(in_lung > 0.25), MOST_LARGE, within_radius=True)
+    return thinned(scored.take(in_lung > 0.25), limit=MOST_LARGE)
+
+
+def balls(grid: Scan, mask: Mask, least_diameter_mm: float) -> Marks:
+    """The largest balls that fit into a mask, at the local maxima of its depth, unscored."""
+    if mask.all() or not mask.any():
+        return Marks.empty()
+    step_mm = grid.spacing_mm[0]
+    depths_mm = ndimage.distance_transform_edt(mask).astype(np.float32) * np.float32(step_mm)
+    # Depth comes in a few steps, so its plateaus are smoothed into single peaks.
+    smooth = ndimage.uniform_filter(depths_mm, 3) + depths_mm / 4
+    peaks = (2 * depths_mm >= least_diameter_mm) & (smooth == ndimage.maximum_filter(smooth, 3))
+    return Marks.of(
+        grid.id, points_mm(grid, np.flatnonzero(peaks)), diameters_mm=2 * depths_mm[peaks]
+    )

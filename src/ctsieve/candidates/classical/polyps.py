@@ -9,10 +9,10 @@ from scipy import ndimage
 
 from ctsieve.candidates.anatomy.colon import GAS_BELOW_HU, TAGGED_ABOVE_HU, pools
 from ctsieve.candidates.classical.caps import CapRule, caps
-from ctsieve.candidates.classical.grid import Mask, grid_around, widened
-from ctsieve.candidates.classical.merge import merged
+from ctsieve.candidates.classical.grid import grid_around, widened
+from ctsieve.candidates.merge import thinned
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import AIR_HU, Scan
+from ctsieve.core.scan import AIR_HU, Mask, Scan
 from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import rescaled
 
@@ -33,7 +33,7 @@ def find(scan: Scan, region: Region) -> Marks:
     )
     core_hu = grid.sample(found.centres_mm)
     tissue = (core_hu > SOLID_ABOVE_HU) & (core_hu < TAGGED_ABOVE_HU)
-    return merged(found.take(tissue), MOST, within_radius=True)
+    return thinned(found.take(tissue), limit=MOST)
 
 
 def _cleansed(grid: Scan, near: Mask) -> Scan:

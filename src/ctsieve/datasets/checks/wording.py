@@ -8,14 +8,14 @@ from typing import Any
 
 from ctsieve.datasets.checks.facts import DatasetFacts, ScanFacts
 from ctsieve.datasets.checks.inspection import Inspection
+from ctsieve.store.records import FIGURES
 
-FORMAT_VERSION = 1
 MAX_PROBLEMS = 20  # of each kind; a wrong frame gives one for every scan
 
 
 def as_json(result: Inspection) -> dict[str, Any]:
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": FIGURES.version,
         "path": str(result.path),
         "passed": result.passed,
         "layout": result.layout,

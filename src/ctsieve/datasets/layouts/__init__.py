@@ -8,11 +8,11 @@ from typing import Protocol
 from ctsieve.core.dataset import Case, Dataset, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
-from ctsieve.datasets.layouts import lndb, luna16, lymph_nodes, masks, own
+from ctsieve.datasets.layouts import decathlon, lndb, luna16, lymph_nodes, own
 from ctsieve.datasets.layouts.images import has_image
 from ctsieve.datasets.layouts.writing import write_dataset
 from ctsieve.geometry.coordinates import converted_to_lps
+from ctsieve.io.scans import as_scan
 
 __all__ = ["dataset_sources", "is_dataset", "layout_name", "read_dataset", "write_dataset"]
 
@@ -30,7 +30,7 @@ class Layout(Protocol):
 
 
 # LUNA16 comes first because it may have a scans.csv that only adds its patients.
-_LAYOUTS: tuple[Layout, ...] = (luna16, own, masks, lndb, lymph_nodes)
+_LAYOUTS: tuple[Layout, ...] = (luna16, own, decathlon, lndb, lymph_nodes)
 
 
 def is_dataset(path: str | os.PathLike[str]) -> bool:
@@ -87,13 +87,8 @@ def _layout(folder: Path) -> Layout:
 
 
 def _in_lps(case: Case, coordinates: str) -> Case:
-    scan: Scan | None = None
-    if coordinates == "voxel" and any(
-        (case.lesions, case.excluded, case.rejected, case.candidates)
-    ):
-        from ctsieve.io.scans import as_scan
-
-        scan = as_scan(case.source)
+    has_marks = any((case.lesions, case.excluded, case.rejected, case.candidates))
+    scan = as_scan(case.source) if coordinates == "voxel" and has_marks else None
 
     def converted(marks: Marks) -> Marks:
         return converted_to_lps(marks, coordinates, scan)

@@ -25,10 +25,9 @@ from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 
-from ctsieve.io.sources.inflate import Inflating
 from ctsieve.io.sources.limits import MAX_HEADER_BYTES
 from ctsieve.io.sources.refusal import ScanError, damaged
-from ctsieve.io.sources.storage import File
+from ctsieve.io.sources.storage import File, Inflating
 
 FIRST_READ_BYTES = 1 << 14
 PIXEL_DATA = 0x7FE00010

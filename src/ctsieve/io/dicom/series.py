@@ -180,6 +180,7 @@ def _continues(whole: Series, part: Series) -> bool:
 
 
 def _digests(series: Series) -> set[bytes]:
+    """To compare files, which may lie in a zip. They are not kept, and name nothing."""
     digests = set()
     for file in series.files:
         with file.open() as stream:

@@ -1,1 +1,1 @@
-"""Where scans lie: folders and archives, finding scans in them, and the limits on both."""
+"""Where scans lie: folders and archives, the ids of scans in them, and the limits on both."""

@@ -1,4 +1,4 @@
-"""How large an input may be. docs/scans.md lists the same figures."""
+"""How large an input may be. The manual lists the same figures."""
 
 import math
 from collections.abc import Sequence

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import os
 import posixpath
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import IO
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from ctsieve.io.sources.limits import MAX_ZIP_EXPANSION, ZIP_EXPANSION_FROM_BYTES
@@ -16,6 +18,7 @@ from ctsieve.io.sources.refusal import ScanError, damaged, reading
 
 # "ctsieve-work" is the working folder of a run, which may lie among the scans.
 LITTER = {"ctsieve-work", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
+INFLATE_BLOCK_BYTES = 1 << 16
 
 
 def _is_litter(name: str) -> bool:
@@ -201,3 +204,26 @@ def open_storage(path: Path) -> Iterator[Storage]:
             raise damaged(path, "the zip has no readable list of its contents") from error
     with archive:
         yield Archive(path, archive)
+
+
+class Inflating(io.RawIOBase):
+    """Deflated data as a stream, which the standard library offers only for gzip.
+
+    It inflates no more than is asked for. `wbits` is that of `zlib.decompressobj`.
+    """
+
+    def __init__(self, source: IO[bytes], wbits: int) -> None:
+        self._source, self._inflater = source, zlib.decompressobj(wbits)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._inflater.eof:
+            block = self._inflater.unconsumed_tail or self._source.read(INFLATE_BLOCK_BYTES)
+            if data := self._inflater.decompress(block, len(buffer)):
+                buffer[: len(data)] = data
+                return len(data)
+            if not block and not self._inflater.eof:
+                raise EOFError("the deflated data is cut short")
+        return 0

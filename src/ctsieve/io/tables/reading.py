@@ -16,12 +16,11 @@ from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
 from ctsieve.io.tables import source
-from ctsieve.io.tables.formulas import unescaped
 from ctsieve.io.tables.header import find_layout, records
 from ctsieve.io.tables.monai import read_monai
 from ctsieve.io.tables.names import SCAN_ID, key
 from ctsieve.io.tables.slicer import read_fcsv, read_markups
-from ctsieve.io.tables.table import TEXT, Table
+from ctsieve.io.tables.table import TEXT, Table, unescaped
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,6 @@ from ctsieve.io.tables.source import read_text
 from ctsieve.io.tables.table import Table
 
 # Rows that were turned into LPS on reading say so here, lest they be turned a second time.
-
 _HEADER = (SCAN_ID, *POSITION, DIAMETER, "label", "description", FRAME)
 _SIGNS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
 _FCSV_FRAMES = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,6 +15,11 @@ from ctsieve.core.errors import InputError
 from ctsieve.io.tables.names import key, keys_of, tidy
 
 TEXT = np.dtypes.StringDType()
+
+_NUMBER = re.compile(r"\s*[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?\s*")
+# Apostrophes in front count too: otherwise reading would take away one that was the user's own.
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+_QUOTED_TEXT = re.compile(r'="([^"]*)"')
 
 
 def shown(text: str, limit: int = 80) -> str:
@@ -108,3 +114,16 @@ class Table:
             if values.dtype.kind == "f":
                 cells[np.isnan(values), index] = ""
         return replace(self, header=(*self.header, *columns), cells=cells)
+
+
+def escaped(cell: str) -> str:
+    """The cell with an apostrophe in front if a spreadsheet would run it. Numbers stay."""
+    return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
+
+
+def unescaped(cell: str) -> str:
+    """Undo `escaped`, and the `="007"` with which people protect leading zeros."""
+    if cell.startswith("'") and _FORMULA.match(cell):
+        return cell[1:]
+    quoted = _QUOTED_TEXT.fullmatch(cell)
+    return quoted[1] if quoted else cell

@@ -7,10 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
-from ctsieve.io.tables.formulas import escaped
 from ctsieve.io.tables.names import NUMERIC
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
-from ctsieve.io.tables.table import Table
+from ctsieve.io.tables.table import Table, escaped
 from ctsieve.store.atomic import atomic_write
 
 _CHUNK_ROWS = 20_000

@@ -1,7 +1,9 @@
 """Where a volume file's voxels lie, and how to stream them.
 
 The three formats differ only in their headers. Streaming the voxels here gives them all the same
-limits and the same notice of truncation, keeps one copy in memory, and works inside a zip.
+limits and the same notice of truncation, keeps one copy in memory, and works inside a zip. The
+formats' libraries do none of that: they unpack any amount of data before they compare it with the
+header, and open whatever data file it names.
 """
 
 import bz2
@@ -18,15 +20,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.core.scan import Floats
-from ctsieve.io.sources.inflate import Inflating
 from ctsieve.io.sources.limits import MAX_HEADER_BYTES, check_size
 from ctsieve.io.sources.refusal import ScanError, damaged, too_short
-from ctsieve.io.sources.storage import File
-from ctsieve.io.volumes.text_voxels import TextVoxels
+from ctsieve.io.sources.storage import File, Inflating
 
 Encoding = Literal["raw", "gzip", "zlib", "bzip2", "text"]
 
 AT_END = -1
+TEXT_DTYPE = np.dtype(np.float64)
+TEXT_BLOCK_BYTES = 1 << 16
+MAX_WORD_BYTES = 64
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -120,10 +123,36 @@ def _decoded(file: File, layout: Layout) -> Iterator[Any]:
         if layout.encoding == "raw":
             yield stream
         elif layout.encoding == "text":
-            yield io.BufferedReader(TextVoxels(stream, file))
+            yield io.BufferedReader(_TextVoxels(stream, file))
         elif layout.encoding == "zlib":
             # ITK takes a zlib or a gzip wrapper, which is what the 32 asks for.
             yield io.BufferedReader(Inflating(stream, zlib.MAX_WBITS + 32))
         else:
             with (gzip.open if layout.encoding == "gzip" else bz2.open)(stream) as decoded:
                 yield decoded
+
+
+class _TextVoxels(io.RawIOBase):
+    """Voxels that are written as decimal text, as a stream of one `TEXT_DTYPE` for each word."""
+
+    def __init__(self, source: IO[bytes], where: object) -> None:
+        self._source, self._where = source, where
+        self._numbers, self._unfinished = io.BytesIO(), b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._numbers.readinto(buffer)):
+            block = self._source.read(TEXT_BLOCK_BYTES)
+            if not block and not self._unfinished:
+                break
+            words = (self._unfinished + block).split()
+            self._unfinished = words.pop() if block[-1:].strip() else b""
+            try:
+                if len(self._unfinished) > MAX_WORD_BYTES:
+                    raise ValueError("too long for a number")
+                self._numbers = io.BytesIO(np.array(list(map(float, words)), TEXT_DTYPE).tobytes())
+            except ValueError as error:
+                raise damaged(self._where, "its voxels are not numbers") from error
+        return count

@@ -2,12 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
-
-from ctsieve.core.scan import Floats
 from ctsieve.io.sources.limits import MAX_EDGE_VOXELS, MAX_TEXT_HEADER_BYTES
 from ctsieve.io.sources.refusal import ScanError, damaged
 from ctsieve.io.sources.storage import File
@@ -28,24 +25,16 @@ def header_lines(file: File) -> Iterator[tuple[str, int]]:
 
 
 @contextmanager
-def parsing(file: File) -> Iterator[None]:
-    """Turn an absent or malformed field into a refusal."""
+def parsing(file: File, *errors: type[Exception]) -> Iterator[None]:
+    """Turn an absent or malformed field into a refusal. `errors` are those of the parser."""
     try:
         yield
     except ScanError:
         raise
     except KeyError as error:
         raise damaged(file, f"its header lacks the field {error}") from error
-    except (ValueError, IndexError) as error:
-        raise damaged(file, "a field of its header does not hold the right numbers") from error
-
-
-def numbers(text: str) -> Floats:
-    return np.array(text.split(), np.float64)
-
-
-def first_of(fields: Mapping[str, str], *synonyms: str) -> str | None:
-    return next((fields[name] for name in synonyms if name in fields), None)
+    except (ValueError, IndexError, *errors) as error:
+        raise damaged(file, "a field of its header is missing or malformed") from error
 
 
 def data_files(header: File, value: str, following: Sequence[str]) -> tuple[File, ...]:

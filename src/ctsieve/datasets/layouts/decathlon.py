@@ -11,9 +11,12 @@ from ctsieve.core.scan import Scan
 from ctsieve.datasets.layouts.images import by_name
 from ctsieve.datasets.layouts.labels import Labels, component_lesions, instance_lesions, meanings
 from ctsieve.geometry.coordinates import covers_same_box
+from ctsieve.io.scans import read_labels
 from ctsieve.io.sources.folders import entries
+from ctsieve.io.sources.storage import File
 from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import without_suffix
+from ctsieve.io.volumes.read import volume_layout
 
 log = logging.getLogger(__name__)
 
@@ -78,10 +81,6 @@ def _case(folder: Path, task: _Task, source: ScanSource, mask: Path, split: str,
 
 def _read_mask(mask: Path, source: ScanSource) -> Scan:
     """Lesions are placed by the mask's own header, so that has to be the image's."""
-    from ctsieve.io.scans import read_labels
-    from ctsieve.io.sources.storage import File
-    from ctsieve.io.volumes.read import volume_layout
-
     labels, image = read_labels(mask), volume_layout(File.at(source.path))
     if not covers_same_box(labels, image.affine, image.sizes):
         raise InputError(
