@@ -38,6 +38,13 @@ def hang_the_first_time(path: Path):
     return "was never killed"
 
 
+def die_the_first_time(path: Path):
+    if not path.exists():
+        path.touch()
+        os._exit(134)
+    return "second try"
+
+
 def examine_or_die(job):
     from ctsieve.batch.examine import examine
 

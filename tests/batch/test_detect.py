@@ -11,6 +11,7 @@ from ctsieve.batch import examine as job
 from ctsieve.batch.run import open_run
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Scan
+from ctsieve.model.model import Model
 from tests import dicom_files
 from tests.batch.builders import ORIGIN_MM, SPACING_MM, make_chest, rows_of, statuses, write_chest
 
@@ -111,6 +112,39 @@ def test_a_file_of_the_users_is_not_replaced(ctsieve, name):
     Path(name).write_text("[]")
     assert "no ctsieve run in this folder wrote it" in ctsieve("detect scans -o .").errors[0]
     assert Path(name).read_text() == "[]" and not Path("ctsieve-work").exists()
+
+
+def test_an_error_of_reading_that_quotes_a_path_stays_private(ctsieve, monkeypatch):
+    def refusing(source, **_):
+        raise InputError("see Jane-Doe/data.raw")
+
+    monkeypatch.setattr(job, "read_scan", refusing)
+    assert "Jane-Doe" in ctsieve("detect scans/a.nii -o out").errors[0]
+    assert "Jane-Doe" not in Path("out/run.json").read_text()
+
+
+def test_an_id_cannot_steer_the_terminal(ctsieve):
+    Path("scans/scans.csv").write_text("seriesuid,path\nx\ay,a.nii\n")
+    assert "x\\x07y: 1 flagged" in ctsieve("detect scans -o out").out
+
+
+def test_all_views_reaches_the_model(ctsieve, monkeypatch):
+    asked, detect = [], Model.detect
+
+    def noting(model, scan, **options):
+        asked.append(options["all_views"])
+        return detect(model, scan, **options)
+
+    monkeypatch.setattr(Model, "detect", noting)
+    ctsieve("detect scans/a.nii -o out")
+    ctsieve("detect scans/a.nii -o out --all-views")
+    assert asked == [False, True]
+
+
+def test_a_worker_with_other_code_gives_no_result(ctsieve, monkeypatch):
+    builds = iter(["the first worker's", "another's"])
+    monkeypatch.setattr(job, "code_key", lambda: next(builds))
+    assert "not the one that the run began with" in ctsieve("detect scans/a.nii -o out").errors[0]
 
 
 def test_a_data_set_gives_the_ids(ctsieve):

@@ -65,6 +65,14 @@ def test_dicom_is_written_for_the_dicom_scan_alone(run, tmp_path):
     assert group.finding_sites[0].laterality.meaning == "Left"
 
 
+def test_a_dicom_file_of_the_users_is_not_replaced(run, tmp_path):
+    theirs = shutil.copy(run.parent / "in/ct/0000.dcm", tmp_path / f"{UID}.sr.dcm")
+    assert (
+        "is not an export of" in ctsieve("export", run, "--to", "dicom-sr", "-o", tmp_path).output
+    )
+    assert theirs.read_bytes() == (run.parent / "in/ct/0000.dcm").read_bytes()
+
+
 def test_a_changed_scan_is_refused(run, tmp_path):
     path = run.parent / "in/ct/0000.dcm"
     kept = shutil.copy(path, tmp_path)

@@ -6,7 +6,7 @@ import pytest
 from ctsieve.batch.reviewed import reviewed_dataset
 from ctsieve.batch.run import open_run
 from ctsieve.core.errors import InputError
-from tests.batch.builders import statuses, write_chest
+from tests.batch.builders import statuses, write_chest, write_model
 
 pytestmark = pytest.mark.usefixtures("read", "nodules")
 
@@ -42,6 +42,29 @@ def test_shards_that_do_not_belong_together_are_refused(ctsieve):
     ctsieve("detect scans --shard 2/2 -o two")
     assert "from other scans" in ctsieve("merge one two -o all").errors[0]
     assert not Path("all").exists()
+
+
+def test_runs_of_different_models_are_not_merged(ctsieve):
+    ctsieve("detect scans/a.nii -o one")
+    ctsieve("detect scans/b.nii -o two --model", write_model(Path("other"), intercept=-1))
+    assert "different models" in ctsieve("merge one two -o all").errors[0]
+
+
+def test_a_result_beats_another_runs_failure(ctsieve):
+    ctsieve("detect scans -o whole")
+    Path("scans/b.nii").write_bytes(b"not a scan")
+    ctsieve("detect scans -o broken")
+    for parts in ("whole broken", "broken whole"):
+        ctsieve(f"merge {parts} -o all")
+        assert statuses(Path("all")) == {"a": "ok", "b": "ok"}
+
+
+def test_an_edited_scored_list_is_not_merged(ctsieve):
+    Path("list.csv").write_text("seriesuid,x,y,z\na,90,-20,-280\n")
+    ctsieve("score scans/a.nii --candidates list.csv -o one")
+    scored = Path("one/scored.csv")
+    scored.write_text(scored.read_text().replace("-280", "-290"))
+    assert "edited since its run" in ctsieve("merge one -o all").errors[0]
 
 
 def test_two_scans_with_one_id_are_not_merged(ctsieve):

@@ -154,3 +154,9 @@ def test_a_run_says_which_scans_it_searched(tmp_path, given):
     assert cpm(tmp_path / given, scans=IDS[:-1]) > 0
     with pytest.raises(InputError, match="1 of the 60 listed scans have no result in this run"):
         cpm(tmp_path / given)
+
+
+def test_a_run_is_in_lps_whatever_frame_is_declared_for_tables(tmp_path):
+    write_marks(FOUND, tmp_path / "findings.csv")
+    RUN.write(tmp_path / INFO, {"scans": [{"id": scan, "status": "ok"} for scan in IDS]})
+    assert cpm(tmp_path, coordinates="ras") == cpm()

@@ -96,7 +96,7 @@ def test_the_run_has_its_findings_outlines_and_scans(home):
         outline = findings.outlines[0]
         middle_mm = (outline.affine @ [*np.argwhere(outline.mask).mean(axis=0), 1])[:3]
         np.testing.assert_allclose(middle_mm, findings.centres_mm[0], atol=1)
-        assert run.read_scan(scan_id).sample(middle_mm) == 200
+        assert run.read_scan(scan_id).sample(middle_mm) == pytest.approx(200)
 
 
 def test_the_run_exports(home):

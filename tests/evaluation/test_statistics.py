@@ -53,6 +53,12 @@ def test_the_order_of_the_list_does_not_move_the_interval():
     assert forward.cpm_interval == pytest.approx(backward.cpm_interval)
 
 
+def test_the_seed_decides_the_resamples():
+    found, truth, ids = cohort(4)
+    one, same, other = (evaluate(found, truth, scans=ids, resamples=50, seed=s) for s in (1, 1, 2))
+    assert one.cpm_interval == same.cpm_interval != other.cpm_interval
+
+
 def test_sizes_patients_and_misses():
     truth = lesions(("a1", 0, 4), ("a1", 40, 6), ("a2", 0, 30), ("b", 0, np.nan), ("c", 0, 9))
     found = marks(("a1", 0, 0.9), ("a1", 47, 0.8), ("a2", 0, 0.7), ("b", 0, 0.2), ("b", 60, 0.5))

@@ -41,6 +41,11 @@ def test_an_error_or_a_death_costs_only_its_job(caplog):
     assert "working on 3" in caplog.messages
 
 
+def test_a_job_whose_worker_died_gets_a_second_try(tmp_path):
+    ((_, result),) = map_jobs(jobs.die_the_first_time, [tmp_path / "tried"], workers=2)
+    assert result == "second try"
+
+
 @pytest.mark.parametrize(("count", "threads"), [(4, "3"), (1, "6")])
 def test_threads_are_shared_among_the_busy_workers(monkeypatch, count, threads):
     monkeypatch.setenv("CTSIEVE_THREADS", "6")

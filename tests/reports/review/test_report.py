@@ -89,5 +89,5 @@ def test_a_rate_between_the_models_points_gets_a_stop_of_its_own(tmp_path):
 
 
 def test_writing_the_page_loads_no_heavy_library():
-    code = "import sys, ctsieve.reports.review; print({'numba', 'scipy'} & set(sys.modules))"
+    code = "import sys, ctsieve.reports.review.report; print({'numba', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
