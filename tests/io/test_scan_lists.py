@@ -1,7 +1,7 @@
 import pytest
 
 from ctsieve import InputError
-from ctsieve.io.marks import read_scan_list
+from ctsieve.io.scan_lists import read_scan_list
 from tests.small_datasets import save_text
 
 

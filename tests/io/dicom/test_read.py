@@ -2,6 +2,7 @@
 
 import pickle
 import zipfile
+from contextlib import suppress
 
 import imagecodecs
 import numpy as np
@@ -84,27 +85,40 @@ def test_a_cut_end_slice_is_never_skipped(kept, name, tmp_path):
         read_scan(tmp_path)
 
 
+def as_pydicom_reads(path):
+    """A slice's HU, or None if pydicom fails, which it does with errors of many types."""
+    with suppress(Exception):
+        image = dcmread(path)
+        return np.rint(apply_rescale(image.pixel_array, image)).clip(-1024, 32767)
+
+
+@pytest.mark.parametrize("damage", ["anywhere", "numbers"])
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless])
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_damaged_slice_is_refused_or_read_as_pydicom_reads_it(syntax, tmp_path):
+def test_a_damaged_slice_is_refused_or_read_as_pydicom_reads_it(syntax, damage, tmp_path):
     small = small_scan(shape=(4, 8, 9))
     images = list(slices(small))
     for image in images if syntax.is_compressed else ():
         image.compress(syntax, generate_instance_uid=False)
     last = save(images, tmp_path) / "0003.dcm"
-    compared = 0
-    for scan in read_despite_damage(last, tmp_path, range(128, last.stat().st_size), count=150):
+    whole, compared = last.read_bytes(), 0
+    places, letters = range(128, len(whole)), range(256)
+    if damage == "numbers":  # of the image's own attributes, where any digit is plausible
+        places = [
+            n for n in range(whole.index(b"MONOCHROME"), len(whole)) if chr(whole[n]).isdigit()
+        ]
+        letters = list(b"0123456789")
+    for scan in read_despite_damage(last, tmp_path, places, count=100, letters=letters):
         np.testing.assert_array_equal(scan.hu[:3], small.hu[:3])
         np.testing.assert_allclose(scan.affine, small.affine, atol=0.02)
-        try:
+        if len(scan.hu) < len(small.hu):  # only a file that says so is no slice of this series
             image = dcmread(last)
-            series, expected = image.SeriesInstanceUID, apply_rescale(image.pixel_array, image)
-        except Exception:  # of many types
-            continue
-        if series == images[0].SeriesInstanceUID:  # or else it is a slice of another series
-            np.testing.assert_array_equal(scan.hu[3:], [np.rint(expected).clip(-1024, 32767)])
+            kind = image.get("SeriesInstanceUID"), image.SamplesPerPixel
+            assert kind != (images[0].SeriesInstanceUID, 1)
+        elif (expected := as_pydicom_reads(last)) is not None:
+            np.testing.assert_array_equal(scan.hu[3], expected)
             compared += 1
-    assert compared > 30
+    assert compared > 20
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from ctsieve import InputError, read_marks
 from ctsieve.geometry.coordinates import converted_to_lps
-from ctsieve.io.marks import read_scan_list
+from ctsieve.io.scan_lists import read_scan_list
 from tests.small_datasets import save_text
 
 ITEMS = [

@@ -69,17 +69,19 @@ def test_every_way_to_save_gives_the_same_marks(
 
 @pytest.mark.parametrize("noise", [*'a,;"\n\r\t- e.', "\xff", "nan", ",4", "e999", '"\n'])
 def test_noise_in_one_row_is_named_or_loses_and_changes_no_other(tmp_path, noise):
-    path, row = tmp_path / "noise.csv", "b,4.5,-5,6"
+    path, row = tmp_path / "noise.csv", "b,4.5,-5,6,note"
     for at in range(len(row) + 1):
         noisy = row[:at] + noise + row[at:]
-        path.write_bytes(f"seriesuid,x,y,z\na,1,2,3\n{noisy}\nc,7,8,9\n".encode("latin-1"))
+        path.write_bytes(f"seriesuid,x,y,z,note\na,1,2,3,\n{noisy}\nc,7,8,9,\n".encode("latin-1"))
         try:
             marks = read_marks(path)
         except InputError as error:
             assert re.search(r"noise\.csv, row [34]\b", str(error))
             continue
         # Whatever is read has to be what the row says.
-        numbers = [float(cell) for cell in next(csv.reader([noisy.strip()]))[1:] if cell.strip()]
+        cells = next(csv.reader(noisy.strip().splitlines()))
+        numbers = [float(cell) for cell in cells[1:4]]
+        assert not "".join(cells[5:])
         assert marks.scan_ids[[0, -1]].tolist() == ["a", "c"]
         assert marks.centres_mm.tolist() == [[1, 2, 3], numbers, [7, 8, 9]]
         assert np.isfinite(numbers).all()

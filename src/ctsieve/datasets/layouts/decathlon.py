@@ -14,8 +14,8 @@ from ctsieve.geometry.coordinates import covers_same_box
 from ctsieve.io.scans import read_labels
 from ctsieve.io.sources.folders import entries
 from ctsieve.io.sources.storage import File
-from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import without_suffix
+from ctsieve.io.tables.source import read_json
 from ctsieve.io.volumes.read import volume_layout
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ctsieve.core.errors import InputError
-from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import DIAMETER, POSITION, PROBABILITY, SCAN_ID, without_suffix
+from ctsieve.io.tables.source import read_json
 from ctsieve.io.tables.table import Table
 
 _EXPECTED = "MONAI's detection JSON: items with `image`, and `box` as centre and size in mm"

@@ -12,10 +12,9 @@ import numpy as np
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import FRAME
-from ctsieve.io.tables.documents import read_json
 from ctsieve.io.tables.names import DIAMETER, POSITION, SCAN_ID, without_suffix
 from ctsieve.io.tables.numbers import read_numbers
-from ctsieve.io.tables.source import read_text
+from ctsieve.io.tables.source import read_json, read_text
 from ctsieve.io.tables.table import Table
 
 # Rows that were turned into LPS on reading say so here, lest they be turned a second time.

@@ -1,14 +1,15 @@
-"""A table file's text, within stated limits."""
+"""A table file's text, or its JSON checked against a schema, within stated limits."""
 
 import gzip
 import io
 import zlib
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from ctsieve.core.errors import InputError
 
 MAX_BYTES = 2**30
+MAX_JSON_BYTES = 2**28
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 50_000_000
@@ -77,3 +78,17 @@ def _check_size(stream: BinaryIO, path: Path, max_bytes: int) -> None:
             raise past_limit(path, f"{max_bytes // 2**20:,} MiB")
         if lines > MAX_ROWS + 1:
             raise past_limit(path, f"{MAX_ROWS:,} rows")
+
+
+def read_json(path: Path, schema: Any, expected: str) -> Any:
+    """The file as an instance of `schema`. `expected` says in words what that is."""
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(schema).validate_json(read_text(path, MAX_JSON_BYTES))
+    except ValidationError as error:
+        # Of a union's failures, the deepest belongs to the form that the file has.
+        fault = max(error.errors(), key=lambda found: len(found["loc"]))
+        steps = [str(step) for step in fault["loc"] if "[" not in str(step)]
+        place = f", at {'.'.join(steps)}" if steps else ""
+        raise InputError(f"{path}{place}: {fault['msg']}. Expected {expected}.") from error

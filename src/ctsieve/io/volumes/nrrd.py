@@ -91,7 +91,7 @@ def _dtype(header: Header, file: File) -> np.dtype[Any]:
     """pynrrd tells the type of the voxels only by reading some, so it is given none to read."""
     from nrrd import read_data
 
-    empty = {name: header[name] for name in ("type", "endian") if name in header}
+    empty: Header = {name: header[name] for name in ("type", "endian") if name in header}
     empty |= {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw"}
     if header["type"] == "block":
         raise ScanError(file, UNSUPPORTED)

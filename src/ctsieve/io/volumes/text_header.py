@@ -25,15 +25,15 @@ def header_lines(file: File) -> Iterator[tuple[str, int]]:
 
 
 @contextmanager
-def parsing(file: File, *errors: type[Exception]) -> Iterator[None]:
-    """Turn an absent or malformed field into a refusal. `errors` are those of the parser."""
+def parsing(file: File, parser_error: type[Exception] = ValueError) -> Iterator[None]:
+    """Turn an absent or malformed field into a refusal."""
     try:
         yield
     except ScanError:
         raise
     except KeyError as error:
         raise damaged(file, f"its header lacks the field {error}") from error
-    except (ValueError, IndexError, *errors) as error:
+    except (ValueError, IndexError, parser_error) as error:
         raise damaged(file, "a field of its header is missing or malformed") from error
 
 
