@@ -17,7 +17,6 @@ from ctsieve.evaluation.matching import DEFAULT_DIAMETER_MM, Reference
 from ctsieve.geometry.coordinates import converted_to_lps, to_lps
 from ctsieve.io.marks import read_marks, read_scan_list
 from ctsieve.io.roles import fully_annotated, splits_of
-from ctsieve.io.scans import read_scan
 from ctsieve.io.tables import Table, read_table
 
 log = logging.getLogger(__name__)
@@ -132,6 +131,7 @@ def _in_lps(marks: Marks, coordinates: str, scans: ScanList) -> Marks:
     if coordinates != "voxel" or not len(marks):
         return converted_to_lps(marks, coordinates)
     from ctsieve.datasets.layouts import dataset_sources, is_dataset
+    from ctsieve.io.scans import read_scan
 
     if scans.folder is None or not is_dataset(scans.folder):
         raise InputError(

@@ -13,7 +13,6 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Scan
-from ctsieve.io.scans import read_scan, source_files
 from ctsieve.io.tables import Table, read_table
 from ctsieve.store.keys import files_key, sha256
 from ctsieve.store.records import RUN
@@ -65,6 +64,8 @@ class Run:
 
     def unchanged_source(self, scan_id: str) -> ScanSource:
         """The source, refused if its bytes are no longer those that the run examined."""
+        from ctsieve.io.scans import source_files  # not at the top, as `evaluate` reads no scan
+
         source = self.source(scan_id)
         if files_key(source_files(source)) != content_of(self.result_name(scan_id)):
             raise InputError(
@@ -75,6 +76,8 @@ class Run:
 
     def read_scan(self, scan_id: str) -> Scan:
         """The scan as the run saw it. One that has changed since is refused."""
+        from ctsieve.io.scans import read_scan
+
         source, options = self.unchanged_source(scan_id), self.info["options"]
         scan = read_scan(source, allow_gaps=options["allow_gaps"], assume_hu=options["assume_hu"])
         return replace(scan, id=scan_id)

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.batch.detect import propose, run_scans
-from ctsieve.batch.options import Options, Plan, Shard
 from ctsieve.cli import options
 from ctsieve.cli.summary import aligned, counted, print_summary, printable
 
@@ -34,6 +32,9 @@ def detect(
     Example:
       ctsieve detect scan.nii.gz dicom-folder -o out
     """
+    from ctsieve.batch.detect import run_scans
+    from ctsieve.batch.options import Options, Plan, Shard
+
     asked = Options(
         model=model,
         fp_per_scan=fp_per_scan,
@@ -76,6 +77,9 @@ def score(
     Example:
       ctsieve score scans --candidates mine.csv -o out
     """
+    from ctsieve.batch.detect import run_scans
+    from ctsieve.batch.options import Options, Plan, Shard
+
     asked = Options(
         model=model,
         fp_per_scan=fp_per_scan,
@@ -119,6 +123,9 @@ def candidates(
     Example:
       ctsieve candidates scans -o candidates.csv --detector lung
     """
+    from ctsieve.batch.detect import propose
+    from ctsieve.batch.options import Options, Plan, Shard
+
     asked = Options(
         model=model,
         detector=detector,
