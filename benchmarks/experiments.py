@@ -12,7 +12,8 @@ import numpy as np
 
 import ctsieve
 from ctsieve.io.scans import as_scan
-from ctsieve.store.atomic import atomic_write
+from ctsieve.store.arrays import load_arrays, save_arrays
+from ctsieve.store.keys import content_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,8 @@ def run_trial(
     work: Path,
 ) -> Trial:
     """Train and score, unless `work` holds the result of the same recipe and settings."""
-    from ctsieve.training.data.preparation import digest
-
     cases = [(case.id, case.candidates.centres_mm.tolist()) for case in (*training.cases, *test)]
-    folder = work / f"{recipe}-{digest(settings, cases)}"
+    folder = work / f"{recipe}-{content_key(dict(settings), cases)}"
     result, card = folder.with_name(f"{folder.name}.npz"), folder / "card.json"
     if not result.exists():
         began = time.process_time()
@@ -48,12 +47,10 @@ def run_trial(
             )
         model = ctsieve.load_model(folder)
         parts = [model.view_probabilities(as_scan(c.source), c.candidates) for c in test]
-        with atomic_write(result) as temporary, temporary.open("wb") as file:
-            seconds = time.process_time() - began
-            np.savez(file, probabilities=np.concatenate(parts), cpu_seconds=seconds)
-    with np.load(result) as stored:
-        described = json.loads(card.read_text(encoding="utf-8"))
-        return Trial(stored["probabilities"], described, float(stored["cpu_seconds"]))
+        seconds = time.process_time() - began
+        save_arrays(result, {"probabilities": np.concatenate(parts), "cpu_seconds": seconds})
+    stored, described = load_arrays(result), json.loads(card.read_text(encoding="utf-8"))
+    return Trial(stored["probabilities"], described, float(stored["cpu_seconds"]))
 
 
 def resampled_auc(labels: np.ndarray, scores: np.ndarray, groups: Sequence[str]) -> np.ndarray:

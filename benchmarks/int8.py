@@ -8,9 +8,10 @@ import numpy as np
 
 import ctsieve
 from benchmarks.row import Row, median_seconds
-from ctsieve.model.card import CARD, EXPERTS, sha256
+from ctsieve.model.card import CARD, EXPERTS
 from ctsieve.model.sessions import open_graph
 from ctsieve.phantoms import make_phantom
+from ctsieve.store.keys import sha256
 from ctsieve.views.poses import fixed_poses
 from ctsieve.views.render import render_views
 

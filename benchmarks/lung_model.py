@@ -18,12 +18,13 @@ from ctsieve.candidates.regions import search_region
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.crops import read_crops
 from ctsieve.evaluation.froc import FP_RATES, found_shares
-from ctsieve.evaluation.matching import Matches, Reference, hits, match
+from ctsieve.evaluation.matching import Matches, hits, match
 from ctsieve.io.scans import as_scan
 from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.donors import Donor, lift
 from ctsieve.training.blending.scanners import Scanner
 from ctsieve.training.blending.transplant import blended_case, pick_masses
+from ctsieve.training.data.labels import reference_of
 
 TEST_SUBSET, TRAINING_PATIENT = "7", "LIDC-IDRI-0007"
 RESAMPLES = 1000
@@ -96,12 +97,8 @@ def blended(arm: Arm, hosts: Sequence[Host], donors: Sequence[Donor]) -> Iterato
 
 
 def matched(cases: Sequence[ctsieve.Case], marks: Sequence[Marks]) -> Matches:
-    reference = Reference(
-        {case.id: case.patient_id for case in cases},
-        Marks.concatenate(case.lesions for case in cases),
-        Marks.concatenate(case.excluded for case in cases),
-        frozenset(case.id for case in cases if not case.fully_annotated),
-    )
+    lesions = Marks.concatenate(case.lesions for case in cases)  # with their columns
+    reference = replace(reference_of(cases, ctsieve.load_recipe()), lesions=lesions)
     return match(Marks.concatenate(marks), reference)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.special import expit
 
-from ctsieve.model.aggregate import StoppingRule, aggregate
+from ctsieve.model.aggregate import SeenViews, StoppingRule, aggregate
 
 RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(-5, 3, (400, 1, 1)) + RNG.normal(0, 0.7, (400, 100, 1)) + RNG.normal(0, 0.3, 3)
@@ -28,6 +28,20 @@ def test_adaptive_views_flag_the_same_with_fewer_views():
     assert np.allclose((plain[:, None] / THRESHOLDS)[moved], 1, atol=0.1)
     assert np.abs(quick.means - plain)[plain > 0.1].max() < 0.03
     assert quick.views.mean() < 25
+
+
+def test_remembered_views_give_the_same_scores_and_are_computed_once():
+    computed = np.zeros(TABLE.shape[:2], int)
+
+    def counting(rows, span):
+        computed[rows, span] += 1
+        return scorer(rows, span)
+
+    remembering = SeenViews(400, 100).remembering(counting)
+    for views, settle in ((5, None), (100, SETTLE), (20, None), (100, None)):
+        again, fresh = (aggregate(s, 400, views, settle=settle) for s in (remembering, scorer))
+        assert np.allclose(again.means, fresh.means)
+    assert (computed == 1).all()
 
 
 def test_a_score_does_not_depend_on_the_other_candidates():

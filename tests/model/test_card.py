@@ -5,6 +5,7 @@ import pytest
 
 from ctsieve import InputError, load_model
 from ctsieve.model.model import BUNDLED
+from ctsieve.recipe.continuation import fine_tuning
 
 
 @pytest.fixture
@@ -47,6 +48,36 @@ def test_a_card_that_leaves_out_its_proposer_is_damaged(folder):
     edit(folder, files={"experts.onnx": edit(folder)["files"]["experts.onnx"]})
     with pytest.raises(InputError, match=r"proposer\.onnx"):
         load_model(folder)
+
+
+@pytest.mark.parametrize(
+    ("annotated", "rate", "steps", "expected"),
+    [
+        pytest.param(5, 3e-4, 3000, (3e-4, 3000), id="fine-tuned"),
+        pytest.param(5, 1e-3, 500, (1e-3, 500), id="fine-tuned by hand"),
+        pytest.param(0, 3e-5, 44, (3e-4, 3000), id="adapted"),
+        pytest.param(0, 1e-4, 44, (1e-3, 3000), id="adapted from a base of 0.01"),
+        pytest.param(0, 1e-3, 44, (1e-3, 3000), id="adapted by hand"),
+        pytest.param(5, 3e-5, 3000, (3e-4, 3000), id="adapted, then fine-tuned"),
+    ],
+)
+def test_a_card_without_a_base_recipe_fine_tunes_at_the_right_rate(
+    folder, annotated, rate, steps, expected
+):
+    card = edit(folder)
+    lowered = {"learning_rate": rate, "steps": steps, "proposer_rate": 4e-4, "proposer_steps": 5000}
+    lineage = {"started_from": "0" * 64, "fully_annotated_scans": annotated}
+    edit(folder, recipe=card["recipe"] | lowered, trained_on=card["trained_on"] | lineage)
+    card = load_model(folder).card
+    tuning = fine_tuning().applied(card.base)
+    assert card.recipe.learning_rate == rate
+    assert (tuning.learning_rate, tuning.steps) == pytest.approx(expected)
+    assert (tuning.proposer_rate, tuning.proposer_steps) == pytest.approx((4e-4, 5000))
+
+
+def test_a_model_from_scratch_is_its_own_base():
+    card = load_model().card
+    assert card.base == card.recipe
 
 
 def test_a_folder_without_a_card_is_no_model(tmp_path):

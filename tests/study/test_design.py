@@ -11,11 +11,11 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.datasets.crops import Crop
 from ctsieve.study.arms import Arm, arms_of, parse_variations, tier_one_differences
 from ctsieve.study.folds import design_of
-from ctsieve.study.plan import Budget, plan_of
+from ctsieve.study.plan import Terms, plan_of
 from tests.study.builders import ball_dataset
 
 BALLS = ball_dataset(4)
-BUDGET = Budget((), None, 0, "cpu")
+TERMS = Terms((), None, 0, "cpu")
 RECIPE = load_recipe()
 
 
@@ -131,8 +131,8 @@ def test_arms_that_cannot_be_compared_are_refused(recipes, vary, message):
         arms(recipes, vary)
 
 
-def plan(dataset=BALLS, some=None, budget=BUDGET):
-    return plan_of(dataset, design_of(dataset, 2, 0), some or [Arm(RECIPE)], budget, Path("work"))
+def plan(dataset=BALLS, some=None, terms=TERMS):
+    return plan_of(dataset, design_of(dataset, 2, 0), some or [Arm(RECIPE)], terms, Path("work"))
 
 
 def results(*arguments, **options):
@@ -163,8 +163,8 @@ def test_any_change_of_input_makes_new_results(tmp_path, monkeypatch):
     before, first = results(), BALLS.cases[0]
     assert before == results(ball_dataset(4))
     assert not before & results(some=[Arm(RECIPE.changed(steps=7))])
-    assert not before & results(budget=replace(BUDGET, minutes=1))
-    assert not before & results(budget=replace(BUDGET, seed=1))
+    assert not before & results(terms=replace(TERMS, minutes=1))
+    assert not before & results(terms=replace(TERMS, seed=1))
 
     def kept(**fields):
         return len(before & results(Dataset((replace(first, **fields), *BALLS.cases[1:]))))
@@ -177,11 +177,11 @@ def test_any_change_of_input_makes_new_results(tmp_path, monkeypatch):
     assert kept(lesions=first.lesions.take([0])) == 2
 
     image = tmp_path / "crop.nii"
-    blending = replace(BUDGET, crops=(Crop("p", "s", np.zeros(3), 5, image, image),))
+    blending = replace(TERMS, crops=(Crop("p", "s", np.zeros(3), 5, image, image),))
     image.write_text("one")
-    with_crop = results(budget=blending)
+    with_crop = results(terms=blending)
     image.write_text("two")
-    assert not with_crop & (before | results(budget=blending))
+    assert not with_crop & (before | results(terms=blending))
     monkeypatch.setattr("ctsieve.study.plan.code_key", lambda: "another version")
     assert not before & results()
 

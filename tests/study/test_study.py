@@ -4,7 +4,6 @@ import csv
 import json
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,11 +12,9 @@ from typer.testing import CliRunner
 from ctsieve import InputError, Marks, evaluate, load_model, load_recipe, read_marks
 from ctsieve.cli.main import app
 from ctsieve.datasets.layouts import write_dataset
-from ctsieve.model.card import Calibration
-from ctsieve.phantoms import make_phantom
 from ctsieve.study import run_study
 from ctsieve.study.folder import TABLES
-from ctsieve.study.jobs import TIER_ONE, scored_by_views
+from ctsieve.study.jobs import scan_scores
 from tests.batch.processes import dask_cluster
 from tests.study.builders import TINY, ball_dataset
 
@@ -80,27 +77,18 @@ def test_marks_come_from_the_model_of_their_own_fold(study):
         model = load_model(study.folder / row["model"])
         assert model.card.trained_on.patients == 4
         case = next(case for case in DATASET.cases if fold_of[case.id] == row["fold"])
-        expected = model.score(case.source, case.candidates, all_views=True).probabilities
+        expected = model.score(case.source, case.candidates).probabilities
         assert marks[case.id].probabilities == pytest.approx(expected)
 
 
 def test_the_curve_over_views_takes_the_first_views(study):
     model, case = load_model(study.plan.fits[0].model), DATASET.cases[0]
-    scored = scored_by_views(model, case.source, case.candidates)
+    survey = model.survey(case.source)
+    parts = scan_scores(model, case.source, survey, case.candidates, ranked=False)
     first = model.view_probabilities(case.source, case.candidates)[:, 0].mean(axis=1)
-    assert list(scored.columns) == [TIER_ONE, "views_1", "views_2", "views_3"]
+    assert list(parts)[-3:] == ["views_1", "views_2", "views_3"]
     expected = model.card.calibration.probability(first.astype(float), np.zeros(len(first)))
-    assert scored.columns["views_1"] == pytest.approx(expected, rel=1e-4)
-
-
-def test_scores_take_in_a_fused_tier_one_as_the_model_does():
-    bundled, scan = load_model(), make_phantom("lung-nodule", 0).source
-    fused = Calibration(slope=0.7, tier_one_slope=0.4, intercept=-1)
-    model = replace(bundled, card=bundled.card.model_copy(update={"calibration": fused}))
-    candidates = model.candidates(scan).take(slice(2))
-    expected = model.score(scan, candidates, all_views=True).probabilities
-    assert len(expected) == 2
-    assert scored_by_views(model, scan, candidates).probabilities == pytest.approx(expected)
+    assert parts["views_1"].probabilities == pytest.approx(expected, rel=1e-4)
 
 
 def test_separate_training_is_set_against_joint_training_in_each_group(study):
@@ -136,6 +124,13 @@ def test_a_second_run_scores_only_what_is_missing_and_drops_old_tables(study, ag
     assert second.outcomes[0].test.cpm == study.outcomes[0].test.cpm
     assert lost.exists() and times == [path.stat().st_mtime_ns for path in others]
     assert [path.name for path in (again / "marks").iterdir()] == ["01-default.csv"]
+
+
+def test_a_cut_file_of_scores_is_named(study, again):
+    path = next((again / study.plan.fits[0].folder.relative_to(study.folder) / "scores").iterdir())
+    path.write_bytes(path.read_bytes()[:99])
+    with pytest.raises(InputError, match=f"{path.name}: is missing or damaged"):
+        run_study(DATASET, output=again, **OPTIONS)
 
 
 def test_a_recipe_that_fails_is_named_and_costs_the_others_nothing(again):

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,10 +5,9 @@ import pytest
 from scipy.special import expit
 
 from ctsieve import Case, Marks, load_recipe
-from ctsieve.model.card import Calibration
-from ctsieve.training.calibration import HeldOut, fit_calibration, operating_points
+from ctsieve.training.calibration import fit_calibration, operating_points
 from ctsieve.training.data.cache import StoredScan
-from ctsieve.training.data.labels import FALSE, TRUE, UNKNOWN, label_marks
+from ctsieve.training.held_out import HeldOut
 
 RECIPE = load_recipe()
 
@@ -36,7 +34,7 @@ def test_each_threshold_lets_through_its_rate_and_counts_only_annotated_scans():
     none = np.zeros(20, bool)
     scans = [held(str(n), row, none) for n, row in enumerate(scores)]
     scans.append(held("unread", np.full(20, 0.999), none, fully_annotated=False))
-    points = operating_points(scans, Calibration(), RECIPE, in_sample=False)
+    points = operating_points(scans, RECIPE, doubtful=False)
     rates = [(scores >= point.threshold + 1e-12).sum() / 16 for point in points]
     assert rates[3:] == [1, 2, 4, 8]
     assert (np.array(rates[:3]) < (0.125, 0.25, 0.5)).all()
@@ -46,18 +44,9 @@ def test_each_threshold_lets_through_its_rate_and_counts_only_annotated_scans():
 def test_a_few_patients_who_differ_raise_the_threshold():
     def let_through(scores):
         scans = [held(str(n), row, np.zeros(20, bool)) for n, row in enumerate(scores)]
-        point = operating_points(scans, Calibration(), RECIPE, in_sample=False)[3]
+        point = operating_points(scans, RECIPE, doubtful=False)[3]
         return (scores >= point.threshold + 1e-12).sum()
 
     scores = np.linspace(0.99, 0.01, 180)
     assert let_through(scores.reshape(20, 9).T) == 5
     assert let_through(scores.reshape(9, 20)) == 2
-
-
-def test_only_tissue_known_to_be_healthy_is_negative():
-    lesion, spot = Marks.of("a", [[0, 0, 0]], diameters_mm=10), Marks.of("a", [[50, 0, 0]])
-    marks = Marks.of("a", [[4, 0, 0], [7, 0, 0], [50, 0, 0], [90, 0, 0]])
-    case = Case("a", "a", None, lesion, excluded=spot)
-    assert label_marks(marks, case, RECIPE).tolist() == [TRUE, UNKNOWN, UNKNOWN, FALSE]
-    reviewed = replace(case, excluded=Marks.empty(), rejected=spot, fully_annotated=False)
-    assert label_marks(marks, reviewed, RECIPE).tolist() == [TRUE, UNKNOWN, FALSE, UNKNOWN]

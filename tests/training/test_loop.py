@@ -1,18 +1,19 @@
 import pytest
 import torch
 
-from ctsieve import CtsieveError
+from ctsieve import InputError
 from ctsieve.training import loop
-from ctsieve.training.export import export_graph, load_weights
+from ctsieve.training.budget import Budget
 
 
-def fit(path, *, dies_at=None, **options):
+def fit(path, *, dies_at=None, schedule=None, each_step=lambda: None, **options):
     torch.manual_seed(0)
     module = torch.nn.Sequential(torch.nn.Dropout(0.2), torch.nn.Linear(3, 1))
 
     def loss(step):
         if step == dies_at:
             raise KeyboardInterrupt
+        each_step()
         inputs = torch.randn(8, 3, generator=torch.Generator().manual_seed(step))
         return (module(inputs) - inputs.sum(1, keepdim=True)).square().mean()
 
@@ -20,7 +21,7 @@ def fit(path, *, dies_at=None, **options):
         "line",
         module,
         torch.optim.AdamW(module.parameters(), 0.1),
-        loop.Budget(60, checks=10, patience=2),
+        schedule or loop.Schedule(60, checks=10, patience=2),
         batch=lambda step, _: step,
         loss=loss,
         checkpoint=path,
@@ -52,12 +53,17 @@ def test_training_stops_when_validation_stalls_and_keeps_the_best(tmp_path):
     assert torch.equal(module[1].weight, seen[1])
 
 
-def test_a_graph_that_differs_from_its_network_is_not_written(tmp_path):
-    names = {"input_name": "x", "output_name": "y", "dynamic_axes": {0: "n"}}
-    one, other, graph = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), tmp_path / "a.onnx"
-    with pytest.raises(CtsieveError, match="disagree"):
-        export_graph(one, torch.ones(2, 3), graph, weights_of=other, **names)
-    assert not graph.exists()
-    export_graph(one, torch.ones(2, 3), graph, **names)
-    load_weights(other, graph)
-    assert torch.equal(one.weight, other.weight)
+def test_a_time_limit_replaces_the_steps_and_is_kept_across_a_restart(tmp_path, monkeypatch, clock):
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", -1)
+    timed = {"schedule": loop.Schedule.filling(Budget(40), 5), "each_step": lambda: clock.pass_(2)}
+    with pytest.raises(KeyboardInterrupt):
+        fit(tmp_path / "a.npz", dies_at=12, **timed)
+    clock.pass_(1000)
+    assert fit(tmp_path / "a.npz", **timed)[1].steps == 20
+
+
+def test_a_cut_checkpoint_is_named(tmp_path):
+    fit(path := tmp_path / "a.npz")
+    path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(InputError, match=r"a\.npz: is missing or damaged"):
+        fit(path)

@@ -2,14 +2,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import logit
 
 import ctsieve
 from ctsieve import Dataset, InputError, Marks
 from ctsieve.core.dataset import ScanSource
 from ctsieve.evaluation.matching import hits
+from ctsieve.training import loop, tier_one
 from ctsieve.training import train as pipeline
 from ctsieve.training.job import divide
-from ctsieve.training.proposer import stage
 from tests.training.lesion_sets import QUICK, ball_case, ball_crop
 
 CASES = (*(ball_case(n) for n in range(4)), ball_case(4, balls=0))
@@ -42,6 +43,21 @@ def test_the_card_has_ordered_thresholds_that_few_patients_do_not_support(model)
     assert (np.diff([point.threshold for point in points]) <= 0).all()
     assert all(point.extrapolated for point in points)
     assert [path.name for path in model.path.parent.iterdir()] == ["model"]
+
+
+def test_a_threshold_sits_on_a_false_finding_of_detect(tmp_path):
+    # More views than the first pass takes, and enough false candidates to reach the rate.
+    def listed(case):
+        points = case.source.to_mm([(z, y, 36) for z in range(5, 30, 4) for y in (44, 54)])
+        return replace(case, candidates=Marks.of(case.id, [*points, *case.lesions.centres_mm]))
+
+    cases = [listed(case) for case in CASES[:3]]
+    trained = train(tmp_path / "model", cases, QUICK | {"cross_fit": False, "turns": 6})
+    parts = divide(cases, 0.1, 0, blended=False)
+    (held,) = (case for case in cases if parts[case.patient_id])
+    found = trained.rank(held.source, trained.score(held.source, held.candidates, all_views=True))
+    false = found.probabilities[~hits(found, held.lesions).any(axis=1)]
+    assert trained.threshold(2).threshold == pytest.approx(false[2], rel=1e-5)
 
 
 def test_pictures_of_patients_stay_out_of_the_model(tmp_path):
@@ -78,7 +94,7 @@ def test_training_goes_on_after_an_interruption_but_not_with_other_data(tmp_path
         patch.setattr(pipeline, "fit_second_tier", interrupt)
         with pytest.raises(KeyboardInterrupt):
             train(tmp_path / "model", settings=quick)
-    monkeypatch.setattr(stage, "fit_proposer", interrupt)
+    monkeypatch.setattr(tier_one, "fit_proposer", interrupt)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "model", [ball_case(0, balls=1), *CASES[1:]], settings=quick)
     assert "proposer.onnx" in train(tmp_path / "model", settings=quick).card.files
@@ -96,31 +112,84 @@ def test_a_list_of_candidates_trains_tier_two_alone(tmp_path):
         alone.detect(case.source)
 
 
-def test_a_rejected_finding_scores_lower_after_fine_tuning(model, tmp_path):
+def reviewed(case, rejected):
+    """The case with a verdict against one ball, and for the other."""
+    marks = {
+        "lesions": case.lesions.take([1 - rejected]),
+        "rejected": case.lesions.take([rejected]),
+    }
+    return Dataset((replace(case, fully_annotated=False, **marks),))
+
+
+@pytest.fixture(scope="module")
+def unlike():
+    """Two balls that can be told apart: the second is fainter."""
     case = ball_case(9)
     scan = case.source
-    # The second ball is denser, and has a verdict against it.
-    near = np.linalg.norm(
-        scan.to_mm(np.moveaxis(np.indices(scan.hu.shape), 0, -1)) - case.lesions.centres_mm[1],
-        axis=-1,
-    )
-    scan.hu[near < 5] = 300
-    reviewed = replace(
-        case, lesions=case.lesions.take([0]), rejected=case.lesions.take([1]), fully_annotated=False
-    )
-    adapted = ctsieve.train(Dataset((reviewed,)), output=tmp_path / "model", start_from=model)
-    before, after = (each.score(scan, case.lesions).probabilities for each in (model, adapted))
-    assert after[1] < before[1]
-    # The default is too gentle to undo what this model is sure of.
-    firm = {"steps": 150, "freeze_norm": False, "learning_rate": 0.001}
-    taught = train(tmp_path / "taught", [reviewed], firm, start_from=model)
-    accepted, rejected = taught.view_probabilities(scan, case.lesions).mean(axis=(1, 2))
-    assert accepted > rejected + 0.3
-    again = ctsieve.train(Dataset((reviewed,)), output=tmp_path / "again", start_from=adapted)
-    rates = [each.card.recipe.learning_rate for each in (adapted, again)]
-    assert rates == pytest.approx([model.card.recipe.learning_rate / 100] * 2)
-    assert adapted.card.trained_on.started_from == model.hash
-    assert adapted.card.files["proposer.onnx"] == model.card.files["proposer.onnx"]
+    points = scan.to_mm(np.moveaxis(np.indices(scan.hu.shape), 0, -1))
+    scan.hu[np.linalg.norm(points - case.lesions.centres_mm[1], axis=-1) < 5] = 120
+    return case
+
+
+@pytest.fixture(scope="module")
+def adapted(model, unlike, tmp_path_factory):
+    """Under the default settings: one model that was told to reject each of the balls."""
+    folder = tmp_path_factory.mktemp("adapted")
+    return [
+        ctsieve.train(reviewed(unlike, row), output=folder / str(row), start_from=model)
+        for row in (0, 1)
+    ]
+
+
+def test_verdicts_move_the_rejected_finding_below_the_accepted_one(model, unlike, adapted):
+    def lead_of_second(each):
+        means = each.view_probabilities(unlike.source, unlike.lesions).mean(axis=(1, 2))
+        return np.diff(logit(means.astype(float)))[0]
+
+    first_rejected, second_rejected = (lead_of_second(e) - lead_of_second(model) for e in adapted)
+    assert first_rejected > 1
+    assert second_rejected < -1
+
+
+def test_adapting_keeps_tier_one_and_the_thresholds(model, adapted):
+    card = adapted[0].card
+    assert card.trained_on.started_from == model.hash
+    assert card.files["proposer.onnx"] == model.card.files["proposer.onnx"]
+    assert adapted[0].threshold().threshold == model.threshold().threshold
+    assert card.training["expert_steps"] == 40
+
+
+def test_an_adapted_model_does_not_pass_its_low_rate_on(model, adapted, tmp_path, monkeypatch):
+    def stop(job):
+        raise KeyboardInterrupt(job.recipe)
+
+    def recipe_for(dataset):
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            ctsieve.train(dataset, output=tmp_path / "model", start_from=adapted[0])
+        return stopped.value.args[0]
+
+    monkeypatch.setattr(pipeline, "first_tier_of", stop)
+    tuning, adapting = recipe_for(Dataset(CASES)), recipe_for(reviewed(CASES[0], 0))
+    assert adapted[0].card.base_recipe == model.card.recipe
+    rates = [each.learning_rate for each in (adapted[0].card.recipe, adapting, tuning)]
+    assert rates == pytest.approx([3e-5, 3e-5, 3e-4])
+    assert (tuning.steps, tuning.proposer_steps) == (22, 40)
+
+
+def test_minutes_reach_the_networks_and_add_up(tmp_path, monkeypatch, clock):
+    given = []
+
+    def optimise(name, module, optimiser, schedule, **options):
+        given.append(schedule.budget.seconds)
+        clock.pass_(given[-1])
+        return loop.optimise(name, module, optimiser, loop.Schedule(1, checks=1), **options)
+
+    for module in ("proposer.fit", "experts.member"):
+        monkeypatch.setattr(f"ctsieve.training.{module}.optimise", optimise)
+    card = train(tmp_path / "model", settings=QUICK | {"experts": 1}, minutes=10).card
+    proposer, experts = given
+    assert proposer > experts > 150
+    assert 500 < card.training["seconds"] < 600
 
 
 def test_unreviewed_scans_give_no_negatives(model, tmp_path):

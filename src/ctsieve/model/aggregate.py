@@ -8,12 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.core.errors import CtsieveError
-from ctsieve.core.scan import Floats, Scan
-from ctsieve.model.sessions import Graph
-from ctsieve.recipe import Recipe
-from ctsieve.views.poses import Poses
-from ctsieve.views.render import render_views
+from ctsieve.core.scan import Floats
 
 # Rows of candidates and a span of views give (rows, views, experts) probabilities.
 Scorer = Callable[[NDArray[np.intp], slice], NDArray[np.float32]]
@@ -21,8 +16,6 @@ Scorer = Callable[[NDArray[np.intp], slice], NDArray[np.float32]]
 Calibrate = Callable[[NDArray[np.intp], Floats], Floats]
 Flags = NDArray[np.bool_]
 
-PIXELS_PER_PASS = 100_000  # small enough for a network's maps to stay in the cache
-PIXELS_PER_RENDER = 8_000_000
 ROUNDS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
 STANDARD_ERRORS = 1.75
 STRICT_ERRORS = 3.0  # between a score and the default threshold
@@ -30,33 +23,28 @@ LEAST_VIEWS = 8  # for a score that some threshold flags
 PRECISE_WITHIN = 0.02  # of the calibrated probability
 
 
-def zooms_for(diameters_mm: Floats, recipe: Recipe) -> Floats:
-    """How much wider than usual the views have to be to hold each candidate."""
-    if recipe.zoom_above_mm is None:
-        return np.ones(len(diameters_mm))
-    return np.fmax(1.0, diameters_mm / recipe.zoom_above_mm)
+class SeenViews:
+    """What the experts have said so far of some candidates, each in its first so many views."""
 
+    def __init__(self, count: int, view_count: int) -> None:
+        self._counts = np.zeros(count, int)
+        self._table = np.zeros((count, view_count, 0), np.float32)
 
-def view_scorer(
-    scan: Scan, centres_mm: Floats, zooms: Floats, poses: Poses, experts: Graph, recipe: Recipe
-) -> Scorer:
-    def score(rows: NDArray[np.intp], span: slice) -> NDArray[np.float32]:
-        some = poses[span]
-        pixels = recipe.view_pixels ** (3 if recipe.layout == "3d" else 2) * 3
-        at_once = max(1, PIXELS_PER_RENDER // (pixels * len(some)))
-        per_pass = max(4, PIXELS_PER_PASS // pixels)
-        results = []
-        for first in range(0, len(rows), at_once):
-            part = rows[first : first + at_once]
-            views = render_views(scan, centres_mm[part], some, recipe, zooms=zooms[part])
-            views = views.reshape(-1, *views.shape[2:])
-            results += [experts(views[n : n + per_pass]) for n in range(0, len(views), per_pass)]
-        probabilities = np.concatenate(results).reshape(len(rows), len(some), -1)
-        if not np.isfinite(probabilities).all():
-            raise CtsieveError("the model gave scores that are not finite. Train it again.")
-        return probabilities
+    def remembering(self, scorer: Scorer) -> Scorer:
+        """A scorer that asks `scorer` only for the views that are new."""
 
-    return score
+        def score(rows: NDArray[np.intp], span: slice) -> NDArray[np.float32]:
+            counts = self._counts[rows]
+            for seen in np.unique(counts[counts < span.stop]).tolist():
+                part = rows[counts == seen]
+                new = scorer(part, slice(seen, span.stop))
+                if not self._table.size:
+                    self._table = np.zeros((*self._table.shape[:2], new.shape[2]), np.float32)
+                self._table[part, seen : span.stop] = new
+                self._counts[part] = span.stop
+            return self._table[rows, span]
+
+        return score
 
 
 @dataclass(frozen=True, eq=False)

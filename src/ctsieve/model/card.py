@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,10 @@ from scipy.special import expit, logit
 from ctsieve.core.errors import InputError
 from ctsieve.model.domain import Acquisition
 from ctsieve.recipe import Recipe
+from ctsieve.recipe.continuation import inferred_base
+from ctsieve.store.keys import sha256
+from ctsieve.store.records import MODEL
 
-FORMAT_VERSION = 1
 CARD = "card.json"
 PROPOSER, EXPERTS = "proposer.onnx", "experts.onnx"
 FP_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -72,11 +73,16 @@ class TrainingData(_Part):
 
 
 class Card(_Part):
-    """`files` maps each file of the model's folder to its SHA-256. See docs/models.md."""
+    """`files` maps each file of the model's folder to its SHA-256.
 
-    format_version: int = FORMAT_VERSION
+    `recipe` is what the last training ran with. Only a model that went on from another has a
+    `base_recipe` as well.
+    """
+
+    format_version: int = MODEL.version
     ctsieve_version: str
     recipe: Recipe
+    base_recipe: Recipe | None = None
     poses: dict[str, Any]
     calibration: Calibration
     operating_points: list[OperatingPoint] = Field(min_length=1)
@@ -92,10 +98,12 @@ class Card(_Part):
     validation: dict[str, float]
     notes: list[str] = []
 
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    @property
+    def base(self) -> Recipe:
+        """The recipe that fine-tuning or adapting this model starts from."""
+        if self.base_recipe or not self.trained_on.started_from:
+            return self.base_recipe or self.recipe
+        return inferred_base(self.recipe, from_verdicts=not self.trained_on.fully_annotated_scans)
 
 
 def read_card(folder: Path) -> Card:
@@ -108,15 +116,10 @@ def read_card(folder: Path) -> Card:
         raise InputError(f"{path}: damaged model card: above {MAX_CARD_BYTES >> 20} MiB. {remedy}")
     try:
         content = json.loads(path.read_bytes())
-        version = content["format_version"]
-        newer = version > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        version = float(content["format_version"])
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path}: damaged model card: no readable version. {remedy}") from error
-    if newer:
-        raise InputError(
-            f"{path}: the model is in format {version}, newer than this ctsieve's "
-            f"{FORMAT_VERSION}. Upgrade ctsieve."
-        )
+    MODEL.refuse_newer(version, path)
     try:
         card = Card.model_validate(content)
     except ValidationError as error:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from ctsieve.core.errors import InputError
 from ctsieve.recipe.task import TaskFields
-from ctsieve.recipe.tier_one import TierOneFields
+from ctsieve.recipe.tier_one import ProposerFields, TierOneFields
 from ctsieve.recipe.tier_two import TierTwoFields
 
 TASKS = Path(__file__).parent / "tasks"
@@ -28,6 +28,12 @@ class Recipe(TaskFields, TierOneFields, TierTwoFields):
     def changed(self, **fields: Any) -> Recipe:
         """A validated copy with other values."""
         return _validated(self.model_dump() | fields, self.name)
+
+    def tier_one_fields(self) -> dict[str, Any]:
+        """What decides the candidates, apart from the data."""
+        fields = self.model_dump(include={*ProposerFields.model_fields, *TaskFields.model_fields})
+        window_hu = fields.pop("window_hu")
+        return fields | {"proposer_window_hu": self.proposer_window_hu or window_hu}
 
 
 def task_names() -> list[str]:

@@ -13,8 +13,6 @@ from typing import Any
 
 from ctsieve.core.errors import InputError
 from ctsieve.recipe import Recipe, load_recipe, parse_settings
-from ctsieve.recipe.task import TaskFields
-from ctsieve.recipe.tier_one import ProposerFields
 
 MAX_ARMS = 64
 _RULE_FIELDS = ("hit_radius_mm", "default_diameter_mm")
@@ -87,17 +85,9 @@ def arms_of(
     return tuple(arms)
 
 
-def tier_one_fields(recipe: Recipe) -> dict[str, Any]:
-    """What decides a recipe's candidates, apart from the data."""
-    fields = recipe.model_dump(include={*ProposerFields.model_fields, *TaskFields.model_fields})
-    fields["proposer_window_hu"] = recipe.proposer_window_hu or recipe.window_hu
-    del fields["window_hu"]
-    return fields
-
-
 def tier_one_differences(arms: Sequence[Arm]) -> list[str]:
     """The fields that keep these arms from sharing one tier one."""
-    first, *others = (tier_one_fields(arm.recipe) for arm in arms)
+    first, *others = (arm.recipe.tier_one_fields() for arm in arms)
     return [key for key in first if any(other[key] != first[key] for other in others)]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.reports.plots import colour, marker, new_figure
-from ctsieve.store.atomic import atomic_write
-from ctsieve.store.keys import sha256
+from ctsieve.store.arrays import load_arrays, save_arrays
+from ctsieve.store.keys import content_key
 from ctsieve.study.plan import Fit
 
 if TYPE_CHECKING:
@@ -38,22 +38,21 @@ def sample_of(fit: Fit) -> Sample | None:
     """None for a model whose experts were not split by an autoencoder."""
     if not fit.gallery.is_file():
         return None
-    with np.load(fit.gallery, allow_pickle=False) as stored:
-        codes, kinds = stored["codes"], stored["kinds"]
-        places = _embedded(codes, fit) if len(codes) >= LEAST_EMBEDDED else None
-        return Sample(codes, kinds, stored["patches"], stored["reconstructions"], places)
+    stored = load_arrays(fit.gallery)
+    codes = stored["codes"]
+    places = _embedded(codes, fit) if len(codes) >= LEAST_EMBEDDED else None
+    return Sample(codes, stored["kinds"], stored["patches"], stored["reconstructions"], places)
 
 
 def _embedded(codes: NDArray[np.float32], fit: Fit) -> NDArray[np.float32]:
-    path = fit.folder / f"tsne-{sha256(fit.gallery)[:16]}.npy"
+    path = fit.folder / f"tsne-{content_key(codes)}.npz"
     if not path.is_file():
         from sklearn.manifold import TSNE
 
         # The default start, by principal components, fails where only one code unit is alive.
         tsne = TSNE(perplexity=min(PERPLEXITY, (len(codes) - 1) / 3), init="random", random_state=0)
-        with atomic_write(path) as temporary:
-            np.save(temporary, tsne.fit_transform(codes))
-    return np.load(path, allow_pickle=False)
+        save_arrays(path, {"places": tsne.fit_transform(codes)})
+    return load_arrays(path)["places"]
 
 
 def gallery_figure(sample: Sample) -> Figure:

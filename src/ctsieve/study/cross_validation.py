@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 
 from ctsieve.batch.evaluate import check_resampling
 from ctsieve.core.dataset import Case, Dataset
-from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.core.errors import CtsieveError
 from ctsieve.datasets.checks import check_dataset
 from ctsieve.datasets.crops import read_crops
 from ctsieve.datasets.layouts import read_dataset
@@ -21,9 +20,11 @@ from ctsieve.study.arms import arms_of, tier_one_differences
 from ctsieve.study.folder import check_free, claimed, withdraw_report
 from ctsieve.study.folds import design_of
 from ctsieve.study.jobs import Scoring, Training, is_trained, reason_of, run_scoring, run_training
-from ctsieve.study.plan import Budget, Fit, Plan, Site, plan_of
+from ctsieve.study.plan import Fit, Plan, Site, Terms, plan_of
 from ctsieve.study.report import write_report
-from ctsieve.study.results import Study, outcomes_of, reference_of
+from ctsieve.study.results import Study, outcomes_of
+from ctsieve.training.budget import Budget
+from ctsieve.training.data.labels import reference_of
 from ctsieve.workers.executor import map_jobs
 
 log = logging.getLogger(__name__)
@@ -50,14 +51,13 @@ def run_study(
     workers: int = 1,
     scheduler: str | None = None,
 ) -> Study:
-    """Cross-validate recipes by patient, and write report.html with its tables. See docs/study.md.
+    """Cross-validate recipes by patient, and write report.html with its tables.
 
     `settings` change every recipe, and `vary` lists values to try for some fields. `minutes` is
     the time of each training. A second call with the same `output` does only what is missing.
     """
     folder = Path(output).resolve()
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise InputError(f"minutes is {minutes:g}. Give a time above 0.")
+    Budget.of_minutes(minutes)  # refuses a time that no training could have
     check_resampling(resamples, seed)
     check_free(folder)
     arms = arms_of(task, recipes, settings=settings or {}, vary=vary or {}, by_group=by_group)
@@ -73,11 +73,11 @@ def run_study(
         )
     for line in (design.description, *notes):
         log.info("%s", line)
-    budget = Budget(read_crops(Path(crops).resolve()) if crops else (), minutes, seed, device)
+    terms = Terms(read_crops(Path(crops).resolve()) if crops else (), minutes, seed, device)
     mapper = partial(map_jobs, workers=workers, scheduler=scheduler)
 
     with claimed(folder) as work:
-        plan = plan_of(dataset, design, arms, budget, work)
+        plan = plan_of(dataset, design, arms, terms, work)
         withdraw_report(folder)
         failures = _train(plan, mapper)
         failures |= _score(plan, mapper, dataset.has_candidates, skipped=failures)
@@ -85,7 +85,7 @@ def run_study(
         if not whole:
             raise CtsieveError("\n".join(f"{arm}: {reason}" for arm, reason in failures.items()))
         log.info("Writing the report.")
-        outcomes = outcomes_of(plan, whole, merge=not dataset.has_candidates, resamples=resamples)
+        outcomes = outcomes_of(plan, whole, resamples=resamples)
         varied = tuple(vary or ())
         study = Study(folder, dataset.name, plan, varied, outcomes, failures, tuple(notes))
         write_report(study)
@@ -98,12 +98,12 @@ def _train(plan: Plan, mapper: Mapper) -> dict[str, str]:
     for fit in plan.fits:
         if not is_trained(fit):
             missing.setdefault(fit.site, []).append(fit)
-    count, minutes = sum(map(len, missing.values())), plan.budget.minutes
+    count, minutes = sum(map(len, missing.values())), plan.terms.minutes
     limit = f", for up to {minutes:g} minutes each" if minutes and count else ""
     log.info("Models to train: %d of %d%s.", count, len(plan.fits), limit)
 
     failures: dict[str, str] = {}
-    trainings = [Training(tuple(fits), plan.budget) for fits in missing.values()]
+    trainings = [Training(tuple(fits), plan.terms) for fits in missing.values()]
     for job, result in mapper(run_training, trainings) if trainings else ():
         for fit in job.fits:
             if not is_trained(fit):
@@ -129,7 +129,7 @@ def _score(
             case,
             brings_candidates,
             tuple((fit.model, plan.scores_path(fit, case)) for fit in fits),
-            plan.budget.device,
+            plan.terms.device,
         ): fits
         for (_, case), fits in missing.items()
     }

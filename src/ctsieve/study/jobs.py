@@ -8,26 +8,28 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-from scipy.special import logit
-
+from ctsieve.candidates.merge import merged
 from ctsieve.core.dataset import Case
 from ctsieve.core.errors import CtsieveError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
 from ctsieve.datasets.checks import check_case
 from ctsieve.io.scans import as_scan
+from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import CARD, PROPOSER
-from ctsieve.model.model import Model, load_model
-from ctsieve.study.arms import MAX_ARMS, tier_one_fields
-from ctsieve.study.plan import Budget, Fit
-from ctsieve.training.data.cache import save_marks
+from ctsieve.model.model import Model, Survey, load_model
+from ctsieve.model.ranking import MOST_FINDINGS
+from ctsieve.model.scoring import Evidence
+from ctsieve.store.arrays import Arrays, marks_as_arrays, save_arrays
+from ctsieve.store.keys import content_key
+from ctsieve.study.arms import MAX_ARMS
+from ctsieve.study.plan import Fit, Terms
 
 log = logging.getLogger(__name__)
 
-TIER_ONE = "tier_one"
+# The parts of a scan's scores: each tier's marks, all of them and as they are reported.
+CANDIDATES, TIER_ONE, SCORED, REPORTED = "candidates", "tier_one", "scored", "reported"
 _VIEW_COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
-_LARGEST_PROBABILITY = 1 - 1e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Training:
     """The fits of one site. They run in turn, so that the first one's tier one serves all."""
 
     fits: tuple[Fit, ...]
-    budget: Budget
+    terms: Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +56,9 @@ def is_trained(fit: Fit) -> bool:
 
 def run_training(job: Training) -> dict[str, str]:
     """Gives the reason for each arm that failed. The others go on."""
-    from ctsieve.training.train import train
+    from ctsieve.training.train import train  # workers that only score need no torch
 
-    site, budget, failures = job.fits[0].site, job.budget, {}
+    site, terms, failures = job.fits[0].site, job.terms, {}
     for fit in job.fits:
         log.info("%s: training %s", site.name, fit.arm.name)
         shutil.rmtree(fit.model, ignore_errors=True)  # what an interrupted run may have left
@@ -65,10 +67,10 @@ def run_training(job: Training) -> dict[str, str]:
                 site.dataset,
                 output=fit.model,
                 recipe=fit.arm.recipe,
-                crops=budget.crops,
-                minutes=budget.minutes,
-                seed=budget.seed,
-                device=budget.device,
+                crops=terms.crops,
+                minutes=terms.minutes,
+                seed=terms.seed,
+                device=terms.device,
                 work=site.work,
                 gallery=fit.gallery,
             )
@@ -83,19 +85,21 @@ def run_scoring(job: Scoring) -> dict[Path, str]:
     """Gives the reason for each model that failed on this scan."""
     scan = replace(as_scan(job.case.source), id=job.case.id)
     check_case(job.case, scan)
-    proposed: dict[tuple[str | None, str], Marks] = {}
+    surveys: dict[str, tuple[Survey, Marks]] = {}
+    given = (job.case.candidates or Marks.empty()) if job.brings_candidates else None
     failures = {}
     for folder, target in job.targets:
         try:
             model = _model(folder, (folder / CARD).read_bytes(), job.device)
-            if job.brings_candidates:
-                candidates = job.case.candidates or Marks.empty()
-            else:
-                key = model.card.files.get(PROPOSER), repr(tier_one_fields(model.card.recipe))
-                if key not in proposed:
-                    proposed[key] = model.candidates(scan)
-                candidates = proposed[key]
-            save_marks(scored_by_views(model, scan, candidates), target)
+            key = content_key(model.card.files.get(PROPOSER), model.card.recipe.tier_one_fields())
+            if key not in surveys:
+                survey = model.survey(scan)
+                surveys[key] = survey, model.proposals(scan, survey) if given is None else given
+            parts = scan_scores(model, scan, *surveys[key], ranked=given is None)
+            arrays: Arrays = {}
+            for name, marks in parts.items():
+                arrays |= marks_as_arrays(replace(marks, columns={}), name)
+            save_arrays(target, arrays)
         except Exception as error:
             failures[folder] = reason_of(error)
     return failures
@@ -111,25 +115,29 @@ def view_counts(total: int) -> list[int]:
     return [*(count for count in _VIEW_COUNTS if count < total), total]
 
 
-def views_column(count: int) -> str:
+def views_part(count: int) -> str:
     return f"views_{count}"
 
 
-def scored_by_views(model: Model, scan: Scan, candidates: Marks) -> Marks:
-    """The candidates with the probability that all views give, as `score --all-views` has it.
+def scan_scores(
+    model: Model, scan: Scan, survey: Survey, candidates: Marks, *, ranked: bool
+) -> dict[str, Marks]:
+    """The parts of one scan's scores, with one more for each point of the curve over N views.
 
-    Columns hold tier one's probability, and the one that the first N views alone would give.
+    With `ranked`, marks are reported as by `detect`. Without, they stay whole, as by `score`.
     """
-    by_view = model.view_probabilities(scan, candidates).astype(np.float64).mean(axis=2)
-    calibration = model.card.calibration
-    logits = np.zeros(len(candidates))
-    if calibration.tier_one_slope:  # only a learned tier one is fused, and these are its own marks
-        logits = logit(np.minimum(candidates.probabilities, _LARGEST_PROBABILITY))
-    columns = {TIER_ONE: candidates.probabilities}
-    for count in view_counts(by_view.shape[1]):
-        last = calibration.probability(by_view[:, :count].mean(axis=1), logits)
-        columns[views_column(count)] = last
-    return replace(candidates, probabilities=last, columns=columns)
+    tier_two, evidence = model.tier_two, Evidence.at(candidates, survey.peaks)
+    seen = SeenViews(len(candidates), len(tier_two.poses))
+    counts = {views_part(count): count for count in view_counts(len(tier_two.poses))}
+    parts = {
+        CANDIDATES: candidates,
+        TIER_ONE: merged(candidates, limit=MOST_FINDINGS) if ranked else candidates,
+    }
+    for name, views in {REPORTED: None, **counts}.items():
+        scored = tier_two.score(scan, candidates, evidence, views=views, seen=seen)
+        parts.setdefault(SCORED, scored)
+        parts[name] = tier_two.rank(scan, scored, survey.region) if ranked else scored
+    return parts
 
 
 @lru_cache(MAX_ARMS)

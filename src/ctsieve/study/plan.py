@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from ctsieve.core.dataset import Case, Dataset
 from ctsieve.core.errors import InputError
-from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
 from ctsieve.datasets.crops import Crop
-from ctsieve.io.scans import source_files
-from ctsieve.store.keys import code_key, content_key, files_key
+from ctsieve.store.keys import code_key, content_key
 from ctsieve.study.arms import Arm
 from ctsieve.study.folds import Design, Fold
+from ctsieve.training.data.cache import case_key, crops_key, scan_key
 
 
 @dataclass(frozen=True, eq=False)
-class Budget:
+class Terms:
     """What every training of a study is given."""
 
     crops: tuple[Crop, ...]
@@ -69,49 +64,47 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`scan_keys` names each case by its content."""
+    """`scan_keys` names each case's scan by its content."""
 
     design: Design
     arms: tuple[Arm, ...]
     fits: tuple[Fit, ...]
-    budget: Budget
+    terms: Terms
     scan_keys: dict[str, str]
 
     def scores_path(self, fit: Fit, case: Case) -> Path:
-        return fit.folder / "scores" / f"{self.scan_keys[case.id]}.npz"
+        """Annotations are no part of the name, as they are read anew for every report."""
+        key = content_key(case.id, self.scan_keys[case.id], case.candidates)
+        return fit.folder / "scores" / f"{key}.npz"
 
 
 def plan_of(
-    dataset: Dataset, design: Design, arms: Sequence[Arm], budget: Budget, work: Path
+    dataset: Dataset, design: Design, arms: Sequence[Arm], terms: Terms, work: Path
 ) -> Plan:
     """Reads every scan's bytes once, since only the content shows that a scan is unchanged."""
     groups = _groups(design) if any(arm.separate for arm in arms) else []
     parts = [(_of_group(fold, group), group) for fold in design.folds for group in (None, *groups)]
     parts = [(fold, group) for fold, group in parts if fold.scored]
     for fold, group in parts:
-        _check_trainable(fold, group, has_crops=bool(budget.crops))
+        _check_trainable(fold, group, has_crops=bool(terms.crops))
 
     used = {case.id: case for fold in design.folds for case in (*fold.training, *fold.scored)}
-    keys = {scan_id: _scan_key(case) for scan_id, case in used.items()}
-    common = content_key(code_key(), _crops_key(budget.crops), budget.minutes, budget.seed)
+    keys = {scan_id: scan_key(case) for scan_id, case in used.items()}
+    common = content_key(code_key(), crops_key(terms.crops), terms.minutes, terms.seed)
     fits = []
     for fold, group in parts:
         key = content_key(
             common,
-            [_training_key(case, keys[case.id]) for case in fold.training],
+            [case_key(case, keys[case.id]) for case in fold.training],
             [(case.id, case.patient_id) for case in fold.held_out],
         )
         site = Site(fold, group, dataset.name, work / "training" / key)
         fits += [
-            Fit(
-                arm,
-                site,
-                work / "fits" / content_key(key, arm.name, arm.recipe.model_dump(mode="json")),
-            )
+            Fit(arm, site, work / "fits" / content_key(key, arm.name, arm.recipe))
             for arm in arms
             if arm.separate == (group is not None)
         ]
-    return Plan(design, tuple(arms), tuple(fits), budget, keys)
+    return Plan(design, tuple(arms), tuple(fits), terms, keys)
 
 
 def _groups(design: Design) -> list[str]:
@@ -142,40 +135,3 @@ def _check_trainable(fold: Fold, group: str | None, *, has_crops: bool) -> None:
         raise InputError(
             f"fold {fold.name} leaves no {lacking}{whose} to train on. Change the folds."
         )
-
-
-def _scan_key(case: Case) -> str:
-    """Of all that a case's scores depend on. Its annotations are read anew for every report."""
-    if isinstance(case.source, Scan):
-        content = _array_key(case.source.hu), _array_key(case.source.affine)
-    else:
-        content = files_key(source_files(case.source)), case.source.series_uid or ""
-    return content_key(case.id, content, _marks_key(case.candidates))
-
-
-def _training_key(case: Case, scan_key: str) -> str:
-    marks = [_marks_key(part) for part in (case.lesions, case.excluded, case.rejected)]
-    return content_key(scan_key, marks, case.patient_id, case.fully_annotated, case.split)
-
-
-def _crops_key(crops: Sequence[Crop]) -> str:
-    rows = [
-        (c.patient_id, c.scan_id, c.split, c.centre_mm.tolist(), c.diameter_mm, dict(c.columns))
-        for c in crops
-    ]
-    return content_key(
-        rows, files_key([path for crop in crops for path in (crop.image, crop.mask)])
-    )
-
-
-def _marks_key(marks: Marks | None) -> str | None:
-    if marks is None:
-        return None
-    table = np.column_stack([marks.centres_mm, marks.diameters_mm, marks.probabilities])
-    return content_key(_array_key(table), np.asarray(marks.columns.get("class", ())).tolist())
-
-
-def _array_key(array: np.ndarray) -> str:
-    return content_key(
-        array.shape, hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest()
-    )

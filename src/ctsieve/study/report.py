@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import base64
 import io
-import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
 from ctsieve.evaluation.summary import without_nan
 from ctsieve.io.marks import write_marks
 from ctsieve.io.tables import Table, write_table
 from ctsieve.store.atomic import atomic_write
+from ctsieve.store.records import STUDY
 from ctsieve.study import categories, figures
-from ctsieve.study.folder import FORMAT, FORMAT_VERSION, INFO, REPORT, marks_name
+from ctsieve.study.folder import INFO, REPORT, marks_name
 from ctsieve.study.results import FoldOutcome, Outcome, Study
 from ctsieve.study.tables import Row, tables_of
 from ctsieve.version import __version__
@@ -51,8 +53,6 @@ class Picture:
 
 def write_report(study: Study) -> None:
     """study.json comes last, so a folder that has it has all the other files."""
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
     tables, samples = tables_of(study), list(_samples(study))
     tables["tsne"] = list(_tsne_rows(samples))
     for name, rows in tables.items():
@@ -88,10 +88,9 @@ def write_report(study: Study) -> None:
         marks=marks,
         version=__version__,
     )
-    record = json.dumps(_record(study, tables["summary"], marks), indent=2) + "\n"
-    for name, text in ((REPORT, page), (INFO, record)):
-        with atomic_write(study.folder / name) as temporary:
-            temporary.write_text(text, encoding="utf-8")
+    with atomic_write(study.folder / REPORT) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+    STUDY.write(study.folder / INFO, _record(study, tables["summary"], marks))
 
 
 def cell(value: Any) -> str:
@@ -108,17 +107,15 @@ def _heading(key: str) -> str:
 
 
 def _record(study: Study, summary: Sequence[Row], marks: dict[str, str]) -> Row:
-    budget = study.plan.budget
+    terms = study.plan.terms
     return without_nan(
         {
-            "format": FORMAT,
-            "format_version": FORMAT_VERSION,
             "ctsieve_version": __version__,
             "dataset": study.data_name,
             "folds": study.plan.design.description,
-            "seed": budget.seed,
-            "minutes": budget.minutes,
-            "crops": len(budget.crops),
+            "seed": terms.seed,
+            "minutes": terms.minutes,
+            "crops": len(terms.crops),
             "summary": summary,
             "marks": marks,
             "failures": dict(study.failures),

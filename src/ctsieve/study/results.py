@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ctsieve.candidates.merge import merged
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
-from ctsieve.evaluation.matching import MAX_MARKS_PER_SCAN, Matches, Reference, match
+from ctsieve.evaluation.matching import Matches, match
 from ctsieve.evaluation.roc import marks_auc
 from ctsieve.evaluation.summary import Evaluation, summarise
 from ctsieve.model.card import Card, read_card
 from ctsieve.recipe import Recipe
+from ctsieve.store.arrays import Arrays, load_arrays, marks_from_arrays
+from ctsieve.store.keys import content_key
 from ctsieve.study.arms import Arm
-from ctsieve.study.jobs import TIER_ONE, view_counts, views_column
+from ctsieve.study.jobs import CANDIDATES, REPORTED, SCORED, TIER_ONE, view_counts, views_part
 from ctsieve.study.plan import Fit, Plan
-from ctsieve.training.data.cache import load_marks
+from ctsieve.training.data.labels import reference_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,41 +83,21 @@ class Study:
         return shared
 
 
-def reference_of(cases: Sequence[Case], recipe: Recipe) -> Reference:
-    def gathered(parts: Iterable[Marks]) -> Marks:
-        return Marks.concatenate(
-            replace(part, scan_ids=np.full(len(part), case.id, object), columns={})
-            for case, part in zip(cases, parts, strict=True)
-        )
-
-    return Reference(
-        {case.id: case.patient_id for case in cases},
-        gathered(case.lesions for case in cases),
-        gathered(case.excluded for case in cases),
-        frozenset(case.id for case in cases if not case.fully_annotated),
-        recipe.hit_radius_mm,
-        recipe.default_diameter_mm,
-    )
-
-
-def outcomes_of(
-    plan: Plan, arms: Sequence[Arm], *, merge: bool, resamples: int
-) -> tuple[Outcome, ...]:
-    """With `merge`, marks on one place become one, as in `detect`. A user's list stays whole."""
+def outcomes_of(plan: Plan, arms: Sequence[Arm], *, resamples: int) -> tuple[Outcome, ...]:
     outcomes = []
-    tier_ones: dict[bytes, TierOne] = {}
+    tier_ones: dict[str, TierOne] = {}
     for arm in arms:
         fits = [fit for fit in plan.fits if fit.arm is arm]
-        scores = _Scores.load(plan, fits, merge, resamples, probed=False)
-        proposed = scores.raw(TIER_ONE)
-        key = np.column_stack([proposed.centres_mm, proposed.probabilities]).tobytes()
+        scores = _Scores.load(plan, fits, resamples, probed=False)
+        proposed = scores.marks(CANDIDATES)
+        key = content_key(proposed.centres_mm, proposed.probabilities)
         if key not in tier_ones:
             name = f"tier one of {arm.name}" if tier_ones else "tier one"
             tier_ones[key] = TierOne(name, len(proposed) / len(scores.cases), None, np.nan)
             if np.isfinite(proposed.probabilities).all():
-                own, auc = scores.evaluation(TIER_ONE), marks_auc(scores.candidates(TIER_ONE))
+                own, auc = scores.evaluation(TIER_ONE), marks_auc(scores.candidates(CANDIDATES))
                 tier_ones[key] = replace(tier_ones[key], evaluation=own, auc=auc)
-        probes = _Scores.load(plan, fits, merge, resamples, probed=True)
+        probes = _Scores.load(plan, fits, resamples, probed=True)
         outcomes.append(_outcome(fits, scores, probes.evaluation(), tier_ones[key]))
     return tuple(outcomes)
 
@@ -129,8 +110,7 @@ def _outcome(
 ) -> Outcome:
     arm, test = fits[0].arm, scores.evaluation()
     assert test is not None  # the reference was checked before any training
-    *fewer, total = view_counts(arm.recipe.view_count)
-    by_views = {count: scores.evaluation(views_column(count)) for count in fewer}
+    by_views = {n: scores.evaluation(views_part(n)) for n in view_counts(arm.recipe.view_count)}
     by_group = {
         group: scores.of([case for case in scores.cases if case.group == group]).evaluation()
         for group in sorted({case.group for case in scores.cases} - {""})
@@ -141,12 +121,12 @@ def _outcome(
         folds.append(FoldOutcome(fit, read_card(fit.model), own.candidates(), own.evaluation()))
     return Outcome(
         arm,
-        scores.final(),
+        scores.marks(REPORTED),
         test,
         training,
         scores.candidates(),
         tier_one,
-        {count: result for count, result in by_views.items() if result} | {total: test},
+        {count: result for count, result in by_views.items() if result},
         {group: result for group, result in by_group.items() if result},
         tuple(folds),
     )
@@ -154,51 +134,38 @@ def _outcome(
 
 @dataclass(frozen=True, eq=False)
 class _Scores:
-    """One arm's scored candidates on some cases. A `column` stands in for their probability."""
+    """One arm's stored scores on some cases. `study.jobs` names their parts."""
 
     cases: Sequence[Case]
-    by_scan: Mapping[str, Marks]
+    by_scan: Mapping[str, Arrays]
     recipe: Recipe
-    merge: bool
     resamples: int
     seed: int
 
     @staticmethod
-    def load(
-        plan: Plan, fits: Sequence[Fit], merge: bool, resamples: int, *, probed: bool
-    ) -> _Scores:
+    def load(plan: Plan, fits: Sequence[Fit], resamples: int, *, probed: bool) -> _Scores:
         pairs = [
             (case, plan.scores_path(fit, case))
             for fit in fits
             for case in (fit.site.fold.probed if probed else fit.site.fold.scored)
         ]
         pairs.sort(key=lambda pair: pair[0].id)
-        by_scan = {case.id: load_marks(path, case.id) for case, path in pairs}
+        by_scan = {case.id: load_arrays(path) for case, path in pairs}
         cases = [case for case, _ in pairs]
-        return _Scores(cases, by_scan, fits[0].arm.recipe, merge, resamples, plan.budget.seed)
+        return _Scores(cases, by_scan, fits[0].arm.recipe, resamples, plan.terms.seed)
 
     def of(self, cases: Sequence[Case]) -> _Scores:
         return replace(self, cases=cases, by_scan={c.id: self.by_scan[c.id] for c in cases})
 
-    def _parts(self, column: str | None) -> Iterable[Marks]:
-        for marks in self.by_scan.values():
-            scores = marks.columns[column] if column else marks.probabilities
-            yield replace(marks, probabilities=scores, columns={})
+    def marks(self, part: str) -> Marks:
+        return Marks.concatenate(marks_from_arrays(a, id, part) for id, a in self.by_scan.items())
 
-    def raw(self, column: str | None = None) -> Marks:
-        return Marks.concatenate(self._parts(column))
+    def candidates(self, part: str = SCORED) -> Matches:
+        return match(self.marks(part), reference_of(self.cases, self.recipe), max_marks=None)
 
-    def final(self, column: str | None = None) -> Marks:
-        if not self.merge:
-            return self.raw(column)
-        return Marks.concatenate(merged(p, limit=MAX_MARKS_PER_SCAN) for p in self._parts(column))
-
-    def candidates(self, column: str | None = None) -> Matches:
-        return match(self.raw(column), reference_of(self.cases, self.recipe), max_marks=None)
-
-    def evaluation(self, column: str | None = None) -> Evaluation | None:
+    def evaluation(self, part: str = REPORTED) -> Evaluation | None:
         reference = reference_of(self.cases, self.recipe)
         if not (len(reference.lesions) and reference.fully_annotated.any()):
             return None
-        matches = match(self.final(column), reference)
+        matches = match(self.marks(part), reference)
         return summarise(matches, resamples=self.resamples, seed=self.seed)

@@ -2,4 +2,4 @@
 
 from ctsieve.core.errors import require_extra
 
-require_extra("train", "torch", "onnx", "onnxscript", "sklearn")
+require_extra("train", "torch", "onnx", "sklearn")

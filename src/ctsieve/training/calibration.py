@@ -11,64 +11,78 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import stdtrit
 
-from ctsieve.candidates.merge import merged
 from ctsieve.core.marks import Marks
-from ctsieve.model.aggregate import aggregate, view_scorer, zooms_for
 from ctsieve.model.card import FP_RATES, Calibration, OperatingPoint, mean_logit
-from ctsieve.model.sessions import open_graph
 from ctsieve.recipe import Recipe
-from ctsieve.training.data.cache import StoredScan
+from ctsieve.training.budget import Timetable
 from ctsieve.training.data.labels import FALSE, TRUE, label_marks
 from ctsieve.training.data.preparation import counted
-from ctsieve.training.experts.fit import Fitted
+from ctsieve.training.held_out import FirstPass, HeldOut, validation_figures
 from ctsieve.training.job import Job
-from ctsieve.training.proposer.stage import FirstTier
-from ctsieve.views.poses import fixed_poses
 
-MOST_VIEWS = 16  # their mean is within about 0.03 of that of a hundred
-FLOPS_PER_SECOND = 3e10  # a cautious guess; it only decides how much fits into a time limit
-LEAST_FALSE_PER_SCAN = 20
+SETTLING_ROUNDS = 2  # thresholds and adaptive views depend on each other, so they take turns
 SUPPORT = 10  # patients, and false positives of one scan each, behind a threshold that is trusted
 LEAST_LESIONS_PER_SCAN = 0.5
 PRIOR_WEIGHT = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class HeldOut:
-    """A scan's candidates, with tier two's mean as probability and the columns `logit`, `weight`.
+@dataclass(frozen=True)
+class Calibrated:
+    """What the held-out scans add to a card. `patients` counts the fully annotated ones."""
 
-    A false candidate's weight is how many it stands for, where time allowed only a sample.
+    calibration: Calibration
+    points: list[OperatingPoint]
+    patients: int
+    figures: dict[str, float]
+    notes: list[str]
+
+
+def calibrate(
+    job: Job, held_out: Sequence[FirstPass], timetable: Timetable, *, learned: bool
+) -> Calibrated:
+    """Fit the calibration on the first pass, and set the thresholds on what `detect` reports.
+
+    `learned` says whether the model has a learned proposer.
     """
+    recipe, notes = job.recipe, []
+    patients = {each.scan.case.patient_id for each in held_out if each.scan.case.fully_annotated}
+    if job.parent and not patients:
+        card = job.parent.card
+        points = [one.model_copy(update={"extrapolated": True}) for one in card.operating_points]
+        note = (
+            "Too few fully annotated patients to hold any out: the calibration and thresholds "
+            "are those of the model that this one started from."
+        )
+        return Calibrated(card.calibration, points, 0, {}, [note])
 
-    scan: StoredScan
-    marks: Marks
-
-
-def held_out_scores(
-    job: Job, first: FirstTier, part: int, fitted: Fitted, seconds: float | None
-) -> list[HeldOut]:
-    recipe, experts, poses = job.recipe, open_graph(fitted.graph), fixed_poses(job.recipe)
-    pairs = [
-        (scan, marks)
-        for scan, marks in zip(first.scans, first.candidates, strict=True)
-        if scan.part == part and marks is not None
-    ]
-    views, false_share = min(MOST_VIEWS, len(poses)), 1.0
-    if seconds is not None:
-        passes = seconds * FLOPS_PER_SECOND / fitted.flops_per_view
-        each = passes / max(1, sum(len(marks) for _, marks in pairs))
-        views, false_share = int(np.clip(each, 1, views)), min(1.0, each)
-    results, rng = [], np.random.default_rng(job.seed)
-    for scan, marks in counted("scoring held-out scans", pairs):
-        false = label_marks(marks, scan.case, recipe) == FALSE
-        share = min(1.0, max(false_share, LEAST_FALSE_PER_SCAN / max(1, false.sum())))
-        marks = replace(marks, columns={**marks.columns, "weight": np.where(false, 1 / share, 1.0)})
-        marks = marks.take(~false | (rng.random(len(marks)) < share))
-        zooms = zooms_for(marks.diameters_mm, recipe)
-        scorer = view_scorer(scan.scan(), marks.centres_mm, zooms, poses, experts, recipe)
-        means = aggregate(scorer, len(marks), views).means
-        results.append(HeldOut(scan, replace(marks, probabilities=means)))
-    return results
+    calibration = fit_calibration(held_out, recipe, fuse=recipe.fuse_tier_one and learned)
+    findings = [each.calibrated(calibration) for each in held_out]
+    hurried = 0
+    with timetable.stage("thresholds") as budget:
+        settling = SETTLING_ROUNDS if recipe.adaptive_views and not budget.is_limited else 0
+        for outlined in [False] * settling + [True]:
+            points = operating_points(findings, recipe, doubtful=True)
+            for row, each in counted("setting thresholds", list(enumerate(held_out))):
+                if each.detection_seconds < budget.left_seconds:
+                    findings[row] = each.detected(calibration, points, outlined=outlined)
+                else:
+                    hurried += 1
+    if hurried:
+        notes.append(
+            f"Too little time: {hurried} of the {len(held_out)} scans behind the thresholds and "
+            "the held-out figures were scored with fewer views than detection may use."
+        )
+    if not job.is_divided:
+        notes.append(
+            "Too few patients to hold any out: the calibration and thresholds come from the "
+            "training scans, so expect more false positives than they say."
+        )
+        return Calibrated(
+            calibration, operating_points(findings, recipe, doubtful=True), 0, {}, notes
+        )
+    points = operating_points(findings, recipe, doubtful=hurried > 0)
+    figures = validation_figures(held_out, findings, recipe, learned=learned)
+    return Calibrated(calibration, points, len(patients), figures, notes)
 
 
 def fit_calibration(held_out: Sequence[HeldOut], recipe: Recipe, *, fuse: bool) -> Calibration:
@@ -97,26 +111,19 @@ def fit_calibration(held_out: Sequence[HeldOut], recipe: Recipe, *, fuse: bool) 
     return Calibration(slope=slope, tier_one_slope=tier_one_slope, intercept=intercept)
 
 
-def calibrated(held: HeldOut, calibration: Calibration) -> Marks:
-    """The scan's marks as `detect` would give them."""
-    marks = held.marks
-    probabilities = calibration.probability(marks.probabilities, marks.columns["logit"])
-    return merged(replace(marks, probabilities=probabilities), limit=len(marks))
-
-
 def operating_points(
-    held_out: Sequence[HeldOut], calibration: Calibration, recipe: Recipe, *, in_sample: bool
+    held_out: Sequence[HeldOut], recipe: Recipe, *, doubtful: bool
 ) -> list[OperatingPoint]:
     """For each rate, the lowest threshold that keeps the held-out false positives within it.
 
     Patients differ widely, so where few support a rate, its upper limit has to stay within it.
+    With `doubtful`, every threshold is labelled as extrapolated.
     """
     usable = [each for each in held_out if each.scan.case.fully_annotated]
     scans_of = Counter(each.scan.case.patient_id for each in usable)
     parts = []
     for each in usable:
-        marks = calibrated(each, calibration)
-        marks = marks.take(label_marks(marks, each.scan.case, recipe) == FALSE)
+        marks = each.marks.take(label_marks(each.marks, each.scan.case, recipe) == FALSE)
         patient = np.full(len(marks), each.scan.case.patient_id)
         parts.append(replace(marks, columns={**marks.columns, "patient": patient}))
     false = Marks.concatenate(parts).ranked()
@@ -130,7 +137,7 @@ def operating_points(
             threshold = min(1.0, float(np.nextafter(false.probabilities[too_many[0]], 2)))
         else:
             threshold = min([0.5, *false.probabilities[-1:].tolist()])
-        supported = enough and len(too_many) > 0 and not in_sample
+        supported = enough and len(too_many) > 0 and not doubtful
         points.append(
             OperatingPoint(fp_per_scan=rate, threshold=threshold, extrapolated=not supported)
         )

@@ -7,11 +7,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ctsieve.store.atomic import atomic_write
+from ctsieve.store.arrays import load_arrays, save_arrays
 
 
 @dataclass
@@ -50,17 +49,15 @@ class Checkpoint:
             if isinstance(value, Tensor)
         }
         arrays["torch:rng"] = torch.get_rng_state().numpy()
-        with atomic_write(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, progress=json.dumps(asdict(self.progress)), **arrays)
+        save_arrays(path, arrays | {"progress": json.dumps(asdict(self.progress))})
 
     def restore(self, path: Path) -> None:
         groups: dict[str, dict[str, Tensor]] = {}
-        with np.load(path, allow_pickle=False) as stored:
-            self.progress = Progress(**json.loads(str(stored["progress"])))
-            for key in stored.files:
-                group, _, name = key.partition(":")
-                if name:
-                    groups.setdefault(group, {})[name] = torch.from_numpy(stored[key])
+        stored = load_arrays(path)
+        self.progress = Progress(**json.loads(str(stored.pop("progress"))))
+        for key, values in stored.items():
+            group, _, name = key.partition(":")
+            groups.setdefault(group, {})[name] = torch.from_numpy(values)
         self.module.load_state_dict(groups.pop("module"))
         self.best = groups.pop("best", {})
         torch.set_rng_state(groups.pop("torch")["rng"])

@@ -9,10 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import torch
 from torch import nn
 
 from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.store.atomic import atomic_write
 
 TOLERANCE = 2e-3
@@ -40,8 +42,6 @@ def export_graph(
     inference, `weights_of` is the trained network: it is what the graph is checked against and
     what `load_weights` restores.
     """
-    import onnxruntime
-
     exported = copy.deepcopy(module).cpu().eval()
     trained = exported if weights_of is None else copy.deepcopy(weights_of).cpu().eval()
     example, graph = example.cpu(), io.BytesIO()
@@ -78,16 +78,15 @@ def export_graph(
                 "If the training loss was not finite, lower the learning rate."
             )
     state = {name: value.numpy() for name, value in trained.state_dict().items()}
-    with atomic_write(weights_path(path)) as temporary, temporary.open("wb") as file:
-        np.savez(file, **state)
+    save_arrays(weights_path(path), state)
     with atomic_write(path) as temporary:
         temporary.write_bytes(graph.getvalue())
 
 
 def load_weights(module: nn.Module, graph: Path) -> None:
     """Give `module` the weights from which `graph` was exported."""
-    with np.load(weights_path(graph), allow_pickle=False) as stored:
-        state = {name: torch.from_numpy(stored[name]) for name in stored.files}
+    stored = load_arrays(weights_path(graph))
+    state = {name: torch.from_numpy(values) for name, values in stored.items()}
     try:
         module.load_state_dict(state)
     except RuntimeError as error:

@@ -18,17 +18,32 @@ from ctsieve.datasets.patches import Patch
 from ctsieve.model.card import PROPOSER
 from ctsieve.model.model import Model
 from ctsieve.recipe import Recipe
+from ctsieve.training.budget import Budget
 
 log = logging.getLogger(__name__)
+
+TIME_SHARES = {
+    "blending": 8,
+    "proposer": 48,
+    "candidates": 6,
+    "experts": 32,
+    "calibration": 2,  # for each round that gives held-out scores
+    "thresholds": 6,
+}
+FOLD_EFFORT = 0.16  # for each of the two folds; the last round goes on from one
 
 
 @dataclass(frozen=True)
 class Round:
-    """One fit: the parts that it learns from, and the one that it is checked on, if any."""
+    """One fit: the parts that it learns from, and the one that it is checked on, if any.
+
+    `effort` is its share of the steps or of the time.
+    """
 
     name: str
     parts: tuple[int, ...]
     held: int | None
+    effort: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +56,11 @@ class Job:
     patches: tuple[Patch, ...]
     recipe: Recipe
     work: Path
-    seconds: float | None
+    budget: Budget
     seed: int
     device: torch.device
     parent: Model | None = None
+    base: Recipe | None = None  # with a parent, the recipe before its rates were lowered
 
     @property
     def has_candidates(self) -> bool:
@@ -93,7 +109,30 @@ class Job:
             return (Round("all", (0,), None),)
         if not self.recipe.cross_fit:
             return (Round("all", (0,), 1),)
-        return Round("fold 1", (1,), 0), Round("fold 2", (0,), 1), Round("all", (0, 1), None)
+        return (
+            Round("fold 1", (1,), 0, FOLD_EFFORT),
+            Round("fold 2", (0,), 1, FOLD_EFFORT),
+            Round("all", (0, 1), None, 1 - 2 * FOLD_EFFORT),
+        )
+
+    def calibrates_after(self, one: Round) -> bool:
+        """Undivided, a new model has to make do with its training scans, and another inherits."""
+        return one.held is not None or not (self.is_divided or self.parent)
+
+    def time_shares(self) -> dict[str, float]:
+        """The stages that this job runs, each with its weight in a time limit."""
+        shares: dict[str, float] = {"candidates": TIME_SHARES["candidates"]}
+        if not self.fits_proposer and not self.has_candidates:
+            shares["candidates"] += TIME_SHARES["proposer"] / 3
+        if self.blends:
+            shares["blending"] = TIME_SHARES["blending"]
+        for one in self.rounds:
+            for stage in ("proposer", "experts") if self.fits_proposer else ("experts",):
+                shares[f"{stage}, {one.name}"] = TIME_SHARES[stage] * one.effort
+            if self.calibrates_after(one):
+                shares[f"calibration, {one.name}"] = TIME_SHARES["calibration"]
+                shares["thresholds"] = TIME_SHARES["thresholds"]
+        return shares
 
 
 def without_patients(job: Job, patients: Collection[str]) -> Job:

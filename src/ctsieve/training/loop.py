@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from ctsieve.core.errors import CtsieveError
+from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Checkpoint, Progress
-from ctsieve.training.device import half_precision
 
 log = logging.getLogger(__name__)
 Batch = TypeVar("Batch")
@@ -24,20 +25,44 @@ Batch = TypeVar("Batch")
 SAVE_EVERY_SECONDS = 60.0
 
 
+def torch_device(name: str) -> torch.device:
+    """The device for `auto`, `cpu` or `cuda`. Asking for one that is absent is an error."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"unknown device {name!r}. Choose auto, cpu or cuda.")
+    available = name != "cpu" and torch.cuda.is_available()
+    if name == "cuda" and not available:
+        raise InputError(
+            "PyTorch finds no CUDA device. Install its CUDA build, or pass --device cpu."
+        )
+    return torch.device("cuda" if available else "cpu")
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The type for mixed precision. A CPU gains only if it multiplies bfloat16 natively."""
+    if device.type == "cuda":
+        return torch.float16
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
+
+
 @dataclass(frozen=True)
-class Budget:
-    """A schedule ends after `steps`, or sooner if it has to fit into `seconds`.
+class Schedule:
+    """It ends after `steps`, or sooner if it has to fit into the budget's seconds.
 
     It is checked `checks` times, and stops once `patience` checks in a row brought no gain.
     """
 
     steps: int
-    seconds: float | None = None
+    budget: Budget = field(default_factory=Budget)
     checks: int = 10
     patience: int = 4
 
+    @staticmethod
+    def filling(budget: Budget, steps: int) -> Schedule:
+        """As long as the budget, or else of `steps`."""
+        return Schedule(sys.maxsize if budget.is_limited else steps, budget)
+
     def share_used(self, progress: Progress) -> float:
-        by_time = 0.0 if self.seconds is None else progress.seconds / max(self.seconds, 1e-3)
+        by_time = progress.seconds / max(self.budget.seconds, 1e-3)
         return min(1.0, max(progress.steps / self.steps, by_time))
 
 
@@ -50,7 +75,7 @@ def optimise(
     name: str,
     module: nn.Module,
     optimiser: torch.optim.Optimizer,
-    budget: Budget,
+    schedule: Schedule,
     *,
     batch: Callable[[int, float], Batch],
     loss: Callable[[Batch], Tensor],
@@ -63,7 +88,7 @@ def optimise(
     """Train `module` in place, going on from `checkpoint` if that exists.
 
     `batch(step, share)` runs one step ahead in a thread, and should seed itself from the step.
-    `rate(step, share)` scales each group's learning rate; `share` is the part of the budget used.
+    `rate(step, share)` scales each group's learning rate; `share` is the part of the schedule done.
     `validate()` gives a loss at each check, and the best weights are kept. `between(check)` runs
     after each check but the last, for work such as mining.
     """
@@ -82,7 +107,7 @@ def optimise(
     with ThreadPoolExecutor(1) as ahead:
         coming = None
         while not progress.finished:
-            share, asked = budget.share_used(progress), time.monotonic()
+            share, asked = schedule.share_used(progress), time.monotonic()
             current = coming.result() if coming else batch(progress.steps, share)
             progress.waited_seconds += time.monotonic() - asked
             coming = ahead.submit(batch, progress.steps + 1, share)
@@ -100,11 +125,11 @@ def optimise(
             losses.append(value.detach().float())
             progress.steps += 1
             progress.seconds = time.monotonic() - start
-            due = int(budget.share_used(progress) * budget.checks)
+            due = int(schedule.share_used(progress) * schedule.checks)
             if due > progress.checks:
                 progress.checks = due
                 coming.result()
-                _check(name, state, budget, float(torch.stack(losses).nanmean()), validate)
+                _check(name, state, schedule, float(torch.stack(losses).nanmean()), validate)
                 losses.clear()
                 if between and not progress.finished:
                     between(due)
@@ -121,7 +146,7 @@ def optimise(
 def _check(
     name: str,
     state: Checkpoint,
-    budget: Budget,
+    schedule: Schedule,
     training_loss: float,
     validate: Callable[[], float] | None,
 ) -> None:
@@ -137,12 +162,12 @@ def _check(
         if progress.best_loss is None or loss < progress.best_loss:
             progress.best_loss, progress.checks_since_best = loss, 0
             state.best = {key: value.clone() for key, value in state.module.state_dict().items()}
-    stalled = progress.checks_since_best >= budget.patience
-    progress.finished = stalled or progress.checks >= budget.checks
+    stalled = progress.checks_since_best >= schedule.patience
+    progress.finished = stalled or progress.checks >= schedule.checks
     log.info(
         "%s: %3.0f%%, step %d, %.0f s, loss %.4f%s%s",
         name,
-        100 * budget.share_used(progress),
+        100 * schedule.share_used(progress),
         progress.steps,
         progress.seconds,
         training_loss,

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from ctsieve import load_recipe
+from ctsieve.training.budget import Budget
 from ctsieve.training.experts.autoencoder import Autoencoder
 from ctsieve.training.experts.categories import categorise
 from ctsieve.training.experts.clustering import cluster
@@ -21,7 +22,7 @@ def blobs(*sizes):
 def sort(work, examples=None, **fields):
     recipe = load_recipe(**{"experts": 2, "autoencoder_steps": 15, "view_pixels": 16} | fields)
     training, validation = examples or shape_examples(SHAPES), shape_examples([WALL, BALL, ROD], 1)
-    options = {"seconds": None, "seed": 0, "device": torch.device("cpu")}
+    options = {"budget": Budget(), "seed": 0, "device": torch.device("cpu")}
     return categorise(training, validation, recipe, work=work, **options)
 
 

@@ -9,6 +9,7 @@ from ctsieve import InputError, Scan, load_recipe
 from ctsieve.model.sessions import open_graph
 from ctsieve.recipe import method_names
 from ctsieve.training import loop
+from ctsieve.training.budget import Budget
 from ctsieve.training.experts.batches import Sampler
 from ctsieve.training.experts.fit import fit_experts
 from ctsieve.views.poses import centre_pose
@@ -114,7 +115,9 @@ def test_fine_tuning_on_a_few_keeps_weights_statistics_and_experts(fitted, tmp_p
 
 
 def test_no_time_at_all_still_gives_a_graph(examples, tmp_path):
-    assert np.isfinite(scores(fit_experts(examples, None, SMALL, work=tmp_path, seconds=0))).all()
+    hurried = fit_experts(examples, None, SMALL, work=tmp_path, budget=Budget(0))
+    assert hurried.steps == 1
+    assert np.isfinite(scores(hurried)).all()
 
 
 def test_scans_are_not_kept_open(examples, tmp_path):

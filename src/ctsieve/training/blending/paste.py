@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.core.scan import AIR_HU, MAX_HU, Floats, Scan
-from ctsieve.geometry.kernel import render
 from ctsieve.geometry.organ import Region
+from ctsieve.geometry.resampling import regridded
 from ctsieve.training.blending.donors import AERATED_BELOW_HU, OPAQUE, SOFT_TISSUE_HU, Donor
 
 SHARPEN_ABOVE_ZOOM = 1.6
@@ -88,17 +88,11 @@ def _on_host_grid(
     to_donor_mm = np.eye(4)
     to_donor_mm[:3, :3] = place.turn.T / place.zoom
     to_donor_mm[:3, 3] = -to_donor_mm[:3, :3] @ place.centre_mm
-    matrix = (np.linalg.inv(donor.affine) @ to_donor_mm @ host.affine)[:3]
+    box = host.affine.copy()
+    box[:3, 3] = host.to_mm(low)
     donor_slice_mm = np.linalg.norm(donor.affine[:3, 0]) * place.zoom
     count = max(1, round(host.spacing_mm[0] / donor_slice_mm + 0.2))
-    depths = (np.arange(shape[0] * count) + 0.5) / count - 0.5
-    matrices = np.tile(matrix, (len(depths), 1, 1))
-    matrices[:, :, 3] += matrix[:, :3] @ low + depths[:, None] * matrix[:, 0]
-    plane = np.moveaxis(np.indices((1, *shape[1:]), np.float64), 0, -1)[0]
-    results = []
-    for volume in volumes:
-        # The kernel reads air outside a volume, so shift the values for that to mean nothing.
-        shifted = (volume.clip(-30000) + AIR_HU).astype(np.int16)
-        values = render(shifted, matrices, plane) - AIR_HU
-        results.append(values.reshape(shape[0], count, *shape[1:]).mean(axis=1))
-    return results
+    return [
+        regridded(volume, donor.affine, to_donor_mm @ box, shape, fill=0, samples_per_slice=count)
+        for volume in volumes
+    ]

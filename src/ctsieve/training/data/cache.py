@@ -1,10 +1,9 @@
-"""Training scans on disk, memory-mapped only while a sample is cut from them."""
+"""Training scans on disk, named by their content and mapped only while a sample is cut."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import overload
 
@@ -14,13 +13,17 @@ from numpy.typing import NDArray
 from ctsieve.candidates.proposer import levels_of
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.dataset import Case
-from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.datasets.crops import Crop
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
+from ctsieve.io.scans import source_files
 from ctsieve.model.domain import Acquisition, acquisition_of
 from ctsieve.recipe import Recipe
-from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import content_key, files_key
+from ctsieve.store.records import TRAINING
+
+INDEX = "index.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +83,36 @@ class LazyScans(Sequence[Scan]):
         return LazyScans(self._stored[row]) if isinstance(row, slice) else self._stored[row].scan()
 
 
+def scan_key(case: Case) -> str:
+    """Of a case's voxels and geometry. It reads all the bytes of the scan's files."""
+    if isinstance(case.source, Scan):
+        return content_key(case.source.hu, case.source.affine)
+    return content_key(files_key(source_files(case.source)), case.source.series_uid)
+
+
+def case_key(case: Case, of_scan: str) -> str:
+    """Of all that training learns from a case, given its `scan_key`."""
+    marks = (case.lesions, case.excluded, case.rejected, case.candidates)
+    return content_key(of_scan, marks, case.patient_id, case.fully_annotated)
+
+
+def crops_key(crops: Sequence[Crop]) -> str:
+    rows = [
+        (c.patient_id, c.scan_id, c.split, c.centre_mm, c.diameter_mm, dict(c.columns))
+        for c in crops
+    ]
+    return content_key(rows, files_key([path for c in crops for path in (c.image, c.mask)]))
+
+
 def is_stored(folder: Path) -> bool:
-    return (folder / "index.json").exists()
+    """Whether the folder holds a whole scan. One with a missing or cut file is stored again."""
+    index = TRAINING.read(folder / INDEX)
+    try:
+        for name in index["affines"] if index else ():
+            np.load(folder / f"{name}.npy", mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    return index is not None
 
 
 def store_scan(
@@ -97,6 +128,7 @@ def store_scan(
         volumes["distance"] = Scan(distances, region.affine)
         volumes |= {f"level-{number}": level for number, level in enumerate(levels)}
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / INDEX).unlink(missing_ok=True)
     for name, volume in volumes.items():
         np.save(folder / f"{name}.npy", volume.hu)
     index = {
@@ -104,29 +136,11 @@ def store_scan(
         "margin_mm": region.margin_mm if region else 0.0,
         "acquisition": acquisition_of(scan, region).model_dump(),
     }
-    with atomic_write(folder / "index.json") as temporary:
-        temporary.write_text(json.dumps(index))
+    TRAINING.write(folder / INDEX, index)
 
 
 def open_stored(case: Case, folder: Path, *, part: int, copy_of: str | None = None) -> StoredScan:
-    index = json.loads((folder / "index.json").read_text())
+    index = TRAINING.read(folder / INDEX) or {}
     affines = {name: np.array(affine) for name, affine in index["affines"].items()}
     acquisition = Acquisition(**index["acquisition"])
     return StoredScan(case, folder, affines, index["margin_mm"], acquisition, part, copy_of)
-
-
-def save_marks(marks: Marks, path: Path) -> None:
-    """Keep one scan's marks exactly, with their further columns."""
-    arrays = {f"column:{name}": values for name, values in marks.columns.items()}
-    table = np.column_stack([marks.centres_mm, marks.diameters_mm, marks.probabilities])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, allow_pickle=False, table=table, **arrays)
-
-
-def load_marks(path: Path, scan_id: str) -> Marks:
-    with np.load(path, allow_pickle=False) as stored:
-        table = stored["table"]
-        columns = {key[7:]: stored[key] for key in stored.files if key.startswith("column:")}
-    marks = Marks.of(scan_id, table[:, :3], diameters_mm=table[:, 3], probabilities=table[:, 4])
-    return replace(marks, columns=columns)

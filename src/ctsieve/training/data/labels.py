@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,9 @@ from scipy.spatial.distance import cdist
 
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
+from ctsieve.evaluation.matching import Reference
 from ctsieve.recipe import Recipe
+from ctsieve.training.blending.transplant import renamed
 
 TRUE, FALSE, UNKNOWN = 1, 0, -1
 RIM_MM = 3.0  # a mark this near a lesion's edge is neither a hit nor healthy tissue
@@ -23,6 +26,18 @@ def with_diameters(case: Case, recipe: Recipe) -> Case:
     known = case.lesions.diameters_mm > 0
     diameters = np.where(known, case.lesions.diameters_mm, recipe.default_diameter_mm)
     return replace(case, lesions=replace(case.lesions, diameters_mm=diameters))
+
+
+def reference_of(cases: Sequence[Case], recipe: Recipe) -> Reference:
+    """What marks on these cases are judged against, by the recipe's rule for a hit."""
+    return Reference(
+        {case.id: case.patient_id for case in cases},
+        Marks.concatenate(replace(renamed(c.lesions, c.id), columns={}) for c in cases),
+        Marks.concatenate(replace(renamed(c.excluded, c.id), columns={}) for c in cases),
+        frozenset(case.id for case in cases if not case.fully_annotated),
+        recipe.hit_radius_mm,
+        recipe.default_diameter_mm,
+    )
 
 
 def label_marks(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:

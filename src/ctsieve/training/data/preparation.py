@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -15,25 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
 from ctsieve.datasets.checks import check_case
-from ctsieve.io.scans import as_scan, source_files
-from ctsieve.store.atomic import atomic_write
-from ctsieve.store.keys import files_key
+from ctsieve.io.scans import as_scan
+from ctsieve.store.arrays import load_marks, save_marks
+from ctsieve.store.keys import content_key
+from ctsieve.store.records import TRAINING
 from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.donors import Donor, lift
 from ctsieve.training.blending.scanners import Scanner
 from ctsieve.training.blending.transplant import blended_case, pick_masses, renamed
-from ctsieve.training.data.cache import (
-    StoredScan,
-    is_stored,
-    load_marks,
-    open_stored,
-    save_marks,
-    store_scan,
-)
+from ctsieve.training.budget import Budget
+from ctsieve.training.data.cache import StoredScan, is_stored, open_stored, store_scan
 from ctsieve.training.data.labels import with_rims
 from ctsieve.training.job import Job
 
@@ -43,37 +34,15 @@ LOG_EVERY_SECONDS = 15.0
 MOST_USES_OF_A_CROP = 40
 
 
-def digest(*parts: Any) -> str:
-    """A short name that changes with any of the arrays, marks and plain values given."""
-    total = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, Marks):
-            part = digest(part.centres_mm, part.diameters_mm, part.columns.get("class"))
-        total.update(
-            np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode()
-        )
-    return total.hexdigest()[:16]
-
-
-def scan_folders(job: Job) -> list[Path]:
-    """Where each case's voxels are kept. The names change when a scan does."""
-    settings = (job.recipe.region, job.recipe.proposer_spacings_mm, _is_searched(job))
-    names = [
-        digest(case.source.hu, case.source.affine, settings)
-        if isinstance(case.source, Scan)
-        else digest(files_key(source_files(case.source)), case.source.series_uid, settings)
-        for case in job.cases
-    ]
-    return [job.work / "scans" / name for name in names]
-
-
 def _is_searched(job: Job) -> bool:
     return not job.has_candidates or job.inherited_proposer is not None
 
 
-def store_cases(job: Job, folders: Sequence[Path]) -> list[StoredScan]:
+def store_cases(job: Job, scan_keys: Sequence[str]) -> list[StoredScan]:
+    settings = (job.recipe.region, job.recipe.proposer_spacings_mm, _is_searched(job))
     stored = []
-    for case, folder in counted("reading scans", list(zip(job.cases, folders, strict=True))):
+    for case, key in counted("reading scans", list(zip(job.cases, scan_keys, strict=True))):
+        folder = job.work / "scans" / content_key(key, settings)
         if is_stored(folder):
             check_case(case, open_stored(case, folder, part=0).scan())
         else:
@@ -85,18 +54,17 @@ def store_cases(job: Job, folders: Sequence[Path]) -> list[StoredScan]:
 
 
 def store_copies(
-    job: Job, originals: Sequence[StoredScan], folder: Path, seconds: float | None
+    job: Job, originals: Sequence[StoredScan], folder: Path, budget: Budget
 ) -> list[StoredScan]:
     """Blended copies of the fully annotated scans. A crop goes only into scans of its own part."""
-    recipe, start, record = job.recipe, time.monotonic(), folder / "count.json"
+    recipe, record = job.recipe, folder / "count.json"
     crops = [[crop for crop in job.crops if job.part_of(crop.patient_id) == n] for n in (0, 1)]
     hosts = [s for s in originals if s.case.fully_annotated and s.region().mask.any()]
     hosts = [hosts[row] for row in np.random.default_rng(job.seed).permutation(len(hosts))]
     hosts = [host for host in hosts if crops[host.part]]
     enough = max(2, MOST_USES_OF_A_CROP * len(job.crops) // recipe.lesions_per_copy)
-    count = (
-        json.loads(record.read_text()) if record.exists() else min(enough, recipe.blended_copies)
-    )
+    stored = TRAINING.read(record)
+    count = stored["copies"] if stored else min(enough, recipe.blended_copies)
 
     @cache
     def donors(part: int) -> list[Donor]:
@@ -110,7 +78,7 @@ def store_copies(
     for number, host in counted("blending", list(enumerate(islice(cycle(hosts), count)))):
         name, home = f"{host.case.id}-blend-{number}", folder / str(number)
         if not is_stored(home):
-            if seconds is not None and number >= 2 and time.monotonic() - start > seconds:
+            if budget.is_spent and number >= 2 and not stored:
                 break
             rng, pool = np.random.default_rng([job.seed, number]), donors(host.part)
             masses = rng.integers(2, 6) * (rng.random() < recipe.mass_share)
@@ -130,8 +98,7 @@ def store_copies(
         excluded = Marks.concatenate([renamed(host.case.excluded, name), _lobes(lesions)])
         case = replace(host.case, id=name, lesions=lesions, excluded=excluded)
         copies.append(open_stored(case, home, part=host.part, copy_of=host.case.id))
-    with atomic_write(record) as temporary:
-        temporary.write_text(json.dumps(len(copies)))
+    TRAINING.write(record, {"copies": len(copies)})
     return copies
 
 
@@ -151,8 +118,3 @@ def counted(work: str, items: Sequence[Any]) -> Iterator[Any]:
             log.info("%s: %d of %d", work, number, len(items))
             last = time.monotonic()
         yield item
-
-
-def case_digest(case: Case, folder: Path) -> str:
-    marks = (case.lesions, case.excluded, case.rejected, case.candidates)
-    return digest(folder.name, case.patient_id, case.fully_annotated, *marks)

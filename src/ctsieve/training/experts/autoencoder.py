@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ctsieve.recipe import Recipe
+from ctsieve.training.budget import Budget
 from ctsieve.training.experts.examples import Examples, Rows, Urn
 from ctsieve.training.experts.networks import initialise
-from ctsieve.training.loop import Budget, optimise
+from ctsieve.training.loop import Schedule, optimise
 from ctsieve.views.poses import centre_pose
 
 INITIAL_STD = 0.05
@@ -55,7 +56,7 @@ def fit_autoencoder(
     recipe: Recipe,
     *,
     checkpoint: Path,
-    seconds: float | None,
+    budget: Budget,
     seed: int,
     device: torch.device,
 ) -> Autoencoder:
@@ -74,7 +75,7 @@ def fit_autoencoder(
         "autoencoder",
         network,
         torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True),
-        Budget(recipe.autoencoder_steps, seconds, checks=4),
+        Schedule(recipe.autoencoder_steps, budget, checks=4),
         batch=batch,
         loss=lambda pair: ((network(pair[0]).float() - pair[1]) ** 2).sum(dim=(1, 2)).mean(),
         checkpoint=checkpoint,

@@ -10,14 +10,15 @@ import numpy as np
 import torch
 
 from ctsieve.recipe import Recipe
-from ctsieve.store.atomic import atomic_write
+from ctsieve.store.arrays import save_arrays
+from ctsieve.store.records import TRAINING
+from ctsieve.training.budget import Budget
 from ctsieve.training.experts.autoencoder import axial_patches, fit_autoencoder
 from ctsieve.training.experts.clustering import Codes, cluster
 from ctsieve.training.experts.examples import Examples, Rows
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 EVERY_EXPERT = -1
 CLUSTERED_SAMPLE = 20_000
 GALLERY_SAMPLE = 1500
@@ -44,7 +45,7 @@ def categorise(
     recipe: Recipe,
     *,
     work: Path,
-    seconds: float | None,
+    budget: Budget,
     seed: int,
     device: torch.device,
 ) -> Categories:
@@ -59,7 +60,7 @@ def categorise(
         training,
         recipe,
         checkpoint=work / "autoencoder.npz",
-        seconds=seconds,
+        budget=budget,
         seed=seed,
         device=device,
     )
@@ -85,15 +86,14 @@ def categorise(
     with torch.no_grad():
         rebuilt = network(torch.from_numpy(patches).to(device)).cpu().numpy()
     gallery = work / "categories.npz"
-    with atomic_write(gallery) as temporary, temporary.open("wb") as file:
-        np.savez_compressed(
-            file,
-            format_version=FORMAT_VERSION,
-            codes=codes[:GALLERY_SAMPLE, clusters.alive],
-            kinds=known[sample[:GALLERY_SAMPLE]],
-            patches=_coarse(patches),
-            reconstructions=_coarse(rebuilt),
-        )
+    arrays = {
+        "format_version": TRAINING.version,
+        "codes": codes[:GALLERY_SAMPLE, clusters.alive],
+        "kinds": known[sample[:GALLERY_SAMPLE]],
+        "patches": _coarse(patches),
+        "reconstructions": _coarse(rebuilt),
+    }
+    save_arrays(gallery, arrays, compressed=True)
     return Categories(len(clusters.centres), known, held_out, gallery)
 
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +11,9 @@ import torch
 
 from ctsieve.core.errors import InputError
 from ctsieve.recipe import Recipe
+from ctsieve.store.keys import content_key, sha256
+from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Progress
-from ctsieve.training.device import torch_device
 from ctsieve.training.experts.batches import Sampler
 from ctsieve.training.experts.categories import EVERY_EXPERT, categorise
 from ctsieve.training.experts.ensemble import (
@@ -24,12 +23,11 @@ from ctsieve.training.experts.ensemble import (
     export_experts,
 )
 from ctsieve.training.experts.examples import Examples
-from ctsieve.training.experts.member import fit_member
+from ctsieve.training.experts.member import fit_member, make_schedule
 from ctsieve.training.experts.networks import Ensemble, Network
 from ctsieve.training.experts.roth import RothNetwork
-from ctsieve.training.experts.schedule import make_budget
 from ctsieve.training.export import load_weights
-from ctsieve.training.loop import Budget
+from ctsieve.training.loop import Schedule, torch_device
 
 log = logging.getLogger(__name__)
 
@@ -62,19 +60,19 @@ def fit_experts(
     recipe: Recipe,
     *,
     work: Path,
-    seconds: float | None = None,
+    budget: Budget | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
     patches: Examples | None = None,
     start_from: Path | None = None,
 ) -> Fitted:
-    """Sort the negatives, train the experts and export them, all within `seconds` if given.
+    """Sort the negatives, train the experts and export them, all within the budget.
 
     The graph takes `views` (n, C, [D,] H, W) and gives `probability` (n, K). `patches` are single
     axial slices that train the default network's encoder as well. `start_from` is such a graph,
     to fine-tune. A second call with the same examples goes on from the checkpoints in `work`.
     """
-    began = time.monotonic()
+    budget = budget or Budget()
     where = torch_device(device) if isinstance(device, str) else device
     _require_both_classes(training, "training candidates")
     if not (recipe.early_stopping and _can_validate(validation)):
@@ -90,7 +88,7 @@ def fit_experts(
         validation or Examples.none(),
         recipe,
         work=work,
-        seconds=seconds and seconds * AUTOENCODER_TIME_SHARE,
+        budget=budget.part(AUTOENCODER_TIME_SHARE),
         seed=seed,
         device=where,
     )
@@ -116,17 +114,17 @@ def fit_experts(
         )
         if isinstance(network, RothNetwork) and start_from is None:
             network.set_mean_image(_mean_view(sampler, seed))
-        left = None if seconds is None else seconds - (time.monotonic() - began) - EXPORT_SECONDS
-        share = None if left is None else max(0.0, left) / (len(members) - number)
-        budget = make_budget(recipe, len(sampler.lesions.rows) + len(sampler.negatives.rows), share)
+        own = budget.part_of_rest(1 / (len(members) - number), reserve_seconds=EXPORT_SECONDS)
+        candidates = len(sampler.lesions.rows) + len(sampler.negatives.rows)
+        schedule = make_schedule(recipe, candidates, own)
         torch.manual_seed(seed + number)
         progress = fit_member(
             "experts" if len(members) == 1 else f"expert {number + 1} of {len(members)}",
             _placed(network, recipe, where),
             sampler,
-            budget,
+            schedule,
             validation=held,
-            validation_views=_validation_views(budget, recipe, flops / len(members)),
+            validation_views=_validation_views(schedule, recipe, flops / len(members)),
             patches=slices,
             kind_count=categories.count if recipe.shared_trunk else 1,
             checkpoint=work / f"network-{number}.npz",
@@ -176,13 +174,8 @@ def _patch_sampler(patches: Examples | None, recipe: Recipe) -> Sampler | None:
 
 def _fingerprint(recipe: Recipe, seed: int, start: Path | None, *sets: Examples | None) -> str:
     """Names the checkpoints' folder, so that those of other data or settings are never resumed."""
-    digest = hashlib.sha256(f"{recipe.model_dump_json()} {seed}".encode())
-    digest.update(start.read_bytes() if start else b"")
-    for examples in filter(None, sets):
-        for values in (examples.scan_rows, examples.centres_mm, examples.labels, examples.zooms):
-            digest.update(np.ascontiguousarray(values).tobytes())
-        digest.update(np.ascontiguousarray(examples.weights).tobytes())
-    return digest.hexdigest()[:16]
+    examples = [replace(each, scans=()) for each in sets if each]
+    return content_key(recipe, seed, start and sha256(start), examples)
 
 
 def _mean_view(sampler: Sampler, seed: int) -> torch.Tensor:
@@ -200,8 +193,8 @@ def _placed(network: Network, recipe: Recipe, device: torch.device) -> Network:
     return network
 
 
-def _validation_views(budget: Budget, recipe: Recipe, flops_per_view: float) -> int:
-    shown = float(budget.steps * recipe.batch_size)
-    if budget.seconds is not None:
-        shown = budget.seconds * TRAINING_FLOPS_PER_SECOND / flops_per_view
+def _validation_views(schedule: Schedule, recipe: Recipe, flops_per_view: float) -> int:
+    shown = float(schedule.steps * recipe.batch_size)
+    if schedule.budget.is_limited:
+        shown = schedule.budget.seconds * TRAINING_FLOPS_PER_SECOND / flops_per_view
     return int(np.clip(shown * VALIDATION_SHARE, *VALIDATION_VIEWS))

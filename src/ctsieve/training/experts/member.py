@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,13 +13,15 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from ctsieve.recipe import Recipe
+from ctsieve.recipe.tier_two import Stage
+from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Progress
 from ctsieve.training.experts.batches import Batch, Sampler
 from ctsieve.training.experts.networks import Network, PlanesNetwork
-from ctsieve.training.experts.schedule import batch_size, make_optimiser, rate_factor
-from ctsieve.training.loop import Budget, optimise
+from ctsieve.training.loop import Schedule, optimise, warm_cosine
 from ctsieve.views.grids import view_shape
 
+MOMENTUM = 0.9
 PLANE_LOSS_WEIGHT = 0.5
 VALIDATION_BATCH = 64
 
@@ -27,7 +30,7 @@ def fit_member(
     name: str,
     network: Network,
     training: Sampler,
-    budget: Budget,
+    schedule: Schedule,
     *,
     validation: Sampler | None,
     validation_views: int,
@@ -44,7 +47,7 @@ def fit_member(
 
     def batch(step: int, share: float) -> tuple[Batch, Batch | None]:
         rng = np.random.default_rng([seed, step])
-        size = batch_size(recipe, budget, share)
+        size = batch_size(recipe, schedule, share)
         views = training.batch(size, rng)
         return views, patches.batch(_patch_count(recipe, size), rng) if patches else None
 
@@ -63,13 +66,51 @@ def fit_member(
         name,
         network,
         make_optimiser(network, recipe),
-        budget,
+        schedule,
         batch=batch,
         loss=loss,
         checkpoint=checkpoint,
-        rate=partial(rate_factor, recipe, budget),
+        rate=partial(rate_factor, recipe, schedule),
         validate=check,
     )
+
+
+def make_optimiser(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
+    groups = network.parameter_groups(recipe)
+    rate, decay = recipe.learning_rate, recipe.weight_decay
+    if recipe.optimiser == "sgd":
+        return torch.optim.SGD(groups, rate, momentum=MOMENTUM, weight_decay=decay)
+    kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
+    return kind(groups, rate, weight_decay=decay)
+
+
+def make_schedule(recipe: Recipe, candidates: int, budget: Budget) -> Schedule:
+    """A time limit replaces the recipe's steps. An epoch shows each view of each candidate."""
+    if recipe.steps != "epochs":
+        return Schedule.filling(budget, recipe.steps)
+    views = candidates * recipe.view_count
+    steps = math.ceil(sum(epochs * views / size for epochs, size, _ in recipe.stages))
+    return Schedule.filling(budget, steps)
+
+
+def rate_factor(recipe: Recipe, schedule: Schedule, step: int, share: float) -> float:
+    """What multiplies the learning rate at `step`, with `share` of the schedule done."""
+    if recipe.schedule == "exponential":
+        return recipe.decay_factor ** (step // recipe.decay_every_steps)
+    if recipe.schedule == "stages":
+        return _stage(recipe, schedule, share)[2]
+    return warm_cosine(step, share)
+
+
+def batch_size(recipe: Recipe, schedule: Schedule, share: float) -> int:
+    return _stage(recipe, schedule, share)[1] if recipe.schedule == "stages" else recipe.batch_size
+
+
+def _stage(recipe: Recipe, schedule: Schedule, share: float) -> Stage:
+    """The stages keep their shares of the epochs, whether the schedule counts steps or seconds."""
+    timed = schedule.budget.is_limited
+    ends = np.cumsum([epochs if timed else epochs / size for epochs, size, _ in recipe.stages])
+    return recipe.stages[int(np.searchsorted(ends[:-1], share * ends[-1], side="right"))]
 
 
 def expert_loss(logits: Tensor, batch: Batch, kind_count: int) -> Tensor:

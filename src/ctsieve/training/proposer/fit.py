@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,12 +16,13 @@ from torch.nn.functional import smooth_l1_loss, softplus
 from ctsieve.candidates.proposer import CHANNELS, Network, propose
 from ctsieve.core.marks import Marks
 from ctsieve.recipe import Recipe
-from ctsieve.store.atomic import atomic_write
+from ctsieve.store.arrays import load_arrays, save_arrays
+from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Progress
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import FALSE, label_marks
 from ctsieve.training.export import export_graph, load_weights
-from ctsieve.training.loop import Budget, optimise
+from ctsieve.training.loop import Schedule, optimise
 from ctsieve.training.proposer.batches import Batch, CropSampler
 from ctsieve.training.proposer.network import Proposer
 from ctsieve.training.proposer.targets import CROP
@@ -45,38 +45,36 @@ def fit_proposer(
     *,
     graph: Path,
     steps: int,
-    seconds: float | None,
+    budget: Budget,
     seed: int,
     device: torch.device,
     start_from: Path | None = None,
-    rate_factor: float = 1.0,
 ) -> Progress:
-    """Write the proposer to `graph`, trained for `seconds` or else `steps`.
+    """Write the proposer to `graph`, trained for the budget's time or else for `steps`.
 
     Checkpoints lie beside the graph.
     """
-    steps = steps if seconds is None else sys.maxsize
+    schedule = Schedule.filling(budget, steps)
     torch.manual_seed(seed)
     network = Proposer(recipe)
     if start_from:
         load_weights(network, start_from)
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     sampler = CropSampler(training, recipe, seed)
-    notebook = graph.with_suffix(".mistakes.npy")
+    notebook = graph.with_suffix(".mistakes.npz")
     if notebook.exists():
-        sampler.mistakes = np.load(notebook)
+        sampler.mistakes = load_arrays(notebook)["mistakes"]
 
     def mine(check: int) -> None:
-        count = max(1, steps // CHECKS // STEPS_PER_MINED_SCAN)
-        allowed = None if seconds is None else MINING_SHARE * seconds / checks
+        count = max(1, schedule.steps // CHECKS // STEPS_PER_MINED_SCAN)
+        allowed = budget.part(MINING_SHARE / checks)
         rng = np.random.default_rng([seed, check])
         found = _mistakes(training, partial(_infer, network), recipe, count, allowed, rng)
         kept = sampler.mistakes[-(REMEMBERED_ROUNDS - 1) * max(len(found), MISTAKES_PER_SCAN) :]
         sampler.mistakes = np.concatenate([kept, found])
-        with atomic_write(notebook) as temporary, temporary.open("wb") as file:
-            np.save(file, sampler.mistakes)
+        save_arrays(notebook, {"mistakes": sampler.mistakes})
 
-    short = steps < 50 * CHECKS or (seconds is not None and seconds < 120)
+    short = schedule.steps < 50 * CHECKS or budget.seconds < 120
     checks = 3 if short else CHECKS
     held: list[Batch] = []
     if any(scan.case.fully_annotated for scan in validation):
@@ -89,10 +87,8 @@ def fit_proposer(
     progress = optimise(
         name,
         network,
-        torch.optim.AdamW(
-            network.parameters(), recipe.proposer_rate * rate_factor, weight_decay=0.05
-        ),
-        Budget(steps, seconds, checks=checks, patience=CHECKS // 2),
+        torch.optim.AdamW(network.parameters(), recipe.proposer_rate, weight_decay=0.05),
+        replace(schedule, checks=checks, patience=CHECKS // 2),
         batch=sampler.batch,
         loss=partial(_loss, network),
         checkpoint=graph.with_suffix(".checkpoint.npz"),
@@ -154,11 +150,11 @@ def _mistakes(
     network: Network,
     recipe: Recipe,
     count: int,
-    seconds: float | None,
+    budget: Budget,
     rng: np.random.Generator,
 ) -> NDArray[np.float64]:
     """The strongest false peaks of a few scans, as `CropSampler.mistakes` rows."""
-    start, found = time.monotonic(), [np.empty((0, 5))]
+    found = [np.empty((0, 5))]
     rows = [row for row, scan in enumerate(scans) if scan.case.fully_annotated]
     for row in rng.permutation(rows)[:count]:
         scan = scans[row]
@@ -167,6 +163,6 @@ def _mistakes(
         false = false.take(slice(MISTAKES_PER_SCAN))
         rows_here = np.full(len(false), row)
         found.append(np.column_stack([rows_here, false.columns["level"], false.centres_mm]))
-        if seconds is not None and time.monotonic() - start > seconds:
+        if budget.is_spent:
             break
     return np.concatenate(found)

@@ -12,16 +12,16 @@ from scipy.special import expit
 
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.patches import Patch
-from ctsieve.model.aggregate import zooms_for
 from ctsieve.model.card import EXPERTS
-from ctsieve.training.calibration import HeldOut, held_out_scores
-from ctsieve.training.clock import Clock
+from ctsieve.model.scoring import zooms_for
+from ctsieve.training.budget import Budget, Timetable
 from ctsieve.training.data.cache import LazyScans, StoredScan
 from ctsieve.training.data.labels import FALSE, TRUE, UNKNOWN, label_marks
 from ctsieve.training.experts.examples import Examples
 from ctsieve.training.experts.fit import Fitted, fit_experts
+from ctsieve.training.held_out import FirstPass, first_passes
 from ctsieve.training.job import Job, Round
-from ctsieve.training.proposer.stage import FirstTier, effort
+from ctsieve.training.tier_one import FirstTier
 
 REAL_SHARE = 0.04  # at least, of the lesions drawn, however many blended ones there are
 MASS_SHARE, MASS_ZOOM = 0.12, 2.0  # the same for those whose views widen by more than this
@@ -32,36 +32,36 @@ RANDOM_PLACES = 10  # per scan, so that the experts also know what no detector w
 @dataclass(frozen=True, eq=False)
 class SecondTier:
     fitted: Fitted
-    held_out: Sequence[HeldOut]
+    held_out: Sequence[FirstPass]
 
 
-def fit_second_tier(job: Job, first: FirstTier, folder: Path, clock: Clock) -> SecondTier:
+def fit_second_tier(job: Job, first: FirstTier, folder: Path, timetable: Timetable) -> SecondTier:
     inherited = job.parent.path / EXPERTS if job.parent else None
     last, held_out = inherited, []
     for one in job.rounds:
-        with clock.stage(f"experts, {one.name}") as seconds:
+        with timetable.stage(f"experts, {one.name}") as budget:
             start = last if one.held is None else inherited
-            fitted = fit_round(job, first, one, folder, seconds, start)
+            fitted = fit_round(job, first, one, folder, budget, start)
         last = fitted.graph
-        if one.held is not None or not job.is_divided:
-            with clock.stage(f"calibration, {one.name}") as seconds:
-                held_out += held_out_scores(job, first, one.held or 0, fitted, seconds)
+        if job.calibrates_after(one):
+            with timetable.stage(f"calibration, {one.name}") as budget:
+                held_out += first_passes(job, first, one.held or 0, fitted, budget)
     return SecondTier(fitted, held_out)
 
 
 def fit_round(
-    job: Job, first: FirstTier, one: Round, folder: Path, seconds: float | None, start: Path | None
+    job: Job, first: FirstTier, one: Round, folder: Path, budget: Budget, start: Path | None
 ) -> Fitted:
     recipe = job.recipe
     if isinstance(recipe.steps, int):
-        recipe = recipe.changed(steps=max(1, round(recipe.steps * effort(job, one))))
+        recipe = recipe.changed(steps=max(1, round(recipe.steps * one.effort)))
     patches = [patch for patch in job.patches if job.part_of(patch.patient_id) in one.parts]
     return fit_experts(
         examples_of(job, first, one.parts, training=True),
         None if one.held is None else examples_of(job, first, [one.held], training=False),
         recipe,
         work=folder,
-        seconds=seconds,
+        budget=budget,
         seed=job.seed + job.rounds.index(one),
         device=job.device,
         patches=_patch_examples(patches),
@@ -86,7 +86,8 @@ def examples_of(job: Job, first: FirstTier, parts: Collection[int], *, training:
             groups.append((_random_places(scan, [job.seed, row]), EASY_WEIGHT))
         for marks, chances in groups:
             labels = label_marks(marks, case, recipe)
-            zooms = zooms_for(marks.diameters_mm, recipe) if first.graph else np.ones(len(marks))
+            sizes_mm = marks.columns["proposed_mm"] if marks is found else marks.diameters_mm
+            zooms = zooms_for(sizes_mm, recipe) if first.graph else np.ones(len(marks))
             weights = np.where(labels == FALSE, chances, 1.0)
             origin = np.tile((row, scan.copy_of is None), (len(marks), 1))
             table = np.column_stack([origin, marks.centres_mm, labels, zooms, weights])

@@ -1,0 +1,143 @@
+"""The one path from candidates to findings, for `detect`, `score`, calibration and `study`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsieve.candidates.proposer import evidence_at
+from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.core.findings import Findings
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.geometry.organ import Region
+from ctsieve.model.aggregate import Scorer, SeenViews, StoppingRule, aggregate
+from ctsieve.model.card import Calibration, OperatingPoint
+from ctsieve.model.ranking import MOST_FINDINGS, ranked_findings
+from ctsieve.model.sessions import Graph
+from ctsieve.recipe import Recipe
+from ctsieve.views.poses import Poses
+from ctsieve.views.render import render_views
+
+EVIDENCE_PEAKS = 1000  # how many of the proposer's peaks a mark can take its evidence from
+PIXELS_PER_PASS = 100_000  # small enough for a network's maps to stay in the cache
+PIXELS_PER_RENDER = 8_000_000
+
+
+class Evidence(NamedTuple):
+    """The learned proposer's logit and diameter at each mark. The diameter may be NaN."""
+
+    logits: Floats
+    diameters_mm: Floats
+
+    @staticmethod
+    def at(marks: Marks, peaks: Marks) -> Evidence:
+        return Evidence(*evidence_at(marks.centres_mm, peaks))
+
+
+def zooms_for(diameters_mm: Floats, recipe: Recipe) -> Floats:
+    """How much wider than usual the views have to be to hold each candidate."""
+    if recipe.zoom_above_mm is None:
+        return np.ones(len(diameters_mm))
+    return np.fmax(1.0, diameters_mm / recipe.zoom_above_mm)
+
+
+def operating_point(points: Sequence[OperatingPoint], fp_per_scan: float) -> OperatingPoint:
+    for point in points:
+        if np.isclose(point.fp_per_scan, fp_per_scan):
+            return point
+    rates = ", ".join(f"{point.fp_per_scan:g}" for point in points)
+    raise InputError(
+        f"the model has no threshold for {fp_per_scan:g} false positives per scan. "
+        f"Choose one of {rates}."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class TierTwo:
+    """All that turns candidates into findings. Uncalibrated, a probability is the plain mean."""
+
+    recipe: Recipe
+    poses: Poses
+    experts: Graph
+    calibration: Calibration = field(default_factory=Calibration)
+    points: Sequence[OperatingPoint] = field(
+        default_factory=lambda: [OperatingPoint(fp_per_scan=1, threshold=0.5, extrapolated=True)]
+    )
+
+    def score(
+        self,
+        scan: Scan,
+        marks: Marks,
+        evidence: Evidence,
+        *,
+        fp_per_scan: float = 1.0,
+        views: int | None = None,
+        seen: SeenViews | None = None,
+    ) -> Findings:
+        """The same marks in the same order, with their calibrated probabilities.
+
+        Each gets the views that the recipe says, or else exactly the first `views`. Calls on the
+        same marks that share `seen` compute no view twice.
+        """
+
+        def calibrate(rows: Any, means: Floats) -> Floats:
+            return self.calibration.probability(means, evidence.logits[rows])
+
+        thresholds = [point.threshold for point in self.points]
+        rule = StoppingRule(calibrate, thresholds, operating_point(self.points, 1.0).threshold)
+        scorer = self.view_scorer(scan, marks, evidence)
+        scores = aggregate(
+            seen.remembering(scorer) if seen else scorer,
+            len(marks),
+            min(views or len(self.poses), len(self.poses)),
+            settle=rule if self.recipe.adaptive_views and views is None else None,
+        )
+        probabilities = calibrate(slice(None), scores.means)
+        columns: dict[str, NDArray[Any]] = {
+            "flagged": probabilities >= operating_point(self.points, fp_per_scan).threshold,
+            "spread_views": scores.spread_views,
+            "spread_experts": scores.spread_experts,
+            "views": scores.views,
+        }
+        return Findings(
+            marks.scan_ids,
+            marks.centres_mm,
+            np.where(marks.diameters_mm > 0, marks.diameters_mm, evidence.diameters_mm),
+            probabilities,
+            {**marks.columns, **columns},
+        )
+
+    def rank(
+        self, scan: Scan, scored: Findings, region: Region, *, limit: int = MOST_FINDINGS
+    ) -> Findings:
+        """What `score` gave, as it is reported: merged, ranked and measured."""
+        # Whatever any operating point would flag is measured, so the rows never depend on it.
+        lowest = min(point.threshold for point in self.points)
+        return ranked_findings(scan, scored, region, self.recipe, measured_from=lowest, limit=limit)
+
+    def view_scorer(self, scan: Scan, marks: Marks, evidence: Evidence) -> Scorer:
+        """Each expert's uncalibrated probability, for any of the marks in any of the views."""
+        recipe, zooms = self.recipe, zooms_for(evidence.diameters_mm, self.recipe)
+        pixels = recipe.view_pixels ** (3 if recipe.layout == "3d" else 2) * 3
+        per_pass = max(4, PIXELS_PER_PASS // pixels)
+
+        def score(rows: NDArray[np.intp], span: slice) -> NDArray[np.float32]:
+            poses, results = self.poses[span], []
+            at_once = max(1, PIXELS_PER_RENDER // (pixels * len(poses)))
+            for first in range(0, len(rows), at_once):
+                part = rows[first : first + at_once]
+                views = render_views(scan, marks.centres_mm[part], poses, recipe, zooms=zooms[part])
+                views = views.reshape(-1, *views.shape[2:])
+                starts = range(0, len(views), per_pass)
+                results += [self.experts(views[start : start + per_pass]) for start in starts]
+            probabilities = np.concatenate(results).reshape(len(rows), len(poses), -1)
+            if not np.isfinite(probabilities).all():
+                raise CtsieveError("the model gave scores that are not finite. Train it again.")
+            return probabilities
+
+        return score

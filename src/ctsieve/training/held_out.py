@@ -1,0 +1,164 @@
+"""Scans that the networks did not learn from: their scores, and the figures that they give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from ctsieve.candidates.merge import merged
+from ctsieve.candidates.regions import search_region
+from ctsieve.core.marks import Marks
+from ctsieve.evaluation.froc import FP_RATES, sensitivity_at
+from ctsieve.evaluation.matching import Matches, match
+from ctsieve.model.aggregate import SeenViews
+from ctsieve.model.card import Calibration, OperatingPoint
+from ctsieve.model.ranking import MOST_FINDINGS
+from ctsieve.model.scoring import Evidence, TierTwo
+from ctsieve.model.sessions import open_graph
+from ctsieve.recipe import Recipe
+from ctsieve.training.blending.transplant import renamed
+from ctsieve.training.budget import Budget
+from ctsieve.training.data.cache import StoredScan
+from ctsieve.training.data.labels import FALSE, label_marks, reference_of, with_rims
+from ctsieve.training.data.preparation import counted
+from ctsieve.training.experts.fit import Fitted
+from ctsieve.training.job import Job
+from ctsieve.training.tier_one import FirstTier
+from ctsieve.views.poses import fixed_poses
+
+FIRST_VIEWS = 16  # their mean is within about 0.03 of that of a hundred
+FLOPS_PER_SECOND = 3e10  # a cautious guess; it only decides how much fits into a time limit
+LEAST_FALSE_PER_SCAN = 20
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """A scan's scored marks, with tier one's columns and a `weight`.
+
+    A false mark's weight is how many it stands for, where time allowed only a sample.
+    """
+
+    scan: StoredScan
+    marks: Marks
+
+    def merged(self, probabilities: np.ndarray) -> HeldOut:
+        """With these probabilities, and one mark for one place."""
+        marks = replace(self.marks, probabilities=probabilities)
+        return HeldOut(self.scan, merged(marks, limit=len(marks)))
+
+    def calibrated(self, calibration: Calibration) -> HeldOut:
+        logits = self.marks.columns["logit"]
+        return self.merged(calibration.probability(self.marks.probabilities, logits))
+
+    def by_tier_one(self) -> HeldOut:
+        return self.merged(expit(self.marks.columns["logit"]))
+
+
+@dataclass(frozen=True, eq=False)
+class FirstPass(HeldOut):
+    """The candidates, with the uncalibrated mean of their first few views as probability.
+
+    How many views `detect` takes depends on the calibration and the thresholds, so these cheap
+    scores have to come first. `seen` keeps them, so that no view is computed twice.
+    """
+
+    tier_two: TierTwo
+    seen: SeenViews
+    flops_per_view: int
+
+    @staticmethod
+    def of(
+        scan: StoredScan, marks: Marks, tier_two: TierTwo, *, views: int, flops_per_view: int
+    ) -> FirstPass:
+        seen = SeenViews(len(marks), len(tier_two.poses))
+        scored = tier_two.score(scan.scan(), marks, _evidence(marks), views=views, seen=seen)
+        return FirstPass(scan, scored, tier_two, seen, flops_per_view)
+
+    @property
+    def detection_seconds(self) -> float:
+        """Roughly what `detected` takes. Adaptive views add about as many as the first pass had."""
+        views = len(self.tier_two.poses)
+        views = min(views, FIRST_VIEWS) if self.tier_two.recipe.adaptive_views else views
+        return len(self.marks) * views * self.flops_per_view / FLOPS_PER_SECOND
+
+    def detected(
+        self, calibration: Calibration, points: Sequence[OperatingPoint], *, outlined: bool = True
+    ) -> HeldOut:
+        """What `detect` would report with this calibration and these thresholds."""
+        tier_two = replace(self.tier_two, calibration=calibration, points=points)
+        stored, scan = self.scan, self.scan.scan()
+        scored = tier_two.score(scan, self.marks, _evidence(self.marks), seen=self.seen)
+        if not outlined:
+            return self.merged(scored.probabilities)
+        searched = "distance" in stored.affines
+        region = stored.region() if searched else search_region(scan, tier_two.recipe.region)
+        # A copy holds more lesions than `detect` reports of one scan.
+        limit = len(scored) if stored.copy_of else MOST_FINDINGS
+        findings = tier_two.rank(scan, scored, region, limit=limit)
+        return HeldOut(stored, replace(findings, outlines={}))
+
+
+def _evidence(marks: Marks) -> Evidence:
+    return Evidence(marks.columns["logit"], marks.columns["proposed_mm"])
+
+
+def first_passes(
+    job: Job, first: FirstTier, part: int, fitted: Fitted, budget: Budget
+) -> list[FirstPass]:
+    """Of the scans of one part. Short of time, it takes fewer views, and then fewer false marks."""
+    tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph))
+    pairs = [
+        (scan, marks)
+        for scan, marks in zip(first.scans, first.candidates, strict=True)
+        if scan.part == part and marks is not None
+    ]
+    flops = fitted.flops_per_view
+    affordable = budget.seconds * FLOPS_PER_SECOND / flops / max(1, sum(len(m) for _, m in pairs))
+    views = int(np.clip(affordable, 1, FIRST_VIEWS))
+    results, rng = [], np.random.default_rng(job.seed)
+    for scan, marks in counted("scoring held-out scans", pairs):
+        false = label_marks(marks, scan.case, job.recipe) == FALSE
+        share = min(1.0, max(affordable, LEAST_FALSE_PER_SCAN / max(1, false.sum())))
+        marks = replace(marks, columns={**marks.columns, "weight": np.where(false, 1 / share, 1.0)})
+        marks = marks.take(~false | (rng.random(len(marks)) < share))
+        results.append(FirstPass.of(scan, marks, tier_two, views=views, flops_per_view=flops))
+    return results
+
+
+def held_out_matches(held_out: Sequence[HeldOut], recipe: Recipe) -> Matches:
+    """A copy holds a hundred times a real scan's lesions, so stray marks on their rims would swamp
+    its false positives. They count as nothing, and no cap on marks applies.
+    """
+    cases = []
+    for each in held_out:
+        case = each.scan.case
+        if each.scan.copy_of:
+            rims = replace(case.lesions, diameters_mm=with_rims(case.lesions.diameters_mm))
+            case = replace(case, excluded=Marks.concatenate([rims, case.excluded]))
+        cases.append(case)
+    marks = Marks.concatenate(renamed(each.marks, each.scan.case.id) for each in held_out)
+    return match(marks, reference_of(cases, recipe), max_marks=None)
+
+
+def validation_figures(
+    candidates: Sequence[HeldOut], findings: Sequence[HeldOut], recipe: Recipe, *, learned: bool
+) -> dict[str, float]:
+    """Nothing, where time allowed only a sample of the false candidates to be scored."""
+    sampled = any((each.marks.columns["weight"] > 1).any() for each in candidates)
+    judged = any(each.scan.case.fully_annotated for each in candidates)
+    if sampled or not judged or not any(len(each.scan.case.lesions) for each in candidates):
+        return {}
+    both = held_out_matches(findings, recipe)
+    figures = {
+        "scans": len(findings),
+        "lesions": len(both.lesions),
+        "candidate_ceiling": both.reached.mean(),
+        "cpm": sensitivity_at(both, FP_RATES).mean(),
+    }
+    if learned:
+        first = held_out_matches([each.by_tier_one() for each in candidates], recipe)
+        figures["tier_one_cpm"] = sensitivity_at(first, FP_RATES).mean()
+    return {name: float(np.round(value, 4)) for name, value in figures.items()}

@@ -1,0 +1,177 @@
+"""Tier one of a training run: fit the proposer, and list each scan's candidates for tier two."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from ctsieve.candidates.classical import detect_candidates
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
+from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence
+from ctsieve.model.sessions import Graph, open_graph
+from ctsieve.recipe import Recipe
+from ctsieve.store.arrays import load_marks, save_marks
+from ctsieve.store.keys import content_key
+from ctsieve.training.budget import Budget, Timetable
+from ctsieve.training.data.cache import StoredScan, case_key, crops_key, scan_key
+from ctsieve.training.data.labels import near_lesions
+from ctsieve.training.data.preparation import counted, store_cases, store_copies
+from ctsieve.training.job import Job
+from ctsieve.training.proposer.fit import fit_proposer, proposals_for
+from ctsieve.training.proposer.targets import OWNED_UP_TO
+
+log = logging.getLogger(__name__)
+
+LEAST_SCANS_SEARCHED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class FirstTier:
+    """`candidates[n]` belong to `scans[n]`; None if the time ran out before that scan.
+
+    Their columns `logit` and `proposed_mm` are the evidence that `Model.score` would see there.
+    """
+
+    scans: Sequence[StoredScan]
+    candidates: Sequence[Marks | None]
+    graph: Path | None
+    folder: Path
+    data_wait_share: float
+
+
+def first_tier_of(job: Job) -> tuple[Job, FirstTier, Timetable]:
+    """Do or resume everything before tier two. The job comes back with the levels that it needs.
+
+    The work is kept under a name that changes with its inputs, and recipes that agree share it.
+    """
+    job = _with_needed_levels(job)
+    scan_keys = [scan_key(case) for case in job.cases]
+    name = content_key(
+        [case_key(case, key) for case, key in zip(job.cases, scan_keys, strict=True)],
+        crops_key(job.crops),
+        job.recipe.tier_one_fields(),
+        job.seed,
+        job.budget.seconds,
+        job.parent and job.parent.hash,
+    )
+    folder = job.work / f"tier-one-{name}"
+    record = folder / f"timetable-{content_key(job.recipe)}.json"
+    timetable = Timetable(job.budget, job.time_shares(), record)
+
+    scans = store_cases(job, scan_keys)
+    if timetable.budget.spent_seconds > job.budget.seconds / 2:
+        log.warning("reading the scans took over half of --minutes; the model will be weak")
+    if job.blends:
+        with timetable.stage("blending") as budget:
+            scans += store_copies(job, scans, folder / "copies", budget)
+    first = _fitted(job, scans, folder, timetable)
+    timetable.charge_shared(folder / "cost.json")
+    return job, first, timetable
+
+
+def _with_needed_levels(job: Job) -> Job:
+    """A level that would never see a lesion of its size cannot be trained, so it is left out."""
+    if job.parent or not job.fits_proposer or (job.blends and job.recipe.mass_share):
+        return job
+    sizes = [size for case in job.cases for size in case.lesions.diameters_mm]
+    largest = max([*sizes, *(crop.diameter_mm for crop in job.crops)], default=0)
+    spacings = job.recipe.proposer_spacings_mm
+    count = 1 + sum(largest > OWNED_UP_TO * spacing for spacing in spacings[:-1])
+    return replace(job, recipe=job.recipe.changed(proposer_spacings_mm=spacings[:count]))
+
+
+def _fitted(job: Job, scans: Sequence[StoredScan], folder: Path, timetable: Timetable) -> FirstTier:
+    graphs: dict[int, Path | None] = dict.fromkeys((0, 1), job.inherited_proposer)
+    last, waited = job.inherited_proposer, 0.0
+    for one in job.rounds if job.fits_proposer else ():
+        graph = folder / f"proposer-{one.name.replace(' ', '-')}.onnx"
+        if graph.exists():
+            timetable.skip(f"proposer, {one.name}")
+        else:
+            with timetable.stage(f"proposer, {one.name}") as budget:
+                waited = fit_proposer(
+                    f"proposer, {one.name}",
+                    [scan for scan in scans if scan.part in one.parts],
+                    [scan for scan in scans if scan.part == one.held],
+                    job.recipe,
+                    graph=graph,
+                    steps=max(1, round(job.recipe.proposer_steps * one.effort)),
+                    budget=budget,
+                    seed=job.seed + job.rounds.index(one),
+                    device=job.device,
+                    start_from=last if one.held is None else job.inherited_proposer,
+                ).data_wait_share
+        last = graph
+        if len(job.rounds) == 1:
+            graphs = dict.fromkeys((0, 1), graph)
+        elif one.held is not None:
+            graphs[one.held] = graph  # so that a scan's candidates come from a stranger to it
+    with timetable.stage("candidates") as budget:
+        candidates = _all_candidates(job, scans, graphs, folder / "candidates", budget)
+    return FirstTier(scans, candidates, last, folder, waited)
+
+
+def _all_candidates(
+    job: Job,
+    scans: Sequence[StoredScan],
+    graphs: dict[int, Path | None],
+    folder: Path,
+    budget: Budget,
+) -> list[Marks | None]:
+    networks = {part: open_graph(graph) if graph else None for part, graph in graphs.items()}
+    found: list[Marks | None] = [None] * len(scans)
+    closed = (folder / "done").exists()
+    for number, row in counted("candidates", list(enumerate(_fair_order(scans)))):
+        scan, path = scans[row], folder / f"{row}.npz"
+        if job.has_candidates and networks[scan.part] is None:
+            found[row] = candidates_of(scan, None, job.recipe, given=True)
+        elif path.exists():
+            found[row] = load_marks(path, scan.case.id)
+        elif not closed and not (budget.is_spent and number >= LEAST_SCANS_SEARCHED):
+            marks = candidates_of(scan, networks[scan.part], job.recipe, given=job.has_candidates)
+            save_marks(marks, path)
+            found[row] = marks
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "done").touch()
+    return found
+
+
+def _fair_order(scans: Sequence[StoredScan]) -> list[int]:
+    """The parts in turn, and the most telling scans first, in case the time runs out."""
+    rows = sorted(
+        range(len(scans)),
+        key=lambda row: (not scans[row].case.fully_annotated, not len(scans[row].case.lesions)),
+    )
+    turns = zip_longest(*([row for row in rows if scans[row].part == part] for part in (0, 1)))
+    return [row for turn in turns for row in turn if row is not None]
+
+
+def candidates_of(scan: StoredScan, network: Graph | None, recipe: Recipe, *, given: bool) -> Marks:
+    """The case's own list if it is `given`, or else those that `detect` would score."""
+    case, peaks = scan.case, Marks.empty()
+    if network is not None:
+        peaks = proposals_for(scan, network, recipe, max(EVIDENCE_PEAKS, recipe.max_candidates))
+    if given:
+        marks = case.candidates if case.candidates is not None else Marks.empty()
+    elif network is not None:
+        # Marks on blended lesions would crowd out the false ones that a real scan has room for.
+        counts = ~near_lesions(peaks, case.lesions.take(~scan.is_real), recipe)
+        marks = peaks.take(np.cumsum(counts) <= recipe.max_candidates)
+    elif recipe.detector is not None:
+        marks = detect_candidates(scan.scan(), recipe.detector)
+    else:
+        raise InputError(
+            f"task {recipe.task} names no classical detector, and a learned one needs fully "
+            "annotated scans. Add such scans, or a candidates.csv."
+        )
+    evidence = Evidence.at(marks, peaks)
+    columns = {"logit": evidence.logits, "proposed_mm": evidence.diameters_mm}
+    if "class" in marks.columns:
+        columns["class"] = marks.columns["class"].astype(float)
+    return replace(marks, columns=columns)

@@ -1,0 +1,61 @@
+"""`detect`, calibration and `study` report the same findings of one scan."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from ctsieve import load_model
+from ctsieve.model.card import Calibration
+from ctsieve.model.sessions import open_graph
+from ctsieve.phantoms import make_phantom
+from ctsieve.study.jobs import REPORTED, scan_scores
+from ctsieve.training.data.cache import open_stored, store_scan
+from ctsieve.training.held_out import FirstPass
+from ctsieve.training.tier_one import candidates_of
+
+
+@pytest.fixture(scope="module")
+def model():
+    bundled = load_model()
+    recipe = bundled.card.recipe.changed(max_candidates=12)
+    return replace(bundled, card=bundled.card.model_copy(update={"recipe": recipe}))
+
+
+@pytest.fixture(scope="module")
+def case():
+    return make_phantom("lung-nodule", 0)
+
+
+@pytest.fixture(scope="module")
+def found(model, case):
+    found = model.detect(case.source)
+    assert found.columns["views"].min() < 16 < found.columns["views"].max()
+    return found
+
+
+def assert_same(marks, found):
+    np.testing.assert_array_equal(marks.centres_mm, found.centres_mm)
+    np.testing.assert_array_equal(marks.diameters_mm, found.diameters_mm)
+    np.testing.assert_array_equal(marks.columns["views"], found.columns["views"])
+    np.testing.assert_allclose(marks.probabilities, found.probabilities, rtol=1e-4)
+
+
+def test_calibration_sees_what_detect_reports(model, case, found, tmp_path):
+    card = model.card
+    store_scan(case.source, tmp_path, card.recipe)
+    stored = open_stored(case, tmp_path, part=1)
+    marks = candidates_of(
+        stored, open_graph(model.path / "proposer.onnx"), card.recipe, given=False
+    )
+    uncalibrated = replace(model.tier_two, calibration=Calibration())
+    first = FirstPass.of(stored, marks, uncalibrated, views=16, flops_per_view=1)
+    assert_same(first.detected(card.calibration, card.operating_points).marks, found)
+
+
+def test_a_study_judges_what_detect_reports(model, case, found):
+    scan = case.source
+    survey = model.survey(scan)
+    parts = scan_scores(model, scan, survey, model.proposals(scan, survey), ranked=True)
+    assert_same(parts[REPORTED], found)
+    assert set(parts["views_100"].columns["views"]) == {100}

@@ -1,0 +1,16 @@
+import pytest
+import torch
+
+from ctsieve import CtsieveError
+from ctsieve.training.export import export_graph, load_weights
+
+
+def test_a_graph_that_differs_from_its_network_is_not_written(tmp_path):
+    names = {"input_name": "x", "output_name": "y", "dynamic_axes": {0: "n"}}
+    one, other, graph = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), tmp_path / "a.onnx"
+    with pytest.raises(CtsieveError, match="disagree"):
+        export_graph(one, torch.ones(2, 3), graph, weights_of=other, **names)
+    assert not graph.exists()
+    export_graph(one, torch.ones(2, 3), graph, **names)
+    load_weights(other, graph)
+    assert torch.equal(one.weight, other.weight)
