@@ -3,8 +3,6 @@
 import logging
 import os
 from dataclasses import replace
-from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,10 +32,8 @@ _WORDS = {
 }
 
 
-def with_verdicts(dataset: Dataset | Path, verdicts: Marks | Path) -> Dataset:
+def with_verdicts(dataset: Dataset, verdicts: Marks) -> Dataset:
     """Accepted findings become lesions, rejected ones negatives, and unsure ones are excluded."""
-    if isinstance(dataset, Path) or isinstance(verdicts, Path):  # until training has moved off
-        return import_module("ctsieve.batch.reviewed").reviewed_dataset(dataset, verdicts)
     judged = verdicts.by_scan()
     merged = (_judged(c, judged[c.id]) if c.id in judged else c for c in dataset.cases)
     return replace(dataset, cases=tuple(merged))

@@ -10,8 +10,6 @@ from pathlib import Path
 from ctsieve.store.folders import OwnedFolder
 from ctsieve.store.records import STUDY
 
-FORMAT, FORMAT_VERSION = STUDY.stamp.values()
-
 WORK = "study-work-v1"  # stored studies have this name, whatever the format's version becomes
 REPORT, INFO, MARKS = "report.html", "study.json", "marks"
 TABLES = (
