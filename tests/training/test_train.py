@@ -176,8 +176,11 @@ def test_an_adapted_model_does_not_pass_its_low_rate_on(model, adapted, tmp_path
     assert (tuning.steps, tuning.proposer_steps) == (22, 40)
 
 
-def test_minutes_reach_the_networks_and_add_up(tmp_path, monkeypatch, clock):
+@pytest.mark.parametrize("hurried", [False, True])
+def test_minutes_reach_every_stage_and_add_up(tmp_path, monkeypatch, clock, hurried):
     given = []
+    if hurried:
+        monkeypatch.setattr("ctsieve.training.held_out.FLOPS_PER_SECOND", 1e3)
 
     def optimise(name, module, optimiser, schedule, **options):
         given.append(schedule.budget.seconds)
@@ -190,6 +193,7 @@ def test_minutes_reach_the_networks_and_add_up(tmp_path, monkeypatch, clock):
     proposer, experts = given
     assert proposer > experts > 150
     assert 500 < card.training["seconds"] < 600
+    assert any("fewer views" in note for note in card.notes) == hurried
 
 
 def test_unreviewed_scans_give_no_negatives(model, tmp_path):

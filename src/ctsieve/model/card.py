@@ -8,28 +8,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError
 from scipy.special import expit, logit
 
 from ctsieve.core.errors import InputError
 from ctsieve.model.domain import Acquisition
 from ctsieve.recipe import Recipe
 from ctsieve.recipe.continuation import inferred_base
+from ctsieve.recipe.fields import Fields
 from ctsieve.store.keys import sha256
 from ctsieve.store.records import MODEL
 
 CARD = "card.json"
 PROPOSER, EXPERTS = "proposer.onnx", "experts.onnx"
-FP_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 MAX_CARD_BYTES = 64 * 2**20
 SMALLEST_MEAN = 1e-6
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-class OperatingPoint(_Part):
+class OperatingPoint(Fields):
     """The least probability that is flagged. `extrapolated`: too few patients support it."""
 
     fp_per_scan: PositiveFloat
@@ -37,7 +33,7 @@ class OperatingPoint(_Part):
     extrapolated: bool
 
 
-class Calibration(_Part):
+class Calibration(Fields):
     """A logistic curve over the logit of tier two's mean and, if fused, tier one's logit."""
 
     slope: PositiveFloat = 1.0
@@ -55,7 +51,7 @@ def mean_logit(means: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(logit(np.clip(means, SMALLEST_MEAN, 1 - SMALLEST_MEAN)))
 
 
-class TrainingData(_Part):
+class TrainingData(Fields):
     """What the model has seen. Patients are counted, not named: their ids can identify them."""
 
     name: str
@@ -72,7 +68,7 @@ class TrainingData(_Part):
     started_from: str | None = None
 
 
-class Card(_Part):
+class Card(Fields):
     """`files` maps each file of the model's folder to its SHA-256.
 
     `recipe` is what the last training ran with. Only a model that went on from another has a
@@ -96,7 +92,7 @@ class Card(_Part):
     seed: int
     training: dict[str, float]
     validation: dict[str, float]
-    notes: list[str] = []
+    notes: list[str] = Field(default_factory=list)
 
     @property
     def base(self) -> Recipe:

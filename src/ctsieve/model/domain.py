@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from ctsieve.core.scan import Scan, transform
 from ctsieve.geometry.organ import Region
+from ctsieve.recipe.fields import Fields
 
 SPACING_SLACK = 1.15
 NOISE_SLACK = 1.5
@@ -17,10 +17,8 @@ QUIET_HU = 30.0  # noise below this is never a reason for doubt
 NOISE_SAMPLES = 4000
 
 
-class Acquisition(BaseModel):
+class Acquisition(Fields):
     """How coarse and how noisy a scan is; in a card, the most that training saw of each."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     slice_spacing_mm: float
     pixel_spacing_mm: float

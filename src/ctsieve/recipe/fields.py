@@ -1,4 +1,4 @@
-"""What all groups of recipe fields share."""
+"""What the groups of a recipe's fields and the parts of a card share."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -12,7 +12,8 @@ from scipy.optimize import minimize
 from scipy.special import stdtrit
 
 from ctsieve.core.marks import Marks
-from ctsieve.model.card import FP_RATES, Calibration, OperatingPoint, mean_logit
+from ctsieve.evaluation.froc import FP_RATES
+from ctsieve.model.card import Calibration, OperatingPoint, mean_logit
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Timetable
 from ctsieve.training.data.labels import FALSE, TRUE, label_marks
@@ -72,15 +73,13 @@ def calibrate(
             f"Too little time: {hurried} of the {len(held_out)} scans behind the thresholds and "
             "the held-out figures were scored with fewer views than detection may use."
         )
+    points = operating_points(findings, recipe, doubtful=hurried > 0 or not job.is_divided)
     if not job.is_divided:
         notes.append(
             "Too few patients to hold any out: the calibration and thresholds come from the "
             "training scans, so expect more false positives than they say."
         )
-        return Calibrated(
-            calibration, operating_points(findings, recipe, doubtful=True), 0, {}, notes
-        )
-    points = operating_points(findings, recipe, doubtful=hurried > 0)
+        return Calibrated(calibration, points, 0, {}, notes)
     figures = validation_figures(held_out, findings, recipe, learned=learned)
     return Calibrated(calibration, points, len(patients), figures, notes)
 

@@ -34,16 +34,12 @@ def export_graph(
     input_name: str,
     output_name: str,
     dynamic_axes: Mapping[int, str],
-    weights_of: nn.Module | None = None,
 ) -> None:
     """Write `module` as ONNX, after checking that ONNX Runtime computes what PyTorch does.
 
-    `dynamic_axes` names the free axes of the input. If `module` is a rearranged form for
-    inference, `weights_of` is the trained network: it is what the graph is checked against and
-    what `load_weights` restores.
+    `dynamic_axes` names the free axes of the input.
     """
     exported = copy.deepcopy(module).cpu().eval()
-    trained = exported if weights_of is None else copy.deepcopy(weights_of).cpu().eval()
     example, graph = example.cpu(), io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is ten times as quick as the newer one and records no source paths.
@@ -68,7 +64,7 @@ def export_graph(
         larger = torch.cat([larger, larger.flip(-1)], axis)
     for sample in (example, larger):
         with torch.no_grad():
-            expected = trained(sample).numpy()
+            expected = exported(sample).numpy()
         actual = session.run(None, {input_name: sample.contiguous().numpy()})[0]
         if actual.shape != expected.shape or not np.allclose(
             actual, expected, rtol=TOLERANCE, atol=TOLERANCE
@@ -77,7 +73,7 @@ def export_graph(
                 f"{path.name}: ONNX Runtime and PyTorch disagree, so no model was written. "
                 "If the training loss was not finite, lower the learning rate."
             )
-    state = {name: value.numpy() for name, value in trained.state_dict().items()}
+    state = {name: value.numpy() for name, value in exported.state_dict().items()}
     save_arrays(weights_path(path), state)
     with atomic_write(path) as temporary:
         temporary.write_bytes(graph.getvalue())
