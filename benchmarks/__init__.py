@@ -1,1 +1,1 @@
-"""Speed and accuracy measurements. See docs/performance.md."""
+"""Speed and accuracy measurements. See docs/reference/performance.md."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ctsieve.evaluation import roc_auc
     from ctsieve.io.marks import read_marks, write_marks
     from ctsieve.io.scans import find_scans, read_scan
-    from ctsieve.model.model import Model, load_model
+    from ctsieve.model.detector import Model, load_model
     from ctsieve.recipe import Recipe, load_recipe
     from ctsieve.study import run_study
     from ctsieve.training.train import train
@@ -33,13 +33,13 @@ _HOMES = {
     "Dataset": "core.dataset",
     "Findings": "core.findings",
     "Marks": "core.marks",
-    "Model": "model.model",
+    "Model": "model.detector",
     "Recipe": "recipe",
     "Scan": "core.scan",
     "compare": "batch.evaluate",
     "evaluate": "batch.evaluate",
     "find_scans": "io.scans",
-    "load_model": "model.model",
+    "load_model": "model.detector",
     "load_recipe": "recipe",
     "read_dataset": "datasets.layouts",
     "read_marks": "io.marks",

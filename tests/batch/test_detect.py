@@ -11,7 +11,7 @@ from ctsieve.batch import examine as job
 from ctsieve.batch.run import open_run
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Scan
-from ctsieve.model.model import Model
+from ctsieve.model.detector import Model
 from tests import dicom_files
 from tests.batch.builders import ORIGIN_MM, SPACING_MM, make_chest, rows_of, statuses, write_chest
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from ctsieve import InputError, load_model
-from ctsieve.model.model import BUNDLED
+from ctsieve.model.detector import BUNDLED
 from ctsieve.recipe.continuation import fine_tuning
 
 

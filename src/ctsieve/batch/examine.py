@@ -26,7 +26,7 @@ from ctsieve.store.keys import code_key, files_key
 from ctsieve.version import __version__
 
 if TYPE_CHECKING:
-    from ctsieve.model.model import Model
+    from ctsieve.model.detector import Model
 
 NOT_LISTED = "No row of the candidate list names this scan, so nothing in it was scored."
 
@@ -147,7 +147,7 @@ def _candidates(scan: Scan, setup: Setup) -> Findings:
 
 @lru_cache(maxsize=1)
 def _model_of(setup: Setup) -> Model:
-    from ctsieve.model.model import load_model
+    from ctsieve.model.detector import load_model
 
     return load_model(setup.options.model, device=setup.options.device)
 

@@ -15,8 +15,8 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation.matching import DEFAULT_DIAMETER_MM, Reference
 from ctsieve.geometry.coordinates import converted_to_lps, to_lps
-from ctsieve.io.marks import read_marks, read_scan_list
-from ctsieve.io.roles import fully_annotated, splits_of
+from ctsieve.io.marks import read_marks
+from ctsieve.io.scan_lists import fully_annotated, read_scan_list, splits_of
 from ctsieve.io.tables import Table, read_table
 
 log = logging.getLogger(__name__)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.datasets.files import named_path
 from ctsieve.geometry.coordinates import covers_same_box
 from ctsieve.io.marks import marks_of
-from ctsieve.io.roles import splits_of
+from ctsieve.io.scan_lists import splits_of
 from ctsieve.io.scans import read_labels, read_scan
-from ctsieve.io.sources.folders import named_path
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import DIAMETER, POSITION, SCAN_ID
 

@@ -15,7 +15,7 @@ from PIL import Image
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import MAX_SPACING_MM, MIN_SPACING_MM, Scan
-from ctsieve.io.roles import splits_of
+from ctsieve.io.scan_lists import splits_of
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import SCAN_ID
 from ctsieve.io.tables.numbers import read_numbers

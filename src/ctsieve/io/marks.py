@@ -1,4 +1,4 @@
-"""Tables of marks, in LUNA16's columns, and lists of scans."""
+"""Tables of marks, in LUNA16's columns."""
 
 import os
 import re
@@ -11,13 +11,10 @@ from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.io.scan_lists import read_scan_list
 from ctsieve.io.tables import Table, read_table, write_table
 from ctsieve.io.tables.names import DIAMETER, NUMERIC, POSITION, PROBABILITY, SCAN_ID, key
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
 from ctsieve.io.tables.table import shown
-
-__all__ = ["marks_of", "read_marks", "read_scan_list", "table_of", "write_marks"]
 
 MAX_MM = 100_000.0
 

@@ -20,7 +20,7 @@ METHODS = Path(__file__).parent / "methods"
 
 
 class Recipe(TaskFields, TierOneFields, TierTwoFields):
-    """Every setting of one model. docs/recipes.md lists the fields."""
+    """Every setting of one model. docs/reference/recipes.md lists the fields."""
 
     name: str
     description: str = ""

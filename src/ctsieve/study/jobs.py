@@ -17,7 +17,7 @@ from ctsieve.datasets.checks import check_case
 from ctsieve.io.scans import as_scan
 from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import CARD, PROPOSER
-from ctsieve.model.model import Model, Survey, load_model
+from ctsieve.model.detector import Model, Survey, load_model
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.scoring import Evidence
 from ctsieve.store.arrays import Arrays, marks_as_arrays, save_arrays

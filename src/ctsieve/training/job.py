@@ -16,7 +16,7 @@ from ctsieve.core.dataset import Case
 from ctsieve.datasets.crops import Crop
 from ctsieve.datasets.patches import Patch
 from ctsieve.model.card import PROPOSER
-from ctsieve.model.model import Model
+from ctsieve.model.detector import Model
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
 

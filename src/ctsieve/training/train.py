@@ -18,7 +18,7 @@ from ctsieve.datasets.checks import check_dataset
 from ctsieve.datasets.crops import Crop, read_crops
 from ctsieve.datasets.layouts import read_dataset
 from ctsieve.datasets.patches import Patch, read_patches
-from ctsieve.model.model import Model, load_model
+from ctsieve.model.detector import Model, load_model
 from ctsieve.recipe import Recipe, load_recipe
 from ctsieve.recipe.continuation import adapting, fine_tuning
 from ctsieve.store.atomic import atomic_write

@@ -63,7 +63,7 @@ def command(
       ctsieve train scans --verdicts verdicts.csv --from bundled -o adapted
     """
     from ctsieve.core.errors import InputError
-    from ctsieve.io.marks import read_scan_list
+    from ctsieve.io.scan_lists import read_scan_list
     from ctsieve.recipe import parse_settings
 
     if task is None and start_from is None and verdicts is None:

@@ -8,11 +8,11 @@ from pathlib import Path
 from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Scan
+from ctsieve.datasets.files import entries
 from ctsieve.datasets.layouts.images import by_name
 from ctsieve.datasets.layouts.labels import Labels, component_lesions, instance_lesions, meanings
 from ctsieve.geometry.coordinates import covers_same_box
 from ctsieve.io.scans import read_labels
-from ctsieve.io.sources.folders import entries
 from ctsieve.io.sources.storage import File
 from ctsieve.io.tables.names import without_suffix
 from ctsieve.io.tables.source import read_json

@@ -8,8 +8,8 @@ import numpy as np
 from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
+from ctsieve.datasets.files import files_below, find_table
 from ctsieve.datasets.layouts.images import by_name, downloaded
-from ctsieve.io.sources.folders import files_below, find_table
 from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.names import POSITION
 from ctsieve.io.tables.numbers import read_numbers

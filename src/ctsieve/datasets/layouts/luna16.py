@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
+from ctsieve.datasets.files import entries, files_below, find_table
 from ctsieve.datasets.layouts import own
 from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name
 from ctsieve.io.scan_lists import read_scan_list, refuse_unknown_scans
-from ctsieve.io.sources.folders import entries, files_below, find_table
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import SCAN_ID
 

@@ -11,8 +11,8 @@ from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats
+from ctsieve.datasets.files import files_below
 from ctsieve.datasets.layouts.images import by_name, downloaded
-from ctsieve.io.sources.folders import files_below
 from ctsieve.io.tables import Table
 from ctsieve.io.tables.numbers import read_numbers
 

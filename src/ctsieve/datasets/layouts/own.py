@@ -4,13 +4,12 @@ from pathlib import Path
 
 from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
+from ctsieve.datasets.files import entries, files_below, find_table, named_path
 from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name, has_image
 from ctsieve.datasets.layouts.writing import refuse_newer_format
-from ctsieve.io.roles import fully_annotated, splits_of
-from ctsieve.io.scan_lists import patients_of
+from ctsieve.io.scan_lists import fully_annotated, patients_of, splits_of
 from ctsieve.io.scans import identity_of
-from ctsieve.io.sources.folders import entries, files_below, find_table, named_path
 from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.names import SCAN_ID
 

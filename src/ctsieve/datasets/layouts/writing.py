@@ -12,8 +12,8 @@ from ctsieve.core.dataset import Case
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
+from ctsieve.datasets.files import entries
 from ctsieve.io.marks import table_of
-from ctsieve.io.sources.folders import entries
 from ctsieve.io.tables import Table, write_table
 from ctsieve.io.tables.names import DIAMETER
 from ctsieve.store.atomic import atomic_write

@@ -9,7 +9,6 @@ from base64 import b64encode
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from PIL import Image
 
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import AIR_HU, Floats, Scan
-from ctsieve.geometry.kernel import render
+from ctsieve.geometry.resampling import regridded
 from ctsieve.reports.review.stored import LEVEL_HU
 
 MIN_FIELD_MM, MAX_FIELD_MM = 50.0, 250.0
@@ -42,12 +41,8 @@ class Grid:
 
     def sample(self, voxels: NDArray[np.int16], affine: Floats) -> NDArray[np.float32]:
         """Values of a volume with its own affine, as (z, y, x)."""
-        nx, ny, nz = self.size
-        poses = np.tile((np.linalg.inv(affine) @ self.affine)[:3], (nz, 1, 1))
-        poses[:, :, 3] += poses[:, :, 2] * np.arange(nz)[:, None]
-        plane = np.zeros((ny, nx, 3))
-        plane[..., 0], plane[..., 1] = np.arange(nx), np.arange(ny)[:, None]
-        return render(voxels, poses, plane)
+        grid = self.affine[:, [2, 1, 0, 3]]
+        return regridded(voxels, affine, grid, tuple(self.size[::-1]))
 
     def described(self, levels: NDArray[np.uint8], quality: int) -> dict[str, Any]:
         file = BytesIO()
@@ -68,7 +63,7 @@ def cube(
     field_mm = float(np.fmin(np.fmax(FIELD_DIAMETERS * diameter_mm, MIN_FIELD_MM), MAX_FIELD_MM))
     step = np.maximum(scan.spacing_mm[::-1], field_mm / np.array(CUBE_SAMPLES))
     anchor = scan.to_mm(np.rint(scan.to_index(centre_mm)).clip(0, np.array(scan.hu.shape) - 1))
-    low, high = _bounds_mm(scan)
+    low, high = scan.bounds_mm
     before, after = (
         np.minimum(np.ceil(field_mm / 2 / step), np.floor(room / step + 1e-3)).astype(np.intp)
         for room in (anchor - low, high - anchor)
@@ -88,7 +83,7 @@ def cube(
 
 def whole_slice(scan: Scan, z_mm: float) -> dict[str, Any]:
     """The axial slice through a finding, averaged down from twice its size against aliasing."""
-    low, high = _bounds_mm(scan)
+    low, high = scan.bounds_mm
     grid = _spanning([*low[:2], z_mm], [*high[:2], z_mm], SLICE_PIXELS)
     fine = Grid(
         grid.origin_mm - grid.step_mm * (0.25, 0.25, 0), grid.step_mm / 2, grid.size * (2, 2, 1)
@@ -100,7 +95,7 @@ def whole_slice(scan: Scan, z_mm: float) -> dict[str, Any]:
 
 def projection(scan: Scan) -> dict[str, Any]:
     """The whole scan from the front, like a radiograph. Its levels are greys and not HU."""
-    low, high = _bounds_mm(scan)
+    low, high = scan.bounds_mm
     flat = _spanning(low * (1, 0, 1), high * (1, 0, 1), 160)
     depth = 40
     grid = Grid(
@@ -112,11 +107,6 @@ def projection(scan: Scan) -> dict[str, Any]:
     darkest, brightest = np.percentile(mean, (2, 99.5))
     greys = ((mean - darkest) / max(brightest - darkest, 1)).clip(0, 1) ** 1.3 * 255
     return flat.described(greys.astype(np.uint8), CUBE_QUALITY)
-
-
-def _bounds_mm(scan: Scan) -> tuple[Floats, Floats]:
-    corners = scan.to_mm(list(product(*((0, n - 1) for n in scan.hu.shape))))
-    return corners.min(axis=0), corners.max(axis=0)
 
 
 def _spanning(low_mm: ArrayLike, high_mm: ArrayLike, pixels: int) -> Grid:
