@@ -1,9 +1,15 @@
-"""ONNX graphs as plain functions."""
+"""ONNX graphs as plain functions, and the device that runs them."""
 
 from __future__ import annotations
 
+import io
+import logging
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import cache
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,44 +17,115 @@ from numpy.typing import NDArray
 from ctsieve.core.errors import InputError
 from ctsieve.workers.threads import thread_count
 
+log = logging.getLogger(__name__)
+
 Graph = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-NO_CUDA = "ONNX Runtime finds no CUDA device. Install onnxruntime-gpu, or pass --device cpu."
+# TF32 keeps ten bits, which would move scores between devices.
+PROVIDERS: dict[str, list[Any]] = {"cpu": [CPU], "cuda": [(CUDA, {"use_tf32": "0"}), CPU]}
+
+# cuDNN is first needed by a convolution, so only running a real network shows that CUDA works.
+TRIAL_GRAPH = Path(__file__).parent / "bundled" / "lung-nodule" / "proposer.onnx"
+TRIAL_VOXELS = 32
+
+# The two packages write into one folder, so removing only one of them breaks the other.
+REINSTALL = (
+    "Run `pip uninstall -y onnxruntime onnxruntime-gpu` and then "
+    '`pip install "onnxruntime-gpu[cuda,cudnn]"`'
+)
 
 
-def providers_for(device: str) -> list[str]:
-    """ONNX Runtime's providers for `auto`, `cpu` or `cuda`. A missing device is an error."""
-    import onnxruntime
+@cache
+def device_used(device: str) -> str:
+    """`cpu` or `cuda`: where networks will run when asked for `auto`, `cpu` or `cuda`.
 
+    CUDA is tried once in a process. If it does not work, `cuda` is an error and `auto` is the CPU,
+    with a warning if the GPU package is installed. Hand workers the answer, and not `auto`.
+    """
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"unknown device {device!r}. Choose auto, cpu or cuda.")
-    present = CUDA in onnxruntime.get_available_providers()
-    if device == "cuda" and not present:
-        raise InputError(NO_CUDA)
-    return [CUDA, CPU] if present and device != "cpu" else [CPU]
+    if device == "cpu":
+        return "cpu"
+    obstacle = _cuda_obstacle()
+    if not obstacle:
+        return "cuda"
+    if device == "cuda":
+        raise InputError(f"{obstacle}, or pass --device cpu.")
+    if _is_installed("onnxruntime-gpu"):
+        log.warning("Using the CPU, because %s, or pass --device cpu.", obstacle)
+    return "cpu"
+
+
+def providers_for(device: str) -> list[Any]:
+    """ONNX Runtime's providers for `auto`, `cpu` or `cuda`. A missing device is an error."""
+    return PROVIDERS[device_used(device)]
 
 
 def open_graph(path: Path, device: str = "cpu", threads: int | None = None) -> Graph:
+    used, content, count = device_used(device), path.read_bytes(), threads or thread_count()
+    try:
+        session = _session(content, used, count)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise InputError(f"{path}: damaged model: ONNX Runtime cannot load it.") from error
+    if used == "cuda" and CUDA not in session.get_providers():
+        raise InputError(
+            f"{path}: CUDA works, but could not take this network. Free the GPU's memory, "
+            "use fewer workers, or pass --device cpu."
+        )
+    name = session.get_inputs()[0].name
+    return lambda values: session.run(None, {name: values})[0]
+
+
+def _session(content: bytes, device: str, threads: int) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or thread_count()
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3
     # Idle threads that spin would take the cores from the sampling kernel between two runs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Scans differ in size, so a plan for one would only hold on to memory.
     options.enable_mem_pattern = False
-    # TF32 keeps ten bits, which would move scores between devices.
-    providers = [
-        (name, {"use_tf32": "0"} if name == CUDA else {}) for name in providers_for(device)
-    ]
-    try:
-        session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)
-    except Exception as error:  # ONNX Runtime's errors share no narrower base
-        raise InputError(f"{path}: damaged model: ONNX Runtime cannot load it.") from error
-    if device == "cuda" and CUDA not in session.get_providers():
-        raise InputError(NO_CUDA)
-    name = session.get_inputs()[0].name
-    return lambda values: session.run(None, {name: values})[0]
+    session = onnxruntime.InferenceSession(content, options, PROVIDERS[device])
+    session.disable_fallback()  # or it would move to the CPU in mid-run, and the record be wrong
+    return session
+
+
+@cache
+def _cuda_obstacle() -> str:
+    """Why CUDA cannot be used and what to do about it, or nothing if it can."""
+    import onnxruntime
+
+    with redirect_stdout(io.StringIO()) as printed:  # ONNX Runtime prints its reasons
+        if _is_installed("onnxruntime-gpu") or CUDA in onnxruntime.get_available_providers():
+            onnxruntime.preload_dlls()  # finds the CUDA and cuDNN that pip or PyTorch installed
+        if CUDA not in onnxruntime.get_available_providers():
+            if _is_installed("onnxruntime-gpu") and _is_installed("onnxruntime"):
+                return f"onnxruntime is installed over onnxruntime-gpu, hiding CUDA. {REINSTALL}"
+            return f"ONNX Runtime finds no CUDA device, as this is its CPU build. {REINSTALL}"
+        try:
+            if _runs_on_cuda():
+                return ""
+        except Exception as error:
+            printed.write(str(error))
+    reason = " ".join(printed.getvalue().replace("*", "").split()) or "it fell back to the CPU"
+    return (
+        f"ONNX Runtime cannot start CUDA ({reason}). Check that `nvidia-smi` lists a GPU and that "
+        'the libraries are there (`pip install "onnxruntime-gpu[cuda,cudnn]"`)'
+    )
+
+
+def _runs_on_cuda() -> bool:
+    session = _session(TRIAL_GRAPH.read_bytes(), "cuda", 1)
+    if CUDA not in session.get_providers():
+        return False
+    given = session.get_inputs()[0]
+    shape = [1, *(size if isinstance(size, int) else TRIAL_VOXELS for size in given.shape[1:])]
+    session.run(None, {given.name: np.zeros(shape, np.float32)})
+    return True
+
+
+def _is_installed(package: str) -> bool:
+    return any(True for _ in metadata.distributions(name=package))
