@@ -14,13 +14,15 @@ class ScanSource:
     """Where one scan lies. It is small, so it is what travels to workers.
 
     `path` is a volume file, a zip or a folder. For DICOM, `series_uid` picks one series there, and
-    `members` lists its files relative to `path`, if they are known.
+    `members` lists its files relative to `path`, if they are known. A `sub_volume` was cut out of
+    a scan and need hold no air, so its units are tested in another way.
     """
 
     id: str
     path: Path
     series_uid: str | None = None
     members: tuple[str, ...] = ()
+    sub_volume: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,9 @@ class Case:
     Marks on `excluded` findings count as nothing. `rejected` are places known to hold no lesion.
     Only in a `fully_annotated` case is everything else healthy too. `candidates` come from the
     user's own tier one, with a `class` column if the list had one.
+
+    A `sub_volume` is a small part of the scan `cut_from`, where that is known. One lesion may lie
+    in several of them, and they say nothing of false positives per scan.
     """
 
     id: str
@@ -43,6 +48,8 @@ class Case:
     split: str = ""
     fold: str = ""
     group: str = ""
+    sub_volume: bool = False
+    cut_from: str = ""
 
     @property
     def has_lesion(self) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.datasets.files import named_path
+from ctsieve.datasets.layouts import cubes
 from ctsieve.geometry.coordinates import covers_same_box
 from ctsieve.io.marks import marks_of
 from ctsieve.io.scan_lists import splits_of
-from ctsieve.io.scans import read_labels, read_scan
-from ctsieve.io.tables import read_table
+from ctsieve.io.scans import read_labels, read_scan, volume_id
+from ctsieve.io.sub_volumes import check_units, read_shares
+from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.names import DIAMETER, POSITION, SCAN_ID
 
 _OWN_COLUMNS = (SCAN_ID, "patient_id", "image", "mask", "split", *POSITION, DIAMETER)
@@ -35,25 +37,33 @@ class Crop:
     columns: Mapping[str, str] = field(default_factory=dict)
 
     def load(self) -> tuple[Scan, NDArray[np.bool_]]:
-        """The crop in HU, and the lesion's voxels on the same grid."""
-        # The usual test for HU looks for the air round a body, which a crop does not have.
-        scan, labels = read_scan(self.image, assume_hu=True), read_labels(self.mask)
-        _refuse_other_units(scan, self.image)
+        """The crop in HU, and on the same grid the voxels that are at least half lesion."""
+        scan, shares = self.load_shares()
+        return scan, shares >= 0.5
+
+    def load_shares(self) -> tuple[Scan, NDArray[np.float32]]:
+        """The crop in HU, and on the same grid each voxel's share in the lesion, from 0 to 1."""
+        scan = read_scan(self.image, assume_hu=True)
+        check_units(scan, self.image)
+        if volume_id(self.mask):
+            labels, shares = read_shares(self.mask)
+        else:
+            labels = read_labels(self.mask)
+            shares = (labels.hu > 0).astype(np.float32)
         same_box = covers_same_box(labels, scan.affine, scan.hu.shape)
         if labels.hu.shape != scan.hu.shape or not same_box:
             raise InputError(
                 f"{self.mask}: is not on the grid of {self.image}. Save the mask with its "
                 "image's size, spacing, origin and direction."
             )
-        mask = labels.hu > 0
-        if not mask.any():
+        if shares.max() < 0.5:
             raise InputError(f"{self.mask}: is empty. Outline the lesion, or remove its row.")
         if not scan.contains(self.centre_mm):
             raise InputError(
                 f"{self.image}: its row's position {self.centre_mm.round(1).tolist()} lies "
                 "outside it. Give the lesion's centre in the crop's own LPS millimetres."
             )
-        return scan, mask
+        return scan, shares
 
 
 def read_crops(path: str | os.PathLike[str]) -> tuple[Crop, ...]:
@@ -61,13 +71,32 @@ def read_crops(path: str | os.PathLike[str]) -> tuple[Crop, ...]:
 
     No image is opened yet. Patients must be named, since a test patient's crops must stay out.
     """
-    table = read_table(path)
+    return _crops(read_table(path), Path(path))
+
+
+def crops_of(dataset: str | os.PathLike[str]) -> dict[str, Crop]:
+    """By case id, the crop of each sub-volume that has a mask. Other layouts have none.
+
+    A crop's `scan_id` is the scan that it was cut from, or else the sub-volume's own id.
+    """
+    folder = Path(dataset).parent if Path(dataset).is_file() else Path(dataset)
+    if not cubes.matches(folder):
+        return {}
+    table = cubes.cube_table(folder)
+    table = table.take(np.array(table.texts("mask", required=False)) != "")
+    return {
+        crop.scan_id: replace(crop, scan_id=crop.columns.get(cubes.CUT_FROM) or crop.scan_id)
+        for crop in (_crops(table, Path(table.name)) if len(table) else ())
+    }
+
+
+def _crops(table: Table, path: Path) -> tuple[Crop, ...]:
     marks, patients, splits = marks_of(table), table.texts("patient_id"), splits_of(table)
     if not len(table):
         raise InputError(f"{path}: lists no crops. Give one lesion on each row.")
     files = {}
     for name in ("image", "mask"):
-        files[name] = [named_path(cell, Path(path).parent) for cell in table.texts(name)]
+        files[name] = [named_path(cell, path.parent) for cell in table.texts(name)]
         for row, file in enumerate(files[name]):
             if not os.path.exists(file):  # noqa: PTH110 (Path.exists raises on an overlong name)
                 problem = "is not there. Give paths relative to the table's folder."
@@ -86,20 +115,4 @@ def read_crops(path: str | os.PathLike[str]) -> tuple[Crop, ...]:
             {name.lower(): table.cells[row, n].strip() for name, n in others.items()},
         )
         for row in range(len(table))
-    )
-
-
-def _refuse_other_units(crop: Scan, path: Path) -> None:
-    low, high = int(crop.hu.min()), int(crop.hu.max())
-    if low >= -10 and high <= 10:
-        cause = "it seems to be normalised"
-    elif low >= 0 and high <= 255 and np.ptp(np.percentile(crop.hu, (1, 99))) > 130:
-        cause = "it seems to be windowed to 8 bits"  # tissue without fat or air varies less
-    elif low > -50 and np.percentile(crop.hu, 99) > 700:
-        cause = "it seems to lack the rescale intercept of -1024"
-    else:
-        return
-    raise InputError(
-        f"{path}: is not in Hounsfield units: its values run from {low} to {high}, so {cause}. "
-        "Cut the crop again from the scan in HU."
     )

@@ -42,7 +42,7 @@ def case_problems(case: Case, scan: Scan) -> Iterator[Problem]:
         except InputError as error:
             yield Problem(f"the {kind} of {error}", is_error=True)
             return
-    if len(case.lesions):
+    if len(case.lesions) and not case.sub_volume:
         yield from _misplaced(case, scan)
 
 

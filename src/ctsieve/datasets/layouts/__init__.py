@@ -8,7 +8,7 @@ from typing import Protocol
 from ctsieve.core.dataset import Case, Dataset, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.datasets.layouts import decathlon, lndb, luna16, lymph_nodes, own
+from ctsieve.datasets.layouts import cubes, decathlon, lndb, luna16, lymph_nodes, own
 from ctsieve.datasets.layouts.images import has_image
 from ctsieve.datasets.layouts.writing import write_dataset
 from ctsieve.geometry.coordinates import converted_to_lps
@@ -30,7 +30,7 @@ class Layout(Protocol):
 
 
 # LUNA16 comes first because it may have a scans.csv that only adds its patients.
-_LAYOUTS: tuple[Layout, ...] = (luna16, own, decathlon, lndb, lymph_nodes)
+_LAYOUTS: tuple[Layout, ...] = (luna16, own, cubes, decathlon, lndb, lymph_nodes)
 
 
 def is_dataset(path: str | os.PathLike[str]) -> bool:
@@ -53,24 +53,26 @@ def dataset_sources(path: str | os.PathLike[str]) -> tuple[ScanSource, ...]:
 def read_dataset(path: str | os.PathLike[str], *, coordinates: str = "lps") -> Dataset:
     """The cases of a folder in any known layout, with every position in LPS millimetres.
 
-    `coordinates` is the frame of the tables in a data set with a scans.csv. Converting from
-    "voxel" reads each scan that has marks.
+    `coordinates` is the frame of the tables in a data set with a scans.csv or a cubes.csv.
+    Converting from "voxel" reads each scan that has marks.
     """
     folder = _folder(path)
     layout = _layout(folder)
-    if coordinates != "lps" and layout is not own:
+    if coordinates != "lps" and layout not in (own, cubes):
         raise InputError(
             f"{folder}: the {layout.NAME} layout fixes its own frame. Leave out --coordinates."
         )
     cases = layout.cases(folder)
     if coordinates != "lps":
         cases = [_in_lps(case, coordinates) for case in cases]
+    if layout is cubes:
+        cases = [cubes.within_edges(case) for case in cases]
     return Dataset(tuple(cases), folder.resolve().name)
 
 
 def _folder(path: str | os.PathLike[str]) -> Path:
     given = Path(path)
-    return given.parent if given.name == "scans.csv" and given.is_file() else given
+    return given.parent if given.name in ("scans.csv", cubes.LIST) and given.is_file() else given
 
 
 def _layout(folder: Path) -> Layout:
@@ -81,8 +83,8 @@ def _layout(folder: Path) -> Layout:
             return layout
     raise InputError(
         f"{folder}: is not a data set. Give a folder with scans.csv (seriesuid,patient_id,path) "
-        "and annotations.csv, or the top folder of LUNA16, LNDb, TCIA CT Lymph Nodes or a "
-        "Decathlon, nnU-Net or nnDetection task."
+        "and annotations.csv, one with cubes.csv, or the top folder of LUNA16, LNDb, TCIA CT "
+        "Lymph Nodes or a Decathlon, nnU-Net or nnDetection task."
     )
 
 

@@ -51,7 +51,11 @@ def listed(folder: Path) -> list[Case]:
 def scan_table(folder: Path) -> Table:
     """The folder's scans.csv, with one row for each scan."""
     refuse_newer_format(folder)
-    table = read_table(find_table("scans.csv", folder) or folder / "scans.csv")
+    return one_row_each(read_table(find_table("scans.csv", folder) or folder / "scans.csv"))
+
+
+def one_row_each(table: Table) -> Table:
+    """A list of scans without its repeated rows. One id for two different rows is an error."""
     patients_of(table)
     rows: dict[str, int] = {}
     for row, scan_id in enumerate(table.texts(SCAN_ID)):

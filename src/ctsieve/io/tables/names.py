@@ -23,6 +23,7 @@ _OTHER_NAMES = {
     "fold": "subset",
     "split": "",
     "annotated": "",
+    "cube": "cubeid subvolume",
     "image": "",
     "mask": "",
     "verdict": "",
