@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ctsieve import InputError, Scan, load_recipe
-from ctsieve.candidates.regions import REGIONS, search_region
+from ctsieve.candidates.regions import REGIONS, is_sub_volume, search_region
 from ctsieve.phantoms.anatomy import draw_column, draw_trunk
 from ctsieve.phantoms.canvas import Canvas, path
 from tests.phantom_cases import TASKS, phantom
@@ -86,11 +86,27 @@ def test_a_scan_that_ends_before_the_spine_is_reported():
 
 
 @pytest.mark.parametrize("name", REGIONS)
-@pytest.mark.parametrize("shape", [(1, 1, 1), (30, 40, 40)])
+@pytest.mark.parametrize("shape", [(1, 1, 140), (30, 140, 140)])
 def test_a_scan_of_air_has_an_empty_region_that_says_so(name, shape):
     region = search_region(Scan.from_array(np.full(shape, -1000), np.eye(4)), name)
     assert region.volume_ml == 0
     assert region.limits
+
+
+@pytest.mark.parametrize("name", REGIONS)
+def test_a_sub_volume_is_searched_as_a_whole_and_says_so(name):
+    cube = Scan.from_array(np.full((50, 40, 30), 20), np.eye(4))
+    region = search_region(cube, name)
+    assert region.contains(np.array(cube.bounds_mm)).all()
+    (limit,) = region.limits
+    assert "sub-volume of 50 x 40 x 30 mm" in limit
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"), [((64, 64, 64), True), ((160, 160, 5), False), ((25, 25, 150), False)]
+)
+def test_a_sub_volume_is_small_along_all_three_axes(shape, expected):
+    assert is_sub_volume(Scan.from_array(np.zeros(shape), np.diag([2, 2, 2, 1]))) is expected
 
 
 def test_an_unknown_region_names_the_choices():

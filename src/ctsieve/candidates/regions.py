@@ -5,20 +5,42 @@ from __future__ import annotations
 from importlib import import_module
 from typing import get_args
 
+import numpy as np
+
 from ctsieve.core.errors import InputError
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe.task import RegionName
 
 REGIONS: tuple[str, ...] = get_args(RegionName)
+SUB_VOLUME_BELOW_MM = 120.0  # along every axis; an adult lung is twice as tall
+SUB_VOLUME_MARGIN_MM = 5.0
 
 
 def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Region:
-    """The named organ in `scan`. Pass `coarse`, which is `resampled(scan, 2.5)`, if you have it."""
+    """The named organ in `scan`, or all of a sub-volume.
+
+    Pass `coarse`, which is `resampled(scan, 2.5)`, if you have it.
+    """
     if name not in REGIONS:
         raise InputError(f"{name}: no such search region. Choose from: {', '.join(REGIONS)}.")
+    if coarse is None:
+        coarse = resampled(scan, REGION_SPACING_MM)
+    if is_sub_volume(scan):
+        size = " x ".join(f"{edge:.0f}" for edge in _edges_mm(scan)[::-1])
+        limit = f"This is a sub-volume of {size} mm; only that sub-volume was searched, as a whole."
+        return Region(np.ones(coarse.hu.shape, bool), coarse.affine, SUB_VOLUME_MARGIN_MM, (limit,))
     module = name.replace("-", "_")
     find = getattr(import_module(f"ctsieve.candidates.anatomy.{module}"), f"{module}_region")
-    region: Region = find(resampled(scan, REGION_SPACING_MM) if coarse is None else coarse)
+    region: Region = find(coarse)
     return region
+
+
+def is_sub_volume(scan: Scan) -> bool:
+    """Whether a scan is too small, along all three axes, for an organ to be found in it."""
+    return bool(_edges_mm(scan).max() < SUB_VOLUME_BELOW_MM)
+
+
+def _edges_mm(scan: Scan) -> Floats:
+    return scan.spacing_mm * scan.hu.shape
