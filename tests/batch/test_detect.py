@@ -47,6 +47,32 @@ def test_findings_lie_on_the_nodules(ctsieve, nodules):
     assert run.read_scan("b").sample(nodules["b"]) == 30
 
 
+def test_a_scans_key_follows_its_content_and_nothing_else(ctsieve):
+    ctsieve("detect scans -o out")
+    Path("scans").rename("moved")
+    write_chest(Path("moved/b.nii"), 2)
+    ctsieve("detect moved -o later --all-views")
+    first, later = open_run("out"), open_run("later")
+    assert first.scan_key("a") == later.scan_key("a")
+    assert len({first.scan_key("a"), first.scan_key("b"), later.scan_key("b")}) == 3
+    assert [scan["key"] for scan in first.info["scans"]] == [*map(first.scan_key, "ab")]
+
+
+def test_scans_in_one_zip_have_keys_of_their_own(ctsieve):
+    ctsieve(f"detect {dicom_files.zipped('scans', 'all.zip')} -o out")
+    assert open_run("out").scan_key("a") != open_run("out").scan_key("b")
+
+
+def test_the_run_records_the_device_and_the_scans_that_were_trained_on(ctsieve, monkeypatch):
+    monkeypatch.setattr(job, "device_used", {"auto": "cuda"}.get)
+    monkeypatch.setattr(Model, "has_seen", lambda _, scan, source: source.id == "b", raising=False)
+    for _ in ("examined", "kept"):
+        ctsieve("detect scans -o out")
+        info = open_run("out").info
+        assert (info["options"]["device"], info["device"]) == ("auto", "cuda")
+        assert [scan.get("seen_in_training") for scan in info["scans"]] == [None, True]
+
+
 def test_the_rate_moves_the_flags_but_not_the_scores(ctsieve):
     ctsieve("detect scans/a.nii -o usual")
     ran = ctsieve("detect scans/a.nii -o strict --fp-per-scan 0.125")

@@ -18,6 +18,8 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings, Outline
 from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
+from ctsieve.io.volumes.read import volume_id
 from ctsieve.store.arrays import load_arrays, marks_as_arrays, marks_from_arrays, save_arrays
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import content_key, sha256
@@ -26,10 +28,21 @@ from ctsieve.store.records import RUN
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`findings` are ranked. `scored` has the user's candidates, row for row, after `score`."""
+    """`findings` are ranked. `scored` has the user's candidates, row for row, after `score`.
+
+    `device` is where the networks ran. `picture` is `picture_key` of the scan. Both are blank in
+    the results of the first release.
+    """
 
     findings: Findings
     scored: Marks | None = None
+    device: str = ""
+    picture: str = ""
+    seen_in_training: bool = False
+
+
+_NOTED = ("device", "picture", "seen_in_training")
+_PICTURE_STRIDE = 4
 
 
 @dataclass(frozen=True)
@@ -70,6 +83,19 @@ def content_of(name: str) -> str:
     return name.rpartition("-")[2]
 
 
+def scan_key(source: ScanSource, name: str) -> str:
+    """Of the bytes that the result `name` was made from. It tells nothing of them or their path.
+
+    An archive's bytes can hold many scans, so the id counts too, except for a volume file.
+    """
+    return content_key(content_of(name), "" if volume_id(source.path) else source.id)
+
+
+def picture_key(scan: Scan) -> str:
+    """Of a sample of the voxels, so it stays the same when a scan is zipped or converted."""
+    return content_key(scan.hu[:, ::_PICTURE_STRIDE, ::_PICTURE_STRIDE])
+
+
 @dataclass(frozen=True)
 class ResultStore:
     """A folder of results. Each is an `.npz` file, with the page's pictures in a file beside it."""
@@ -102,6 +128,7 @@ class ResultStore:
             "seconds": dict(findings.seconds),
             "outlines": sorted(map(int, findings.outlines)),
             "review": sha256(review_path),
+            **{name: getattr(result, name) for name in _NOTED},
         }
         arrays = {"notes": np.array(json.dumps(notes)), **marks_as_arrays(findings, "findings")}
         if result.scored is not None:
@@ -129,9 +156,9 @@ class ResultStore:
             outlines={row: Outline(arrays[f"mask/{row}"], arrays[f"affine/{row}"]) for row in rows},
             seconds=notes["seconds"],
         )
-        if "scored/centres_mm" not in arrays:
-            return Result(findings)
-        return Result(findings, marks_from_arrays(arrays, scan_id, "scored"))
+        is_scored = "scored/centres_mm" in arrays
+        scored = marks_from_arrays(arrays, scan_id, "scored") if is_scored else None
+        return Result(findings, scored, **{name: notes[name] for name in _NOTED if name in notes})
 
     def drop_superseded(self, current: Collection[str]) -> None:
         """Remove older results of the scans in `current`. Other scans' results stay for reuse."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ctsieve.batch.folder import FINDINGS, INDEX, INFO, RESULTS, SCORED, WORK
-from ctsieve.batch.results import Failure, ResultStore, content_of
+from ctsieve.batch.results import Failure, ResultStore, content_of, scan_key
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
@@ -51,6 +51,10 @@ class Run:
 
     def result_name(self, scan_id: str) -> str:
         return Path(self._entry(scan_id)["name"]).name
+
+    def scan_key(self, scan_id: str) -> str:
+        """Stands for the scan's content. Any run of the same files gives it, and it is no secret."""
+        return scan_key(self.source(scan_id), self.result_name(scan_id))
 
     def findings(self, scan_id: str) -> Findings:
         """Ranked as in findings.csv, with their outlines."""

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ctsieve.batch import folder as layout
-from ctsieve.batch.results import Failure, Finished, Outcomes, ResultStore
+from ctsieve.batch.results import Failure, Finished, Outcomes, ResultStore, scan_key
 from ctsieve.batch.run import earlier_scan_ids
 from ctsieve.batch.tables import findings_table, scored_table
 from ctsieve.core.marks import Marks
@@ -53,7 +53,9 @@ def publish(
     finished = {name: item for name, item in outcomes.items() if isinstance(item, Finished)}
     run_key = content_key([item.name for item in finished.values()])
     reasons = Counter(reason for _, reason in skipped)
+    devices = {item.result.device for item in finished.values()} - {""}
     info = header | {
+        "device": " and ".join(sorted(devices)) or None,
         "run_key": run_key,
         "scans": [_scan_entry(scan_id, outcome) for scan_id, outcome in outcomes.items()],
         "skipped": [{"reason": reason, "count": n} for reason, n in sorted(reasons.items())],
@@ -92,10 +94,12 @@ def _scan_entry(scan_id: str, outcome: Finished | Failure) -> dict[str, Any]:
     findings = outcome.result.findings
     return {
         "id": scan_id,
+        "key": scan_key(outcome.source, outcome.name),
         "status": findings.status,
         "reasons": list(findings.limits),
         "findings": len(findings),
         "flagged": int(findings.flagged.sum()),
+        **({"seen_in_training": True} if outcome.result.seen_in_training else {}),
         "seconds": {**findings.seconds, "total": round(sum(findings.seconds.values()), 3)},
     }
 
@@ -115,7 +119,13 @@ def _write_pages(
 ) -> None:
     reviews = {scan_id: store.review_path(item.name) for scan_id, item in finished.items()}
     entries = [
-        ReportEntry(scan["id"], scan["status"], tuple(scan["reasons"]), reviews.get(scan["id"]))
+        ReportEntry(
+            scan["id"],
+            scan["status"],
+            tuple(scan["reasons"]),
+            reviews.get(scan["id"]),
+            key=scan.get("key", ""),
+        )
         for scan in info["scans"]
     ]
     write_report(

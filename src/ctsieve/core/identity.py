@@ -14,6 +14,10 @@ class Identity:
 
     It is looked up when needed and never stored with findings, so that those can be passed on.
     `description` is the series' own, as the scanner's operator typed it.
+
+    Reconstructions of one acquisition share `time`, `frame_of_reference_uid` and
+    `acquisition_number`, and differ in `kernel` or `slice_thickness_mm`. The time and the number
+    are the lowest of the first and the last file's. `is_derived` marks reformatted images.
     """
 
     source: ScanSource
@@ -21,6 +25,12 @@ class Identity:
     study_uid: str = ""
     date: datetime.date | None = None
     description: str = ""
+    time: datetime.time | None = None
+    frame_of_reference_uid: str = ""
+    acquisition_number: int | None = None
+    kernel: str = ""
+    slice_thickness_mm: float | None = None
+    is_derived: bool = False
 
     @property
     def patient(self) -> str:

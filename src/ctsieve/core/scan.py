@@ -31,6 +31,32 @@ def to_index(affine: Floats, points_mm: ArrayLike) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
+class Images:
+    """The slices of a scan's files, each with the number that a viewer shows for it, or NaN.
+
+    Slice n is the plane of the LPS points whose product with `normal` is `heights_mm[n]`. The
+    heights rise. Planes do not depend on a grid, so they still hold after resampling.
+    """
+
+    normal: Floats
+    heights_mm: Floats
+    numbers: Floats
+
+    @staticmethod
+    def of(file_affine: Floats, places: ArrayLike, numbers: ArrayLike) -> Images:
+        """The slices at the rising `places` along the third axis of `file_affine`."""
+        to_place = np.linalg.inv(file_affine)[2]
+        step_mm = 1 / np.linalg.norm(to_place[:3])
+        heights_mm = (np.asarray(places, np.float64) - to_place[3]) * step_mm
+        return Images(to_place[:3] * step_mm, heights_mm, np.array(numbers, np.float64))
+
+    @staticmethod
+    def counted(file_affine: Floats, count: int) -> Images:
+        """The slices of a volume file, from 1."""
+        return Images.of(file_affine, np.arange(count), np.arange(count) + 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Scan:
     """Voxels and their place. Build one with `read_scan`, `from_array` or `from_simpleitk`.
 
@@ -39,6 +65,7 @@ class Scan:
     towards the head, axis 1 towards the back and axis 2 towards the patient's left.
 
     `file_affine` takes the (i, j, k) voxel indices of the source file to LPS millimetres.
+    `images` are that file's slices.
     """
 
     hu: NDArray[np.int16]
@@ -46,6 +73,7 @@ class Scan:
     id: str = "scan"
     description: str = ""
     file_affine: Floats | None = None
+    images: Images | None = None
 
     @classmethod
     def from_array(
@@ -100,6 +128,22 @@ class Scan:
         """Which of the (..., 3) LPS points lie in a voxel."""
         index = self.to_index(points_mm)
         return np.asarray(((index >= -0.5) & (index < np.array(self.hu.shape) - 0.5)).all(axis=-1))
+
+    def image_number_at(self, points_mm: ArrayLike) -> Floats:
+        """The number that a viewer shows for the slice nearest to each of (..., 3) LPS points.
+
+        That is DICOM's instance number, the frame's number in a file of many frames, or the
+        slice's number in a volume file, from 1. It is NaN outside the scan, and where the files
+        do not say or there are none.
+        """
+        points = np.asarray(points_mm, np.float64)
+        if self.images is None:
+            return np.full(points.shape[:-1], np.nan)
+        heights_mm = self.images.heights_mm
+        nearest = np.searchsorted(
+            (heights_mm[:-1] + heights_mm[1:]) / 2, points @ self.images.normal
+        )
+        return np.where(self.contains(points), self.images.numbers[nearest], np.nan)
 
     def sample(self, points_mm: ArrayLike) -> Floats:
         """HU at (..., 3) LPS points, interpolated linearly. Outside the scan is air."""

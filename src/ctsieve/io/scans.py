@@ -97,16 +97,9 @@ def identity_of(source: ScanSource) -> Identity:
     with open_files(source) as files:
         if volume_id(files[0].name):
             return Identity(source)
-        from ctsieve.io.dicom.read import image_header
+        from ctsieve.io.dicom.identity import series_identity
 
-        header = image_header(files[0])
-    return Identity(
-        source,
-        patient_id=header.words("PatientID"),
-        study_uid=header.study_uid,
-        date=header.date,
-        description=header.words("SeriesDescription"),
-    )
+        return series_identity(source, files)
 
 
 def source_files(source: ScanSource) -> list[Path]:

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.core.scan import Floats, Scan
+from ctsieve.core.scan import Floats, Images, Scan
 from ctsieve.io.dicom.header import Header, read_header, text
 from ctsieve.io.dicom.pixels import PixelFormat, decode_into, pixel_format, stored_frames
 from ctsieve.io.dicom.slices import Frame, frames_of
@@ -58,8 +58,11 @@ def read_series(
         voxels = _resampled(where, voxels, stack.places, stack.affine)
     description = stack.slices[0][0].header.words("SeriesDescription")
     scan = Scan.from_array(voxels, stack.affine, id=id, description=description)
+    file_affine = stack.affine[:, [2, 1, 0, 3]]
+    numbers = [frames[0].image_number for frames in stack.slices]
+    images = Images.of(file_affine, stack.places, numbers)
     # Resampled slices are no longer the file's, so its voxel indices have no affine.
-    return replace(scan, file_affine=stack.affine[:, [2, 1, 0, 3]] if stack.is_regular else None)
+    return replace(scan, file_affine=file_affine if stack.is_regular else None, images=images)
 
 
 def _check_alike(where: object, frames: Sequence[Frame]) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import partial
 
 from pydicom.dataset import Dataset
 
@@ -29,6 +31,13 @@ class Frame:
     acquisition: str
     number: float | None
     is_localizer: bool
+
+    @property
+    def image_number(self) -> float:
+        """As a viewer shows it, or NaN."""
+        if frame_count(self.header) > 1:
+            return self.index + 1
+        return (decimals(self.header.dataset, "InstanceNumber", 1) or (math.nan,))[0]
 
 
 def frame_count(header: Header) -> int:
@@ -60,12 +69,22 @@ def frames_of(header: Header) -> list[Frame]:
         return [_frame(header, index, [group, *shared]) for index, group in enumerate(groups)]
 
 
-def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
-    def macro(keyword: str) -> Dataset:
-        """The frame's own values, else the shared ones, else those at the top of the file."""
-        found = (group[tag(keyword)].value for group in groups if tag(keyword) in group)
-        return next((items[0] for items in found if items), header.dataset)
+def first_frame_macro(header: Header, keyword: str) -> Dataset:
+    """Where the file's first frame has the attributes of the functional group `keyword`."""
+    with parsing(header.file):
+        kinds = ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence")
+        groups = [items[0] for kind in kinds if (items := header.dataset.get(kind))]
+        return _macro(header, groups, keyword)
 
+
+def _macro(header: Header, groups: list[Dataset], keyword: str) -> Dataset:
+    """The frame's own values, else the shared ones, else those at the top of the file."""
+    found = (group[tag(keyword)].value for group in groups if tag(keyword) in group)
+    return next((items[0] for items in found if items), header.dataset)
+
+
+def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
+    macro = partial(_macro, header, groups)
     rescale, content = macro("PixelValueTransformationSequence"), macro("FrameContentSequence")
     kind = text(macro("CTImageFrameTypeSequence"), "FrameType")
     (number,) = decimals(content, "InstanceNumber", 1) or (None,)

@@ -4,11 +4,12 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Images, Scan
 from ctsieve.io.hounsfield import check_hounsfield, empty_voxels, rescale_into
 from ctsieve.io.sources.refusal import ScanError, printable
 from ctsieve.io.sources.storage import File
@@ -61,7 +62,8 @@ def read_volume(file: File, *, id: str, assume_hu: bool) -> Scan:
     ]
     if not assume_hu:
         check_hounsfield(file, samples)
-    return Scan.from_array(voxels, affine, id=id, file_affine=layout.affine)
+    scan = Scan.from_array(voxels, affine, id=id, file_affine=layout.affine)
+    return replace(scan, images=Images.counted(layout.affine, layout.sizes[2]))
 
 
 def is_label_mask(file: File) -> bool:

@@ -47,6 +47,7 @@ class ReportEntry:
     status: Literal["ok", "limited", "failed"]
     reasons: Sequence[str] = ()
     review: Path | None = None
+    key: str = ""  # `Run.scan_key`; a failed scan has none
 
 
 def write_report(
