@@ -62,7 +62,7 @@ class Format:
 
 MODEL = Format("model", 1)
 RUN = Format("run", 1)
-VERDICTS = Format("verdicts", 1)
+VERDICTS = Format("verdicts", 2)
 STUDY = Format("study", 1)
 DATASET = Format("dataset", 1, always_named=False)
 FIGURES = Format("figures", 1)  # the JSON of `check`, `evaluate` and `compare`

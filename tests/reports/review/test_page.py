@@ -119,7 +119,7 @@ def test_verdicts_survive_a_reload_and_a_trip_through_csv(page, tmp_path, one_fi
         ["a", "-270", "55.125", "-100", "14", "0.7", "reject", "1"],
         [f"'{ODD_ID}", "-130", "70", "-90", "14", "0.8", "unsure", "1"],
     ]
-    assert list(read_verdicts(file)[1].scan_ids) == ["a", "a", ODD_ID]
+    assert list(read_verdicts(file).by_scan) == ["a", ODD_ID]
 
     (tmp_path / "other").mkdir()
     show(page, report(tmp_path / "other", entries))
