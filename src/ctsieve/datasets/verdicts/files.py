@@ -88,9 +88,8 @@ def without_repeats(parts: Sequence[tuple[Table, list[Verdict]]]) -> dict[str, l
                 continue
             first, home, at = twin
             if (first.verdict, first.corrected) != (row.verdict, row.corrected):
-                where = f"row {home.row_numbers[at]}" + (
-                    "" if home is table else f" of {home.name}"
-                )
+                where = f"row {home.row_numbers[at]}"
+                where += "" if home is table else f" of {home.name}"
                 remedy = "Keep one of the two, or name their readers in a column `reader`."
                 raise table.error(number, "verdict", f"contradicts {where}. {remedy}")
             comment = " / ".join(dict.fromkeys(filter(None, (first.comment, row.comment))))

@@ -98,13 +98,18 @@ def _corrected_cells(findings: Findings, row: int, decision: Decision) -> dict[s
         cells |= {"mean_axis_mm": decision.diameter_mm, "size_note": ""}
     if decision.corrected.get("corrected_type", was.get("type")) != was.get("type"):
         cells["type"] = decision.corrected["corrected_type"]
-    now = was | cells
     if "corrected_solid_mm" in decision.corrected:
         cells["solid_mm"] = decision.corrected["corrected_solid_mm"]
-    elif (
-        "type" in cells
-        or (axes and now.get("type") != "part-solid")
-        or (axes and now.get("solid_mm", 0) > axes[0])
-    ):
-        cells["solid_mm"] = math.nan
+    elif cells:
+        cells["solid_mm"] = _solid_mm(was | cells, was)
     return cells
+
+
+def _solid_mm(now: dict[str, Any], was: dict[str, Any]) -> float:
+    """The solid part that a corrected size or type implies."""
+    kind = now.get("type", "")
+    if kind == "part-solid":
+        measured = was.get("solid_mm", math.nan) if was.get("type") == kind else math.nan
+        return measured if measured <= now.get("long_axis_mm", math.nan) else math.nan
+    whole = now.get("mean_axis_mm", math.nan)
+    return {"solid": whole, "calcified": whole, "ground-glass": 0.0}.get(kind, math.nan)
