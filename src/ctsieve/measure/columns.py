@@ -4,8 +4,18 @@ POSITION_DECIMALS = 3
 SCORE_DECIMALS = 6
 
 # Each is a field of `Measurement`. A finding that was not measured has NaN and "" in them.
-MEASURED_NUMBERS = {"long_axis_mm": 2, "short_axis_mm": 2, "volume_mm3": 1, "mean_hu": 1}
-MEASURED_WORDS = ("side", "type")
+MEASURED_NUMBERS = (
+    "long_axis_mm",
+    "short_axis_mm",
+    "volume_mm3",
+    "mean_hu",
+    "mean_axis_mm",
+    "solid_mm",
+)
+MEASURED_WORDS = ("side", "type", "image_number", "lobe", "size_note")
+
+# What `size_note` can say. Several are joined by "; ".
+CUT_OFF, LEAKED, THICK_SLICES = "cut by the scan's edge", "may have leaked", "thick slices"
 
 # The columns of findings.csv after the position, each with its decimals if it is a number.
 FINDING_COLUMNS = {
@@ -15,6 +25,10 @@ FINDING_COLUMNS = {
     "spread_views": SCORE_DECIMALS,
     "spread_experts": SCORE_DECIMALS,
     "views": 0,
-    **MEASURED_NUMBERS,
-    **dict.fromkeys(MEASURED_WORDS, 0),
+    "long_axis_mm": 2,
+    "short_axis_mm": 2,
+    "volume_mm3": 1,
+    "mean_hu": 1,
+    "side": 0,
+    "type": 0,
 }

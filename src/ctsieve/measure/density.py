@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.core.findings import Outline
-from ctsieve.core.scan import Scan, transform
-from ctsieve.geometry.masks import IN_PLANE
+from ctsieve.core.scan import Mask, Scan, transform
+from ctsieve.geometry.masks import IN_PLANE, largest_part
 
 TYPES = ("solid", "part-solid", "ground-glass", "calcified")
 
@@ -20,6 +20,8 @@ SMALLEST_PART_SOLID_MM = 6.0  # below this, a solid part cannot be told from the
 THIN_SHARE, MIXING_HU = 0.2, 800.0
 SOLID_PART_MM = 2.5
 RIM_MM = 2.0
+FAINTEST_SOLID_HU = -500.0  # a solid nodule's mean, rim and all
+SOLID_EDGE_HU, VESSEL_MM = -300.0, 2.0
 
 
 def nodule_type(hu: NDArray[np.int16], outline: Outline, diameter_mm: float) -> str:
@@ -37,7 +39,16 @@ def nodule_type(hu: NDArray[np.int16], outline: Outline, diameter_mm: float) -> 
         return "part-solid" if _has_solid_part(hu, outline, inner) else "ground-glass"
     if faint + lost_hu < GLASS_HU and diameter_mm >= SMALLEST_PART_SOLID_MM:
         return "part-solid"
+    if hu[outline.mask].mean() < FAINTEST_SOLID_HU:
+        return "part-solid" if diameter_mm >= SMALLEST_PART_SOLID_MM else "ground-glass"
     return "solid"
+
+
+def solid_part(hu: NDArray[np.int16], outline: Outline) -> Mask:
+    """The largest dense part of a subsolid nodule that is wider than a small vessel, if any."""
+    pixels = np.rint(VESSEL_MM / np.linalg.norm(outline.affine[:3, 1:3], axis=0)).astype(int)
+    dense = outline.mask & (hu > SOLID_EDGE_HU)
+    return largest_part(ndimage.binary_opening(dense, np.ones((1, *pixels.clip(2)), bool)))
 
 
 def _has_solid_part(hu: NDArray[np.int16], outline: Outline, inner: NDArray[np.bool_]) -> bool:

@@ -4,29 +4,35 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from math import nan
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ctsieve.core.findings import Outline
-from ctsieve.core.scan import Scan
-from ctsieve.geometry.masks import filled
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import Region
-from ctsieve.measure.density import nodule_type
-from ctsieve.measure.outline import trace
-from ctsieve.measure.search import find_envelope
+from ctsieve.measure.classical import classical_lesion
+from ctsieve.measure.columns import CUT_OFF, LEAKED, THICK_SLICES
+from ctsieve.measure.lesion import Lesion, ball_diameter_mm, first_voxel, hu_inside
 from ctsieve.measure.side import side_of
+from ctsieve.measure.window import Network
 from ctsieve.recipe import Recipe
 
-ANGLES = np.radians(np.arange(0, 180, 2))
+THIN_MM = 1.6  # the guidelines measure on slices of up to 1.5 mm
+ENOUGH_SLICES = 3.0  # across a lesion, if they are thicker
+TOO_THICK_MM = 3.5  # for a lesion of any size
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
     """A lesion's outline and sizes. `diameter_mm` is that of a ball of the same volume.
 
+    `centre_mm` is the outline's centroid. `solid_mm` is the mean axis of a lung nodule's solid
+    part. `size_note` says why the sizes are less certain than usual, if they are.
+
     Where nothing stands out from its surroundings there is no outline, and the numbers are NaN.
-    `side` and `type` are empty where they are unknown; only lung nodules have a type.
+    Words are empty where they are unknown; only lung nodules have a type and a lobe.
     """
 
     outline: Outline | None = None
@@ -37,15 +43,28 @@ class Measurement:
     mean_hu: float = nan
     side: str = ""
     type: str = ""
+    mean_axis_mm: float = nan
+    solid_mm: float = nan
+    image_number: str = ""
+    lobe: str = ""
+    size_note: str = ""
+    centre_mm: Floats | None = None
 
 
 def measure(
-    scan: Scan, centre_mm: ArrayLike, diameter_hint_mm: float, region: Region | None, recipe: Recipe
+    scan: Scan,
+    centre_mm: ArrayLike,
+    diameter_hint_mm: float,
+    region: Region | None,
+    recipe: Recipe,
+    *,
+    outliner: Network | None = None,
 ) -> Measurement:
     """Outline and measure the lesion at an LPS point.
 
     The point may be 2 mm off, and the hint a quarter off or NaN. `region` is the task's search
     region; the lungs' tells the side near the midline, and lung from the air around the body.
+    Without an `outliner` the outline is the classical one; `Model.measure` passes the model's.
     """
     centre = np.asarray(centre_mm, np.float64)
     if not scan.contains(centre):
@@ -53,45 +72,39 @@ def measure(
     in_lung = recipe.region == "lung"
     lungs = region if in_lung and region is not None and region.mask.any() else None
     side = side_of(scan, centre, lungs)
-    envelope = find_envelope(scan, centre, diameter_hint_mm, recipe.region, lungs)
-    traced = trace(scan, envelope, lungs) if envelope else None
-    if traced is None:
+    lesion = classical_lesion(scan, centre, diameter_hint_mm, recipe.region, lungs)
+    if lesion is None:
         return Measurement(side=side)
-    tissue, hu = traced
-    # A cavity or a bronchus that a slice shows enclosed is part of the lesion.
-    outline = Outline(filled(tissue.mask), tissue.affine)
-    volume_mm3 = float(outline.mask.sum() * abs(np.linalg.det(outline.affine[:3, :3])))
-    diameter_mm = float(np.cbrt(6 * volume_mm3 / np.pi))
-    long_mm, short_mm = axial_axes_mm(outline)
     return Measurement(
-        outline=outline,
-        diameter_mm=diameter_mm,
-        long_axis_mm=long_mm,
-        short_axis_mm=short_mm,
-        volume_mm3=volume_mm3,
-        mean_hu=float(hu[outline.mask].mean()),
+        outline=lesion.outline,
+        centre_mm=lesion.centre_mm,
+        diameter_mm=ball_diameter_mm(lesion.volume_mm3),
+        long_axis_mm=lesion.axes_mm[0],
+        short_axis_mm=lesion.axes_mm[1],
+        mean_axis_mm=fmean(lesion.axes_mm),
+        solid_mm=_solid_mm(lesion) if in_lung else nan,
+        volume_mm3=lesion.volume_mm3,
+        mean_hu=float(hu_inside(scan, lesion.outline).mean()),
         side=side,
-        type=nodule_type(hu, tissue, diameter_mm) if in_lung else "",
+        type=lesion.type if in_lung else "",
+        size_note=_size_note(scan, lesion),
     )
 
 
-def axial_axes_mm(outline: Outline) -> tuple[float, float]:
-    """The longest width in any slice, and the width at right angles to it in the same slice."""
-    # An orthonormal frame of the slices' plane, so that a sheared grid measures true.
-    in_plane = np.linalg.qr(outline.affine[:3, 1:3])[1]
-    along = in_plane.T @ np.stack([np.cos(ANGLES), np.sin(ANGLES)])
-    # Voxel centres stop short of the edge, by less in the direction that was picked as longest.
-    pixel_mm = float(np.sqrt(abs(np.linalg.det(in_plane))))
-    long_mm = short_mm = 0.0
-    for plane in outline.mask:
-        rows = np.flatnonzero(plane.any(axis=1))
-        if rows.size == 0:
-            continue
-        first = plane[rows].argmax(axis=1)
-        last = plane.shape[1] - 1 - plane[rows, ::-1].argmax(axis=1)
-        widths = np.ptp(np.c_[np.r_[rows, rows], np.r_[first, last]] @ along, axis=0)
-        widths += pixel_mm / 2
-        best = int(widths.argmax())
-        if widths[best] > long_mm:
-            long_mm, short_mm = widths[best], widths[best - len(ANGLES) // 2]
-    return float(max(long_mm, pixel_mm)), float(max(short_mm, pixel_mm))
+def _solid_mm(lesion: Lesion) -> float:
+    whole_mm = fmean(lesion.axes_mm)
+    if lesion.type == "part-solid":
+        return min(fmean(lesion.solid_axes_mm), whole_mm)
+    return 0.0 if lesion.type == "ground-glass" else whole_mm
+
+
+def _size_note(scan: Scan, lesion: Lesion) -> str:
+    first = first_voxel(scan, lesion.outline)
+    slice_mm = scan.spacing_mm.max()
+    few_slices = ball_diameter_mm(lesion.volume_mm3) < ENOUGH_SLICES * slice_mm
+    notes = {
+        CUT_OFF: (first == 0).any() or (first + lesion.outline.mask.shape == scan.hu.shape).any(),
+        LEAKED: lesion.leaked,
+        THICK_SLICES: slice_mm > (THIN_MM if few_slices else TOO_THICK_MM),
+    }
+    return "; ".join(note for note, holds in notes.items() if holds)

@@ -20,7 +20,7 @@ from ctsieve.store.keys import sha256
 from ctsieve.store.records import MODEL
 
 CARD = "card.json"
-PROPOSER, EXPERTS = "proposer.onnx", "experts.onnx"
+PROPOSER, EXPERTS, OUTLINER = "proposer.onnx", "experts.onnx", "outliner.onnx"
 MAX_CARD_BYTES = 64 * 2**20
 SMALLEST_MEAN = 1e-6
 

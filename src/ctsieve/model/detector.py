@@ -22,7 +22,8 @@ from ctsieve.geometry.coordinates import to_lps
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.io.scans import as_scan
-from ctsieve.model.card import CARD, EXPERTS, PROPOSER, Card, OperatingPoint, read_card
+from ctsieve.measure.measurement import Measurement
+from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, OperatingPoint, read_card
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
 from ctsieve.model.sessions import Graph, open_graph, providers_for
@@ -65,6 +66,7 @@ class Model:
     device: str = "auto"
     threads: int | None = None
     _surveys: WeakKeyDictionary[Scan, Survey] = field(default_factory=WeakKeyDictionary, repr=False)
+    _regions: WeakKeyDictionary[Scan, Region] = field(default_factory=WeakKeyDictionary, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.path, self.card, self.hash, self.device, self.threads)
@@ -108,6 +110,27 @@ class Model:
         survey = self._surveys.pop(scan, None) or self.survey(scan)
         return self._rank(scan, scored, survey.region)
 
+    def measure(
+        self, scan: Any, points: Marks | ArrayLike, diameters_mm: ArrayLike | None = None
+    ) -> list[Measurement]:
+        """The lesion at each of some marks or (N, 3) LPS points, measured as `detect` would.
+
+        `diameters_mm` are rough sizes, one for all or one for each, and NaN where unknown. Without
+        them, marks give their own. Nothing is scored, merged or left out.
+        """
+        scan = as_scan(scan)
+        marks = _on_scan(points, scan)
+        hints = np.asarray(marks.diameters_mm if diameters_mm is None else diameters_mm, float)
+        if hints.shape not in ((), (len(marks),)):
+            raise InputError(
+                f"expected one diameter, or one for each of the {len(marks)} points, "
+                f"got shape {hints.shape}."
+            )
+        if scan not in self._regions:
+            self._regions[scan] = search_region(scan, self.card.recipe.region)
+        measured = self.tier_two.measurer(scan, self._regions[scan])
+        return list(map(measured, marks.centres_mm, np.broadcast_to(hints, len(marks))))
+
     def view_probabilities(self, scan: Any, marks: Marks | ArrayLike) -> NDArray[np.float32]:
         """Each expert's uncalibrated probability for each view, as (marks, views, experts)."""
         scan = as_scan(scan)
@@ -118,10 +141,13 @@ class Model:
         evidence = Evidence.at(marks, self.survey(scan).peaks if zoomed else Marks.empty())
         return self.tier_two.view_scorer(scan, marks, evidence)(np.arange(len(marks)), slice(None))
 
+    def _graph_if_listed(self, name: str) -> Graph | None:
+        present = name in self.card.files
+        return open_graph(self.path / name, self.device, self.threads) if present else None
+
     @cached_property
     def _proposer(self) -> Graph | None:
-        present = PROPOSER in self.card.files
-        return open_graph(self.path / PROPOSER, self.device, self.threads) if present else None
+        return self._graph_if_listed(PROPOSER)
 
     @cached_property
     def tier_two(self) -> TierTwo:
@@ -131,7 +157,8 @@ class Model:
         except InputError as error:
             raise InputError(f"{self.path / CARD}: {error}") from error
         experts = open_graph(self.path / EXPERTS, self.device, self.threads)
-        return TierTwo(card.recipe, poses, experts, card.calibration, card.operating_points)
+        points, outliner = card.operating_points, self._graph_if_listed(OUTLINER)
+        return TierTwo(card.recipe, poses, experts, card.calibration, points, outliner)
 
     def survey(self, scan: Scan) -> Survey:
         """The search region and, with a learned proposer, its peaks."""

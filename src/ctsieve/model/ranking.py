@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ctsieve.candidates.merge import merged
 from ctsieve.core.findings import Findings, Outline
-from ctsieve.core.scan import Scan
-from ctsieve.geometry.organ import Region
-from ctsieve.measure import Measurement, measure
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
-from ctsieve.recipe import Recipe
+from ctsieve.measure.measurement import Measurement
+
+# A point and a rough diameter give what is measured there.
+Measurer = Callable[[Floats, float], Measurement]
 
 MOST_FINDINGS = 100  # LUNA16's limit for one scan
 ALWAYS_MEASURED = 3
 
 
 def ranked_findings(
-    scan: Scan,
-    scored: Findings,
-    region: Region,
-    recipe: Recipe,
-    *,
-    measured_from: float,
-    limit: int,
+    scan: Scan, scored: Findings, measure: Measurer, *, measured_from: float, limit: int
 ) -> Findings:
     """Marks of at least `measured_from`, and the best few, are measured.
 
@@ -37,7 +34,7 @@ def ranked_findings(
         if any(outline.contains(centre) for outline in outlines.values()):
             continue
         if len(kept) < ALWAYS_MEASURED or marks.probabilities[row] >= measured_from:
-            result = measure(scan, centre, float(marks.diameters_mm[row]), region, recipe)
+            result = measure(centre, float(marks.diameters_mm[row]))
             measurements[len(kept)] = result
             if result.outline is not None:
                 outlines[len(kept)] = result.outline

@@ -1,0 +1,44 @@
+"""The outline of a model without an outliner: densities, bounded by an envelope of rays."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ctsieve.core.findings import Outline
+from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.geometry.masks import filled
+from ctsieve.geometry.organ import Region
+from ctsieve.measure.axes import axial_axes_mm
+from ctsieve.measure.density import nodule_type, solid_part
+from ctsieve.measure.lesion import Lesion, ball_diameter_mm
+from ctsieve.measure.outline import trace
+from ctsieve.measure.search import find_envelope
+
+LEAKED_FREE_SHARE = 0.4  # with fewer rays that end on an edge, most of the surface is a guess
+
+
+def classical_lesion(
+    scan: Scan, centre_mm: Floats, hint_mm: float, region: str, lungs: Region | None
+) -> Lesion | None:
+    """The lesion at a point, or None if nothing stands out there."""
+    envelope = find_envelope(scan, centre_mm, hint_mm, region, lungs)
+    traced = trace(scan, envelope, lungs) if envelope else None
+    if envelope is None or traced is None:
+        return None
+    tissue, hu = traced
+    # A cavity or a bronchus that a slice shows enclosed is part of the lesion.
+    outline = Outline(filled(tissue.mask), tissue.affine)
+    volume_mm3 = float(outline.mask.sum() * abs(np.linalg.det(outline.affine[:3, :3])))
+    kind = nodule_type(hu, tissue, ball_diameter_mm(volume_mm3)) if region == "lung" else ""
+    solid_axes_mm = (0.0, 0.0)
+    if kind == "part-solid":
+        solid_axes_mm = axial_axes_mm(Outline(solid_part(hu, tissue), tissue.affine))
+    return Lesion(
+        outline=outline,
+        centre_mm=transform(outline.affine, np.argwhere(outline.mask).mean(axis=0)),
+        volume_mm3=volume_mm3,
+        axes_mm=axial_axes_mm(outline),
+        solid_axes_mm=solid_axes_mm,
+        type=kind,
+        leaked=bool(envelope.free.mean() < LEAKED_FREE_SHARE),
+    )
