@@ -1,0 +1,55 @@
+"""A column of dates as people type them, with no guess where day and month could be swapped."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from datetime import date, datetime
+
+from dateutil import parser
+
+from ctsieve.io.tables import Table
+
+BLANKS = frozenset({"", "nan", "nat", "na", "n/a", "null", "none", "unknown", "-"})
+FIRST_YEAR, LAST_YEAR = 1900, 2200  # anonymisers shift dates, so the future is allowed
+REMEDY = "Write it as year-month-day, like 2024-01-31."
+
+_YEAR = re.compile(r"(?<![\d:+])\d{4}(?:\d{4}|\d{10})?(?!\d)")
+_YEAR_LAST = re.compile(r"(?<![\d:])(\d{1,2})\s*([-/. ])\s*(\d{1,2})\s*\2\s*\d{4}(?!\d)")
+
+
+def read_dates(table: Table, name: str) -> list[date | None]:
+    """None for a blank cell. 01/02/2024 is read only if the column's other dates show the order."""
+    cells = table.texts(name, required=False)
+    day_first: dict[str, set[bool]] = {}  # by separator
+    for found in filter(None, map(_YEAR_LAST.search, cells)):
+        if max(int(found[1]), int(found[3])) > 12:
+            day_first.setdefault(found[2], set()).add(int(found[1]) > 12)
+
+    def one(row: int, cell: str) -> date:
+        if not _YEAR.search(cell):
+            raise table.error(row, name, f"is not a date with a year of four digits. {REMEDY}")
+        found = _YEAR_LAST.search(cell)
+        orders = (day_first.get(found[2]) or {True, False}) if found else {False}
+        try:
+            readings = sorted({_parsed(cell, order) for order in orders})
+        except (ValueError, OverflowError) as error:
+            raise table.error(row, name, f"is not a whole date. {REMEDY}") from error
+        if len(readings) > 1:
+            raise table.error(row, name, f"could mean {readings[0]} or {readings[1]}. {REMEDY}")
+        return readings[0]
+
+    return [None if cell.lower() in BLANKS else one(row, cell) for row, cell in enumerate(cells)]
+
+
+def _parsed(cell: str, day_first: bool) -> date:
+    """dateutil fills what is missing from a default, so a whole date is the same under two."""
+    text = re.sub(r"(?<=\d)\. (?=\d)", ".", cell)
+    with warnings.catch_warnings(action="ignore"):  # about time zones, which no date needs
+        first, second = (
+            parser.parse(text, default, dayfirst=day_first, ignoretz=True).date()
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+        )
+    if first != second or not FIRST_YEAR <= first.year <= LAST_YEAR:
+        raise ValueError(cell)
+    return first
