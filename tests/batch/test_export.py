@@ -3,17 +3,19 @@
 import json
 import shutil
 
-import highdicom as hd
+import nibabel
 import numpy as np
 import pytest
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 from typer.testing import CliRunner
 
 from ctsieve import Scan
 from ctsieve.batch.export import file_stems
+from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
 from tests.batch import builders
 from tests.dicom_files import make_uid, write_series
+from tests.reports.dicom.readers import report_by_dcmqi, segments_by_dcmqi
 
 UID = make_uid("chest", "series")
 NODULE_MM = builders.make_chest().nodule_mm
@@ -56,13 +58,65 @@ def test_dicom_is_written_for_the_dicom_scan_alone(run, tmp_path):
         assert result.output.count("error:") == 1
         assert "volume.nii: this scan is not DICOM" in result.output
     assert sorted(path.name for path in tmp_path.iterdir()) == [f"{UID}.seg.dcm", f"{UID}.sr.dcm"]
-    volume = hd.seg.segread(tmp_path / f"{UID}.seg.dcm").get_volume(combine_segments=True)
-    centre_mm = volume.map_indices_to_reference(np.argwhere(volume.array)).mean(axis=0)
-    assert centre_mm == pytest.approx(NODULE_MM, abs=1)
-    report = hd.sr.srread(tmp_path / f"{UID}.sr.dcm")
-    (group,) = report.content.get_planar_roi_measurement_groups()
-    assert group.finding_type.meaning == "Nodule"
-    assert group.finding_sites[0].laterality.meaning == "Left"
+    (points_mm,) = segments_by_dcmqi(tmp_path / f"{UID}.seg.dcm")
+    assert points_mm.mean(axis=0) == pytest.approx(NODULE_MM, abs=1)
+    (group,) = report_by_dcmqi(tmp_path / f"{UID}.sr.dcm")["Measurements"]
+    assert group["Finding"]["CodeMeaning"] == "Nodule"
+    assert group["Laterality"]["CodeMeaning"] == "Left"
+
+
+def mask_centre_mm(path, label):
+    image = nibabel.load(path)
+    indices = np.argwhere(np.asarray(image.dataobj) == label)
+    return apply_affine(image.affine, indices).mean(axis=0) * (-1, -1, 1)
+
+
+def test_masks_mark_the_nodule_and_spare_the_users_file(run, tmp_path):
+    for _ in range(2):
+        assert ctsieve("export", run, "--to", "mask", "-o", tmp_path).exit_code == 0
+    for name in (UID, "volume"):
+        centre_mm = mask_centre_mm(tmp_path / f"{name}.mask.nii.gz", 1)
+        assert centre_mm == pytest.approx(NODULE_MM, abs=1)
+    theirs = tmp_path / "volume.mask.nii.gz"
+    nibabel.save(nibabel.Nifti1Image(np.ones((2, 2, 2), np.uint8), np.eye(4)), theirs)
+    assert ctsieve("export", run, "--to", "mask", "-o", tmp_path).exit_code == 1
+    assert nibabel.load(theirs).shape == (2, 2, 2)
+
+
+def test_verdicts_decide_what_every_format_holds(run, tmp_path):
+    found_mm, added_mm = open_run(run).findings(UID).centres_mm[0], NODULE_MM + np.array([0, 0, 30])
+    rows = [(*found_mm, "", "reject", ""), (*added_mm, 9, "accept", 1)]
+    lines = ["seriesuid,coordX,coordY,coordZ,diameter_mm,verdict,added"]
+    lines += [",".join(map(str, (UID, *row))) for row in rows]
+    (tmp_path / "verdicts.csv").write_text("\n".join(lines))
+    for to in ("slicer", "mask", "dicom-sr", "dicom-seg"):
+        ctsieve("export", run, "--to", to, "-o", tmp_path, "--verdicts", tmp_path / "verdicts.csv")
+    number = len(open_run(run).findings(UID)) + 1
+    (point,) = json.loads((tmp_path / f"{UID}.mrk.json").read_text())["markups"][0]["controlPoints"]
+    assert point["position"] == pytest.approx(added_mm)
+    assert point["description"] == "9.0 mm, added by a reader"
+    mask = tmp_path / f"{UID}.mask.nii.gz"
+    assert np.unique(nibabel.load(mask).dataobj).tolist() == [0, number]
+    assert mask_centre_mm(mask, number) == pytest.approx(added_mm, abs=1.5)
+    (points_mm,) = segments_by_dcmqi(tmp_path / f"{UID}.seg.dcm")
+    assert points_mm.mean(axis=0) == pytest.approx(added_mm, abs=1.5)
+    report = report_by_dcmqi(tmp_path / f"{UID}.sr.dcm")
+    (group,) = report["Measurements"]
+    assert group["TrackingIdentifier"] == f"Finding {number}"
+    assert [each["quantity"]["CodeMeaning"] for each in group["measurementItems"]] == ["Diameter"]
+    assert "reviewed" in report["SeriesDescription"]
+    unjudged_mm = mask_centre_mm(tmp_path / "volume.mask.nii.gz", 1)
+    assert unjudged_mm == pytest.approx(NODULE_MM, abs=1)
+
+
+def test_a_scan_that_failed_in_the_run_is_named_and_fails_the_export(run, tmp_path):
+    (tmp_path / "cut.nii").write_bytes((run.parent / "in/volume.nii").read_bytes()[:9000])
+    scans, again = (run.parent / "in/volume.nii", tmp_path / "cut.nii"), tmp_path / "run"
+    assert ctsieve("detect", *scans, "-o", again, "--model", run.parent / "model").exit_code == 1
+    result = ctsieve("export", again, "--to", "slicer", "-o", tmp_path / "out")
+    assert result.exit_code == 1
+    assert "cut failed in the run" in result.output and "cut.nii" in result.output
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["volume.mrk.json"]
 
 
 def test_a_dicom_file_of_the_users_is_not_replaced(run, tmp_path):

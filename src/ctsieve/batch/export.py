@@ -5,38 +5,58 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
+from ctsieve.batch.reviewed import reviewed_findings, run_verdicts
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import InputError
-from ctsieve.reports.flagged import Origin
+from ctsieve.core.findings import Findings
+from ctsieve.datasets.verdicts import Verdicts
+from ctsieve.reports.flagged import Category, Origin, Tracking
 from ctsieve.reports.slicer import is_our_markups, write_markups
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import name_tag
 
-SUFFIXES = {"slicer": ".mrk.json", "dicom-sr": ".sr.dcm", "dicom-seg": ".seg.dcm"}
+SUFFIXES = {
+    "slicer": ".mrk.json",
+    "mask": ".mask.nii.gz",
+    "dicom-sr": ".sr.dcm",
+    "dicom-seg": ".seg.dcm",
+}
+SHEARED_MASK_SUFFIX = ".mask.nrrd"
 MAX_STEM_BYTES = 180
 
 
 @dataclass(frozen=True)
 class Exported:
-    """One scan's outcome: a file, or the error that kept it from being written."""
+    """One scan's outcome: a file, or the error that kept it from being written.
+
+    `copy` is the same mask as NRRD, which only a scan with a sheared grid gets.
+    """
 
     scan_id: str
     path: Path | None = None
     flagged: int = 0
     limits: tuple[str, ...] = ()
     error: str = ""
+    copy: Path | None = None
 
 
 def export_run(
-    folder: str | os.PathLike[str], *, to: str, output: str | os.PathLike[str]
+    folder: str | os.PathLike[str],
+    *,
+    to: str,
+    output: str | os.PathLike[str],
+    verdicts: str | os.PathLike[str] | None = None,
 ) -> Iterator[Exported]:
     """Write one file per scan into `output`, yielding each outcome as it comes.
 
-    `to` is `slicer`, `dicom-sr` or `dicom-seg`. A scan that fails costs only its own file.
+    `to` is `slicer`, `mask`, `dicom-sr` or `dicom-seg`. A file of `verdicts` decides which findings
+    count. A scan that fails costs only its own file. Those that failed in the run come last, each
+    with an error.
     """
     if to not in SUFFIXES:
         raise InputError(f"cannot export to {to!r}. Give one of: {', '.join(SUFFIXES)}.")
@@ -45,10 +65,49 @@ def export_run(
         raise InputError(f"{run.folder}: no scan of this run has a result. See its run.json.")
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Give a folder to write into.")
-    return (
-        _export_scan(run, scan_id, to, target / f"{stem}{SUFFIXES[to]}")
+    given = None if verdicts is None else run_verdicts(run, verdicts)
+    exported = (
+        _export_scan(run, scan_id, given, to, target / f"{stem}{SUFFIXES[to]}")
         for scan_id, stem in zip(run.scan_ids, file_stems(run.scan_ids), strict=True)
     )
+    unexamined = (
+        Exported(scan_id, error=f"{scan_id} failed in the run, so has no export: {failure.message}")
+        for scan_id, failure in run.failures.items()
+    )
+    return chain(exported, unexamined)
+
+
+def export_report(
+    run: Run,
+    scan_id: str,
+    findings: Findings,
+    path: Path,
+    *,
+    tracking: Mapping[int, Tracking] | None = None,
+    categories: Mapping[int, Category] | None = None,
+    exam_category: Category | None = None,
+) -> None:
+    """Write one scan's DICOM SR, with what following its patient has added.
+
+    `findings` come from `reviewed_findings`, and `tracking` and `categories` go by their rows.
+    A scan that is not DICOM, or has changed, raises an `InputError`.
+    """
+    from ctsieve.reports.dicom.instance import is_our_dicom  # pydicom is slow to import
+    from ctsieve.reports.dicom.series import read_source_series
+    from ctsieve.reports.dicom.structured_report import write_report
+
+    _refuse_to_replace(path, is_our_dicom)
+    series = read_source_series(run.unchanged_source(scan_id))
+    with atomic_write(path) as temporary:
+        write_report(
+            temporary,
+            findings,
+            series,
+            _origin(run, findings),
+            tracking=tracking,
+            categories=categories,
+            exam_category=exam_category,
+        )
 
 
 def file_stems(scan_ids: Sequence[str]) -> list[str]:
@@ -64,27 +123,59 @@ def file_stems(scan_ids: Sequence[str]) -> list[str]:
     ]
 
 
-def _export_scan(run: Run, scan_id: str, to: str, path: Path) -> Exported:
-    origin = Origin(run.info["model_hash"], run.info["task"], run.info["region"])
+def _export_scan(
+    run: Run, scan_id: str, verdicts: Verdicts | None, to: str, path: Path
+) -> Exported:
+    write: Callable[[Run, str, Findings, Path], Path | None] = {
+        "slicer": _export_markups,
+        "mask": _export_mask,
+        "dicom-sr": export_report,
+        "dicom-seg": _export_segmentation,
+    }[to]
     try:
-        findings = run.findings(scan_id)
-        if to == "slicer":
-            _refuse_to_replace(path, is_our_markups)
-            with atomic_write(path) as temporary:
-                write_markups(temporary, findings, origin)
-        else:  # the DICOM libraries take a second to import
-            from ctsieve.reports.dicom.segmentation import write_segmentation
-            from ctsieve.reports.dicom.series import is_our_dicom, read_source_series
-            from ctsieve.reports.dicom.structured_report import write_report
-
-            _refuse_to_replace(path, is_our_dicom)
-            series = read_source_series(run.unchanged_source(scan_id))
-            write = write_report if to == "dicom-sr" else write_segmentation
-            with atomic_write(path) as temporary:
-                write(temporary, findings, series, origin)
+        findings = reviewed_findings(run, scan_id, verdicts)
+        copy = write(run, scan_id, findings, path)
     except InputError as error:
         return Exported(scan_id, error=str(error))
-    return Exported(scan_id, path, int(findings.flagged.sum()), findings.limits)
+    return Exported(scan_id, path, int(findings.flagged.sum()), findings.limits, copy=copy)
+
+
+def _export_markups(run: Run, scan_id: str, findings: Findings, path: Path) -> None:
+    _refuse_to_replace(path, is_our_markups)
+    with atomic_write(path) as temporary:
+        write_markups(temporary, findings, _origin(run, findings))
+
+
+def _export_mask(run: Run, scan_id: str, findings: Findings, path: Path) -> Path | None:
+    """ITK cannot read a sheared NIfTI file, and nibabel no NRRD, so a tilted scan gets both."""
+    from ctsieve.reports.mask import is_our_mask, label_volume, read_grid, write_mask
+
+    grid = read_grid(run.unchanged_source(scan_id))
+    copy = path.with_name(path.name.removesuffix(SUFFIXES["mask"]) + SHEARED_MASK_SUFFIX)
+    paths = [path, copy] if grid.is_sheared else [path]
+    for each in paths:
+        _refuse_to_replace(each, is_our_mask)
+    labels = label_volume(findings, grid)
+    for each in paths:
+        with atomic_write(each) as temporary:
+            write_mask(temporary, labels, grid, is_limited=bool(findings.limits))
+    return copy if grid.is_sheared else None
+
+
+def _export_segmentation(run: Run, scan_id: str, findings: Findings, path: Path) -> None:
+    from ctsieve.reports.dicom.instance import is_our_dicom
+    from ctsieve.reports.dicom.segmentation import write_segmentation
+    from ctsieve.reports.dicom.series import read_source_series
+
+    _refuse_to_replace(path, is_our_dicom)
+    series = read_source_series(run.unchanged_source(scan_id))
+    with atomic_write(path) as temporary:
+        write_segmentation(temporary, findings, series, _origin(run, findings))
+
+
+def _origin(run: Run, findings: Findings) -> Origin:
+    is_reviewed = any(findings.columns.get("verdict", ()))
+    return Origin(run.info["model_hash"], run.info["task"], run.info["region"], is_reviewed)
 
 
 def _refuse_to_replace(path: Path, is_ours: Callable[[Path], bool]) -> None:

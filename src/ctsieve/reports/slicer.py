@@ -49,5 +49,7 @@ def is_our_markups(path: Path) -> bool:
 def _description(finding: Flagged) -> str:
     diameter_mm = finding.measures.get("diameter_mm")
     size = "" if diameter_mm is None else f"{diameter_mm:.1f} mm"
-    parts = f"probability {finding.probability:.3f}", size, finding.density, finding.side
+    probability = "" if finding.is_added else f"probability {finding.probability:.3f}"
+    place = finding.lobe or finding.side
+    parts = probability, size, finding.size_note, finding.density, place, finding.review
     return ", ".join(filter(None, parts))

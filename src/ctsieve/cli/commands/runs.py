@@ -40,6 +40,7 @@ def merge(
 
 class Format(StrEnum):
     slicer = "slicer"
+    mask = "mask"
     dicom_sr = "dicom-sr"
     dicom_seg = "dicom-seg"
 
@@ -50,13 +51,19 @@ def export(
     ],
     to: Annotated[
         Format,
-        typer.Option("--to", help="3D Slicer points, a DICOM measurement report, or outlines."),
+        typer.Option(
+            "--to", help="3D Slicer points, a label volume, a DICOM report, or DICOM outlines."
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")
     ],
+    verdicts: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Readers' verdicts, which decide what findings count."),
+    ] = None,
 ) -> None:
-    """Write a run's flagged findings for 3D Slicer or a DICOM viewer, one file per scan.
+    """Write a run's flagged findings for 3D Slicer, as masks or as DICOM, one file per scan.
 
     The DICOM formats join the original study, so they need DICOM scans and carry the patient's
     name and id.
@@ -68,12 +75,14 @@ def export(
     from ctsieve.batch.export import export_run
 
     failed = False
-    for result in export_run(run, to=to.value, output=output):
+    for result in export_run(run, to=to.value, output=output, verdicts=verdicts):
         if result.error:
             failed = True
-            typer.echo(f"error: {result.error}", err=True)
+            typer.echo(f"error: {printable(result.error)}", err=True)
             continue
-        typer.echo(f"{result.path}: {result.flagged} flagged")
+        typer.echo(f"{printable(str(result.path))}: {result.flagged} flagged")
+        if result.copy:
+            typer.echo(f"{printable(str(result.copy))}: the same for ITK, as the scan is tilted")
         for limit in result.limits:
-            typer.echo(f"{result.scan_id}: limited: {limit}", err=True)
+            typer.echo(f"{printable(result.scan_id)}: limited: {limit}", err=True)
     raise typer.Exit(int(failed))

@@ -1,173 +1,224 @@
-"""A binary DICOM SEG with one segment per flagged finding, on the source's own slices."""
+"""A binary DICOM SEG with one segment per flagged finding.
+
+Its frames are the source's own slices and pixels, unless the gantry was tilted. dcmqi, and so
+3D Slicer, stacks frames squarely whatever their positions say, so a tilted series gets frames that
+are squarely stacked. Those name no source image, or OHIF would lay them on it pixel for pixel.
+"""
 
 import warnings
-from itertools import product
+from collections.abc import Mapping
 from pathlib import Path
 
-import highdicom as hd
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
+from pydicom.tag import Tag
 from pydicom.valuerep import format_number_as_ds
 
-from ctsieve.core.findings import Findings, Outline
-from ctsieve.core.scan import Floats, transform
-from ctsieve.io.dicom.header import text
-from ctsieve.reports.dicom.series import (
-    Series,
-    derived_uid,
-    frame_number,
-    instance_uid,
-    new_instance,
-    save_in_study,
-    tracking_uid,
-)
-from ctsieve.reports.dicom.terms import ABNORMAL_STRUCTURE, finding_kind, finding_site
-from ctsieve.reports.flagged import PRODUCT, Flagged, Origin, flagged_findings
+from ctsieve.core.findings import Findings
+from ctsieve.core.scan import Floats
+from ctsieve.io.dicom.header import Header, text
+from ctsieve.reports.dicom.instance import save_in_study
+from ctsieve.reports.dicom.items import coded, derived_uid, item
+from ctsieve.reports.dicom.series import Series
+from ctsieve.reports.dicom.terms import ABNORMAL_STRUCTURE, finding_kind, searched_site
+from ctsieve.reports.flagged import PRODUCT, Flagged, Origin, Tracking, flagged_findings
+from ctsieve.reports.planes import Pixels, Planes
 from ctsieve.version import __version__
 
 SERIES_NUMBER = 9002
-COLOURS = ((255, 200, 0), (0, 200, 255), (255, 90, 160), (90, 230, 110), (190, 140, 255))
+SQUARE_PIXELS = 0.25  # how far sideways slices may drift and still count as squarely stacked
+# Amber, blue, pink, green and violet, in DICOM's scaled CIELab.
+COLOURS = (
+    (54535, 34370, 54623),
+    (49254, 27161, 23005),
+    (41025, 50409, 31998),
+    (53595, 16970, 44981),
+    (44052, 43508, 19947),
+)
+BINARY_IMAGE = {
+    "SOPClassUID": uid.SegmentationStorage,
+    "Modality": "SEG",
+    "SeriesNumber": SERIES_NUMBER,
+    "ImageType": ["DERIVED", "PRIMARY"],
+    "SegmentationType": "BINARY",
+    "ContentLabel": "FINDINGS",
+    "ContentDescription": "",
+    "ContentCreatorName": "",
+    "PositionReferenceIndicator": "",
+    "SamplesPerPixel": 1,
+    "PhotometricInterpretation": "MONOCHROME2",
+    "PixelRepresentation": 0,
+    "BitsAllocated": 1,
+    "BitsStored": 1,
+    "HighBit": 0,
+}
 
-Pixels = NDArray[np.intp]  # (N, 3): slice, row, column
 
-
-def write_segmentation(path: Path, findings: Findings, series: Series, origin: Origin) -> None:
-    flagged = flagged_findings(findings)
-    pixels = [_pixels(finding, series) for finding in flagged]
-    descriptions = [
-        _segment(number, finding.label, origin, tracking_uid(series, finding, origin))
-        for number, finding in enumerate(flagged, 1)
+def write_segmentation(
+    path: Path,
+    findings: Findings,
+    series: Series,
+    origin: Origin,
+    *,
+    tracking: Mapping[int, Tracking] | None = None,
+) -> None:
+    """`tracking` goes by row of `findings`, as for the SR."""
+    flagged, tracking = flagged_findings(findings), tracking or {}
+    planes = _squarely_stacked(series)
+    remarks = ["research use", *["reviewed"] * origin.is_reviewed]
+    remarks += ["limited scan"] * bool(findings.limits)
+    segments = [
+        _segment(n, finding, origin, tracking.get(finding.row) or series.tracking(finding, origin))
+        for n, finding in enumerate(flagged, 1)
     ]
-    # A SEG cannot be empty, so one without findings has one blank frame of one segment.
-    descriptions = descriptions or [_segment(1, "No finding flagged", origin, None)]
-    used = sorted({k for own in pixels for k in own[:, 0].tolist()}) or [len(series.frames) // 2]
-    limited = ", limited scan" if findings.limits else ""
-    with warnings.catch_warnings(action="ignore"):  # about the source's UIDs, which we must keep
-        segmentation = hd.seg.Segmentation(
-            [_slice(series, k) for k in used],
-            _masks(pixels, used, series.shape),
-            hd.seg.SegmentationTypeValues.BINARY,
-            descriptions,
-            content_label="FINDINGS",
-            omit_empty_frames=bool(flagged),
-            **new_instance(SERIES_NUMBER, f"{PRODUCT} outlines (research use{limited})"),
+    with warnings.catch_warnings(action="ignore"):  # about the source's values, which we must keep
+        source = item(SeriesInstanceUID=series.header.series_uid)
+        source.ReferencedInstanceSequence = series.instances()
+        segmentation = item(
+            **BINARY_IMAGE,
+            SeriesDescription=f"{PRODUCT} outlines ({', '.join(remarks)})",
+            FrameOfReferenceUID=series.frame_of_reference_uid,
+            ReferencedSeriesSequence=[source],
+            # A SEG cannot be empty, so one without findings has one blank frame of one segment.
+            SegmentSequence=segments or [_description(1, "No finding flagged", origin)],
         )
-        _refer_to_source(segmentation, series, used)
-    save_in_study(segmentation, series, path)
+        if planes is not series.planes:
+            segmentation.ReferencedImageSequence = series.instances()
+        segmentation.update(_frames([planes.covered(each) for each in flagged], planes, series))
+        segmentation.update(_dimensions())
+        segmentation.update(_lossiness(series.header))
+        save_in_study(segmentation, series.header, path)
 
 
-def _segment(
-    number: int, label: str, origin: Origin, tracking: str | None
-) -> hd.seg.SegmentDescription:
-    site = finding_site(origin)
-    return hd.seg.SegmentDescription(
-        number,
-        label,
-        ABNORMAL_STRUCTURE,
-        finding_kind(origin),
-        hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
-        hd.AlgorithmIdentificationSequence(
-            PRODUCT,
-            codes.DCM.ArtificialIntelligence,
-            __version__,
-            parameters={"model": origin.model_hash},
-        ),
-        tracking_uid=tracking,
-        tracking_id=tracking and label,
-        anatomic_regions=[site] if site else None,
-        display_color=hd.color.CIELabColor.from_rgb(*COLOURS[(number - 1) % len(COLOURS)]),
+def _squarely_stacked(series: Series) -> Planes:
+    """The source's planes, or else the same planes with pixels that line up along their normal."""
+    planes = series.planes
+    drift = planes.to_pixel(series.stack.affine[:3, 0]) * np.ptp(series.stack.places)
+    if np.abs(drift).max() <= SQUARE_PIXELS:
+        return planes
+    before, after = np.floor(drift.clip(max=0) + 0.5), np.floor(drift.clip(min=0) + 0.5)
+    corner_mm = planes.positions_mm[0] + planes.in_plane_mm @ before
+    rises_mm = planes.heights_mm - planes.heights_mm[0]
+    rows, columns = (np.array(planes.shape) + after - before).astype(int).tolist()
+    return Planes(
+        corner_mm + np.outer(rises_mm, planes.normal), planes.in_plane_mm, (rows, columns)
     )
 
 
-def _pixels(finding: Flagged, series: Series) -> Pixels:
-    """The source pixels whose centres lie in the outline, or else the one at the finding."""
-    inside = _inside(finding.outline, series) if finding.outline else np.empty((0, 3), np.intp)
-    if len(inside):
-        return inside
-    nearest, pixel = series.locate(finding.centre_mm)
-    return np.array([[nearest, *np.rint(pixel).clip(0, np.array(series.shape) - 1)]], np.intp)
+def _description(number: int, label: str, origin: Origin) -> Dataset:
+    algorithm = item(
+        AlgorithmFamilyCodeSequence=coded(codes.DCM.ArtificialIntelligence),
+        AlgorithmName=PRODUCT,
+        AlgorithmVersion=__version__,
+        AlgorithmParameters=f"model={origin.model_hash}",
+    )
+    return item(
+        SegmentNumber=number,
+        SegmentLabel=label,
+        SegmentedPropertyCategoryCodeSequence=coded(ABNORMAL_STRUCTURE),
+        SegmentedPropertyTypeCodeSequence=coded(finding_kind(origin)),
+        AnatomicRegionSequence=coded(searched_site(origin)),
+        SegmentAlgorithmType="AUTOMATIC",
+        SegmentAlgorithmName=PRODUCT,
+        SegmentationAlgorithmIdentificationSequence=[algorithm],
+        RecommendedDisplayCIELabValue=list(COLOURS[(number - 1) % len(COLOURS)]),
+    )
 
 
-def _inside(outline: Outline, series: Series) -> Pixels:
-    box = np.array(outline.mask.shape)
-    corners_mm = transform(outline.affine, list(product(*((-0.5, size - 0.5) for size in box))))
-    to_box = np.linalg.inv(outline.affine).astype(np.float64)
-    to_pixel = np.linalg.pinv(series.in_plane_mm)
-    positions_mm = series.positions_mm
-    heights, reach = positions_mm @ series.normal, corners_mm @ series.normal
-    found = [np.empty((0, 3), np.intp)]
-    for k in np.flatnonzero((heights >= reach.min()) & (heights <= reach.max())):
-        span = (corners_mm - positions_mm[k]) @ to_pixel.T
-        low = np.floor(span.min(axis=0)).clip(0, series.shape).astype(int)
-        high = np.ceil(span.max(axis=0) + 1).clip(0, series.shape).astype(int)
-        grid = np.mgrid[low[0] : high[0], low[1] : high[1]].reshape(2, -1).T
-        points_mm = positions_mm[k] + grid @ series.in_plane_mm.T
-        index = np.rint(transform(to_box, points_mm)).astype(int)
-        is_in_box = ((index >= 0) & (index < box)).all(axis=1)
-        hit = grid[is_in_box][outline.mask[tuple(index[is_in_box].T)]]
-        found.append(np.column_stack([np.full(len(hit), k), hit]))
-    return np.concatenate(found)
+def _segment(number: int, finding: Flagged, origin: Origin, tracking: Tracking) -> Dataset:
+    segment = _description(number, finding.label, origin)
+    segment.TrackingID, segment.TrackingUID = tracking.identifier, tracking.uid
+    if finding.review:
+        segment.SegmentDescription = finding.review
+    if finding.is_added:
+        segment.SegmentAlgorithmType = "SEMIAUTOMATIC"
+    return segment
 
 
-def _masks(pixels: list[Pixels], used: list[int], shape: tuple[int, int]) -> NDArray[np.uint8]:
-    """Segment numbers by pixel or, only where outlines overlap, the far larger mask of each."""
+def _frames(pixels: list[Pixels], planes: Planes, series: Series) -> Dataset:
+    """One frame for each slice of each segment, with their pixels and their geometry."""
+    frames = [(n, k) for n, own in enumerate(pixels, 1) for k in np.unique(own[:, 0]).tolist()]
+    masks = np.zeros((max(len(frames), 1), *planes.shape), bool)
+    for mask, (n, k) in zip(masks, frames, strict=False):
+        own = pixels[n - 1]
+        mask[tuple(own[own[:, 0] == k, 1:].T)] = True
+    frames = frames or [(1, len(planes.positions_mm) // 2)]
+    used = sorted({k for _, k in frames})
+    groups = [
+        item(
+            FrameContentSequence=[item(DimensionIndexValues=[n, used.index(k) + 1])],
+            PlanePositionSequence=[item(ImagePositionPatient=_decimals(planes.positions_mm[k]))],
+            SegmentIdentificationSequence=[item(ReferencedSegmentNumber=n)],
+            **(
+                {"DerivationImageSequence": [_source(series, k)]} if planes is series.planes else {}
+            ),
+        )
+        for n, k in frames
+    ]
     every = np.concatenate([np.empty((0, 3), np.intp), *pixels])
-    overlap = len(np.unique(every, axis=0)) < len(every) or len(pixels) > 255
-    masks = np.zeros((len(used), *shape, len(pixels) if overlap else 1), np.uint8)
-    for n, own in enumerate(pixels):
-        planes = np.searchsorted(used, own[:, 0])
-        masks[planes, own[:, 1], own[:, 2], n * overlap] = 1 if overlap else n + 1
-    return masks if overlap else masks[..., 0]
+    dataset = item(
+        NumberOfFrames=len(frames),
+        Rows=planes.shape[0],
+        Columns=planes.shape[1],
+        SegmentsOverlap="YES" if len(np.unique(every, axis=0)) < len(every) else "NO",
+        SharedFunctionalGroupsSequence=[_shared_geometry(series, used)],
+        PerFrameFunctionalGroupsSequence=groups,
+    )
+    dataset.add_new("PixelData", "OB", np.packbits(masks, bitorder="little").tobytes())
+    return dataset
 
 
-def _slice(series: Series, k: int) -> Dataset:
-    """Slice k as a plain CT image under a provisional UID, whatever kind of file it lies in.
-
-    highdicom rejects orientations that differ in their last digit, duplicate frames, per-frame
-    geometry and series of several multi-frame files. The reader has already settled all of those.
-    """
-
-    def decimals(values: Floats) -> list[str]:
-        return [format_number_as_ds(round(float(value), 9)) for value in values]
-
-    spacing_mm = np.linalg.norm(series.in_plane_mm, axis=0)
-    step_mm = float(series.stack.affine[:3, 0] @ series.normal)
-    image = series.stand_in(uid.CTImageStorage, derived_uid("slice", k))
-    image.ImagePositionPatient = decimals(series.positions_mm[k])
-    image.ImageOrientationPatient = decimals((series.in_plane_mm / spacing_mm).T[::-1].ravel())
-    image.PixelSpacing = decimals(spacing_mm)
-    image.SliceThickness = image.SpacingBetweenSlices = format_number_as_ds(round(step_mm, 6))
-    is_lossy = text(series.header.dataset, "LossyImageCompression") == "01"
-    image.LossyImageCompression = "01" if is_lossy else "00"
-    if is_lossy:
-        for keyword in ("LossyImageCompressionRatio", "LossyImageCompressionMethod"):
-            if series.header.words(keyword):
-                setattr(image, keyword, series.header.dataset.get(keyword))
-    return image
+def _source(series: Series, k: int) -> Dataset:
+    image = series.reference(k)
+    image.SpatialLocationsPreserved = "YES"
+    image.PurposeOfReferenceCodeSequence = coded(codes.DCM.SourceImageForImageProcessingOperation)
+    derivation = coded(codes.cid7203.SegmentationImageDerivation)
+    return item(DerivationCodeSequence=derivation, SourceImageSequence=[image])
 
 
-def _refer_to_source(segmentation: Dataset, series: Series, used: list[int]) -> None:
-    """Put the real images and frames in the place of the provisional UIDs."""
-    frames = {derived_uid("slice", k): series.frames[k] for k in used}
-    references = list(segmentation.get("SourceImageSequence", []))
-    for group in segmentation.PerFrameFunctionalGroupsSequence:
-        references += group.DerivationImageSequence[0].SourceImageSequence
-    for reference in references:
-        if frame := frames.get(reference.ReferencedSOPInstanceUID):  # segments share references
-            reference.ReferencedSOPClassUID = frame.header.sop_class
-            reference.ReferencedSOPInstanceUID = instance_uid(frame)
-            if number := frame_number(frame):
-                reference.ReferencedFrameNumber = number
-    instances = []
-    for image in series.instances():
-        instances.append(Dataset())
-        instances[-1].ReferencedSOPClassUID = image.SOPClassUID
-        instances[-1].ReferencedSOPInstanceUID = image.SOPInstanceUID
-    segmentation.ReferencedSeriesSequence[0].ReferencedInstanceSequence = instances
-    if not series.stack.is_regular:
-        del segmentation.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0][
-            "SpacingBetweenSlices"
-        ]
+def _shared_geometry(series: Series, used: list[int]) -> Dataset:
+    planes = series.planes
+    spacing_mm = np.linalg.norm(planes.in_plane_mm, axis=0)
+    measures = item(PixelSpacing=_decimals(spacing_mm))
+    if series.stack.is_regular:
+        (step,) = _decimals(series.stack.affine[None, :3, 0] @ planes.normal)
+        measures.SliceThickness = measures.SpacingBetweenSlices = step
+    else:  # dcmqi then spaces its volume by the thickness, so no two frames may be closer than that
+        among = planes.heights_mm[max(used[0] - (len(used) == 1), 0) : max(used[-1] + 1, 2)]
+        (measures.SliceThickness,) = _decimals(np.diff(among).min(keepdims=True))
+    cosines = _decimals((planes.in_plane_mm / spacing_mm).T[::-1].ravel())
+    orientation = item(ImageOrientationPatient=cosines)
+    return item(PixelMeasuresSequence=[measures], PlaneOrientationSequence=[orientation])
+
+
+def _dimensions() -> Dataset:
+    organization = derived_uid("by segment and position")
+    indices = [
+        item(
+            DimensionOrganizationUID=organization,
+            DimensionIndexPointer=Tag(keyword),
+            FunctionalGroupPointer=Tag(group),
+        )
+        for keyword, group in (
+            ("ReferencedSegmentNumber", "SegmentIdentificationSequence"),
+            ("ImagePositionPatient", "PlanePositionSequence"),
+        )
+    ]
+    return item(
+        DimensionOrganizationSequence=[item(DimensionOrganizationUID=organization)],
+        DimensionIndexSequence=indices,
+    )
+
+
+def _lossiness(source: Header) -> Dataset:
+    if text(source.dataset, "LossyImageCompression") != "01":
+        return item(LossyImageCompression="00")
+    details = ("LossyImageCompressionRatio", "LossyImageCompressionMethod")
+    given = {keyword: source.dataset.get(keyword) for keyword in details if source.words(keyword)}
+    return item(LossyImageCompression="01", **given)
+
+
+def _decimals(values: Floats) -> list[str]:
+    return [format_number_as_ds(round(float(value), 9)) for value in values]
