@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Protocol, TypeVar
 
 from ctsieve.core.errors import InputError, require_extra
+from ctsieve.workers.cgroups import memory_limit_bytes
 from ctsieve.workers.isolation import Processes
 from ctsieve.workers.threads import thread_count
 
@@ -132,13 +132,8 @@ def _affordable(workers: int) -> int:
 
 
 def _memory_bytes() -> int | None:
-    """The machine's memory, or less if a container or a Slurm job sets a limit (cgroup v2)."""
-    limits = []
+    """The machine's memory, or less if a container or a Slurm job sets a limit."""
+    limits = [memory_limit_bytes()]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    with suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # absent, or the word "max"
-                limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
-    return min(limits, default=None)
+    return min(filter(None, limits), default=None)

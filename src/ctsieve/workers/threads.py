@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ctsieve.core.errors import InputError
+from ctsieve.workers.cgroups import core_limit
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -14,15 +15,14 @@ VARIABLE = "CTSIEVE_THREADS"
 
 
 def thread_count() -> int:
-    """`CTSIEVE_THREADS`, or else the cores that this process may run on."""
+    """`CTSIEVE_THREADS`, or else the cores that this process may run on, up to its quota."""
     asked = os.environ.get(VARIABLE)
     if asked:
         if not asked.isdecimal() or int(asked) < 1:
             raise InputError(f"{VARIABLE} is {asked!r}. Set it to a whole number above 0.")
         return int(asked)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(filter(None, (cores, core_limit())), default=1)
 
 
 def map_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
