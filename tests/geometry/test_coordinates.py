@@ -6,6 +6,7 @@ import SimpleITK as sitk
 
 from ctsieve import InputError, Marks, read_scan
 from ctsieve.geometry.coordinates import to_lps
+from ctsieve.geometry.frames import frame_named, usual_frames
 from tests.small_datasets import lung
 
 
@@ -37,7 +38,7 @@ def test_frames_agree_with_simpleitk(image, scan):
         ((-190, -140, -310), "lps", "would fit as RAS millimetres"),
         ((190, 140, -310), "ras", "would fit as LPS millimetres"),
         ((3, 30, 11), "lps", r"would fit as voxel indices \(--coordinates voxel"),
-        ((11, 30, 35), "voxel", "order z, y, x"),
+        ((11, 30, 35), "voxel", r"order z, y, x \(--coordinates voxel\+slice-first"),
         ((900, 0, 0), "lps", "None of lps, ras and voxel.*x 164 to 200"),
     ],
 )
@@ -49,3 +50,21 @@ def test_points_outside_name_the_frame_that_fits(scan, point, frame, message):
 def test_a_resampled_scan_has_no_voxel_indices(scan):
     with pytest.raises(InputError, match="in millimetres"):
         to_lps(Marks.of("a", [(1, 1, 1)]), replace(scan, file_affine=None), "voxel")
+
+
+def test_every_frame_reads_back_what_it_writes(scan):
+    points_mm = scan.to_mm([(1, 2, 3), (17.5, 30, 8)])
+    for frame in usual_frames():
+        assert frame_named(frame.name) == frame
+        np.testing.assert_allclose(frame.to_lps(frame.written(points_mm, scan), scan), points_mm)
+
+
+def test_slices_can_be_counted_from_the_head(scan):
+    (top,) = frame_named("Voxel, from-head").to_lps(np.array([(0.0, 0, 1)]), scan)
+    assert top.tolist() == [200, 150, -300]
+
+
+@pytest.mark.parametrize("name", ["", "lls", "lp", "lps+from-1", "voxel+z-flipped+image-number"])
+def test_an_unknown_frame_lists_the_choices(name):
+    with pytest.raises(InputError, match=r"unknown coordinates.*\+row-first"):
+        frame_named(name)

@@ -35,6 +35,9 @@ class Case:
 
     A `sub_volume` is a small part of the scan `cut_from`, where that is known. One lesion may lie
     in several of them, and they say nothing of false positives per scan.
+
+    All marks are in LPS. `frame` is the one that their tables were read in, or blank where the
+    layout allows no choice.
     """
 
     id: str
@@ -50,6 +53,7 @@ class Case:
     group: str = ""
     sub_volume: bool = False
     cut_from: str = ""
+    frame: str = "lps"
 
     @property
     def has_lesion(self) -> bool:

@@ -8,17 +8,15 @@ import numpy as np
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import FRAME, Marks
 from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.geometry.frames import frame_named, readings
 
-COORDINATES = ("lps", "ras", "voxel")
 GRID_TOLERANCE_VOXELS = 0.5
-
-_MEANINGS = {"lps": "LPS millimetres", "ras": "RAS millimetres", "voxel": "voxel indices"}
 
 
 def to_lps(marks: Marks, scan: Scan, coordinates: str = "lps") -> Marks:
     """One scan's marks in LPS millimetres. A point outside the scan is an error.
 
-    Voxel indices count from 0 and are the (i, j, k) of the scan's own file: column, row, slice.
+    Plain voxel indices count from 0 and are the column, row and slice of the scan's own file.
     """
     converted = converted_to_lps(marks, coordinates, scan)
     outside = ~scan.contains(converted.centres_mm)
@@ -26,23 +24,23 @@ def to_lps(marks: Marks, scan: Scan, coordinates: str = "lps") -> Marks:
         point = ", ".join(f"{value:g}" for value in marks.centres_mm[outside.argmax()])
         raise InputError(
             f"{scan.id}: {outside.sum():,} of {len(marks):,} points lie outside the scan when read "
-            f"as {_MEANINGS[coordinates]}, such as ({point}). {_remedy(marks, scan)}"
+            f"as {frame_named(coordinates).meaning()}, such as ({point}). "
+            f"{_remedy(marks, scan)}"
         )
     return converted
 
 
 def converted_to_lps(marks: Marks, coordinates: str, scan: Scan | None = None) -> Marks:
     """Marks in LPS millimetres, wherever they lie. Only voxel indices need the scan."""
-    if coordinates not in COORDINATES:
-        raise InputError(f"unknown coordinates {coordinates!r}. Use {', '.join(COORDINATES)}.")
-    if coordinates == "lps" or not len(marks):
+    frame = frame_named(coordinates)
+    if frame.name == "lps" or not len(marks):
         return marks
     if FRAME in marks.columns and "lps" in marks.columns[FRAME].tolist():
         raise InputError(
             f"{marks.scan_ids[0]}: the file of these marks states their frame, and they are in "
             "LPS already. Leave out --coordinates."
         )
-    return replace(marks, centres_mm=_lps(marks.centres_mm, coordinates, scan))
+    return replace(marks, centres_mm=frame.to_lps(marks.centres_mm, scan))
 
 
 def covers_same_box(scan: Scan, affine: Floats, shape: Sequence[int]) -> bool:
@@ -57,30 +55,17 @@ def corners_mm(affine: Floats, shape: Sequence[int]) -> Floats:
     return transform(affine, np.indices((2, 2, 2)).reshape(3, -1).T * np.array(shape) - 0.5)
 
 
-def _lps(points: Floats, coordinates: str, scan: Scan | None) -> Floats:
-    if coordinates != "voxel":
-        return points * ((-1, -1, 1) if coordinates == "ras" else 1)
-    if scan is None or scan.file_affine is None:
-        raise InputError(
-            f"{scan.id + ': ' if scan else ''}voxel indices need the grid of the scan's own file, "
-            "which is missing or uneven. Give the positions in millimetres."
-        )
-    return transform(scan.file_affine, points)
-
-
 def _remedy(marks: Marks, scan: Scan) -> str:
-    """Say which frame would put every point inside."""
-    points = marks.centres_mm
-    frames = COORDINATES if scan.file_affine is not None else COORDINATES[:2]
-    fitting = [name for name in frames if scan.contains(_lps(points, name, scan)).all()]
+    """Say which of the plainest frames would put every point inside."""
+    fitting = [
+        frame
+        for frame, points_mm in readings(marks.centres_mm, scan).items()
+        if frame.oddness <= 1 and scan.contains(points_mm).all()
+    ]
     if fitting:
-        options = [f"as {_MEANINGS[name]} (--coordinates {name})" for name in fitting]
+        plainest = [frame for frame in fitting if frame.oddness == fitting[0].oddness]
+        options = [f"as {frame.meaning(scan)} (--coordinates {frame.name})" for frame in plainest]
         return f"All of them would fit {' or '.join(options)}."
-    if "voxel" in frames and scan.contains(_lps(points[:, ::-1], "voxel", scan)).all():
-        return (
-            "All of them would fit as voxel indices in the order z, y, x. Swap the x and z "
-            "columns and pass --coordinates voxel."
-        )
     corners = corners_mm(scan.affine, scan.hu.shape)
     ends = zip("xyz", corners.min(axis=0), corners.max(axis=0), strict=True)
     extent = ", ".join(f"{axis} {low:.0f} to {high:.0f}" for axis, low, high in ends)

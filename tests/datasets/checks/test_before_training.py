@@ -70,7 +70,7 @@ def test_candidates_in_another_frame_are_an_error(cases):
 
 @pytest.mark.parametrize(
     ("point", "message"),
-    [(MIRRORED, "--coordinates ras"), ((28, 26, 10), "lesions of a.*--coordinates voxel")],
+    [(MIRRORED, "--coordinates ras"), ((28, 26, 10), "a: .*--coordinates voxel")],
 )
 def test_lesions_in_another_frame_are_an_error(cases, point, message):
     with pytest.raises(InputError, match=message):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import AllowGaps, AssumeHu, Coordinates, FrameName, Series
+from ctsieve.cli.options import AllowGaps, AssumeHu, Series
 
 
 def check(
@@ -27,7 +27,13 @@ def check(
             "[default: lung-nodule, or lymph-node for CT Lymph Nodes]",
         ),
     ] = None,
-    coordinates: Coordinates = FrameName.lps,
+    coordinates: Annotated[
+        str,
+        typer.Option(
+            metavar="FRAME",
+            help="The frame of the data set's tables: lps, ras, voxel, or one that `check` names.",
+        ),
+    ] = "lps",
     tables_only: Annotated[
         bool, typer.Option("--tables-only", help="Do not read a data set's scans.")
     ] = False,
@@ -49,7 +55,7 @@ def check(
     from ctsieve.datasets.checks import wording
     from ctsieve.datasets.checks.inspection import Options, inspect_all
 
-    options = Options(output, task, coordinates.value, tables_only, series, allow_gaps, assume_hu)
+    options = Options(output, task, coordinates, tables_only, series, allow_gaps, assume_hu)
     results = []
     for result in inspect_all(paths, options):
         results.append(result)

@@ -1,6 +1,7 @@
 """Checks of one case's marks against its voxels."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,18 +9,15 @@ from ctsieve.core.dataset import Case
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.datasets.checks.frames import Verdict, fit_of, judge
 from ctsieve.datasets.checks.problems import Problem, enforce
+from ctsieve.datasets.checks.standing_out import contrast, in_air
 from ctsieve.geometry.coordinates import to_lps
+from ctsieve.geometry.frames import frame_named
 
 # Detectors propose the odd point just beyond the edge. A wrong frame moves far more than that.
 STRAY_CANDIDATES = 0.05
-AIR_HU = -850.0  # even a ground-glass nodule is denser
-LUNG_HU = -600.0
-NO_CONTRAST_HU, NODULE_CONTRAST_HU = 50.0, 300.0
-TYPICAL_DIAMETER_MM = 10.0
-
-_STEPS = np.array([step for step in np.ndindex(3, 3, 3) if step != (1, 1, 1)]) - 1.0
-_DIRECTIONS = _STEPS / np.linalg.norm(_STEPS, axis=1, keepdims=True)
+CLEAR_CONTRAST = 0.45  # lesions that stand out so well need no second look
 
 
 def check_case(case: Case, scan: Scan) -> None:
@@ -29,6 +27,10 @@ def check_case(case: Case, scan: Scan) -> None:
 
 def case_problems(case: Case, scan: Scan) -> Iterator[Problem]:
     """Excluded findings are not looked at: one beyond the edge of a scan does no harm."""
+    if (scan.file_affine is None or scan.images is None) and frame_named(
+        case.frame or "lps"
+    ).needs_scan:
+        case = replace(case, frame="lps")  # a stored copy does not know its file's grid
     candidates = case.candidates or Marks.empty()
     strays = int((~scan.contains(candidates.centres_mm)).sum())
     tested = {"lesions": case.lesions, "rejected marks": case.rejected}
@@ -36,43 +38,43 @@ def case_problems(case: Case, scan: Scan) -> Iterator[Problem]:
         tested["candidates"] = candidates
     elif strays:
         yield Problem(f"{case.id}: {strays} of {len(candidates):,} candidates lie outside it.")
+    if len(case.lesions) and (verdict := _frame_verdict(case, scan)):
+        yield replace(verdict.problem, text=f"{case.id}: {verdict.problem.text}")
+        if verdict.problem.is_error:
+            return
     for kind, marks in tested.items():
         try:
-            to_lps(marks, scan)
+            to_lps(_as_written(marks, case, scan), scan, case.frame or "lps")
         except InputError as error:
             yield Problem(f"the {kind} of {error}", is_error=True)
             return
-    if len(case.lesions) and not case.sub_volume:
-        yield from _misplaced(case, scan)
+    for centre_mm, diameter_mm in _each(case.lesions):
+        if in_air(scan, centre_mm, diameter_mm)[0]:
+            point = ", ".join(f"{value:g}" for value in centre_mm[0])
+            yield Problem(
+                f"{case.id}: the lesion at ({point}) lies in air "
+                f"({scan.sample(centre_mm)[0]:.0f} HU). Look at it with `ctsieve check`; its "
+                "frame may be wrong."
+            )
+            return
 
 
-def _misplaced(case: Case, scan: Scan) -> Iterator[Problem]:
-    """Many scans are centred on x = y = 0, so RAS points fall inside them and need the voxels."""
-    centres_mm = case.lesions.centres_mm
-    diameters_mm = np.nan_to_num(case.lesions.diameters_mm, nan=TYPICAL_DIAMETER_MM)
-    core, round_it = _densities(scan, centres_mm, diameters_mm)
-    mirrored, round_mirrored = _densities(scan, centres_mm * (-1, -1, 1), diameters_mm)
-    nodule_there = (mirrored - round_mirrored > NODULE_CONTRAST_HU) & (round_mirrored < LUNG_HU)
-    nothing_here = core - round_it < NO_CONTRAST_HU
-    if nothing_here.all() and nodule_there.any():
-        # One mark in tissue whose mirror image meets a vessel could be chance.
-        sure = nodule_there.all() and (len(core) > 1 or core[0] < LUNG_HU)
-        yield Problem(
-            f"{case.id}: nothing stands out where its lesions are marked, but a nodule does with "
-            "x and y negated. If the positions are RAS, pass --coordinates ras.",
-            is_error=bool(sure),
-        )
-    elif (in_air := core < AIR_HU).any():
-        point = ", ".join(f"{value:g}" for value in centres_mm[in_air.argmax()])
-        yield Problem(
-            f"{case.id}: the lesion at ({point}) lies in air ({core[in_air.argmax()]:.0f} HU). "
-            "Look at it with `ctsieve check`; its frame may be wrong."
-        )
+def _frame_verdict(case: Case, scan: Scan) -> Verdict | None:
+    """For a scan whose frame is not that of the others. Among many scans, accidents do happen."""
+    if scan.contains(case.lesions.centres_mm).all():
+        clear = [contrast(scan, *lesion)[0] >= CLEAR_CONTRAST for lesion in _each(case.lesions)]
+        if np.mean(clear) >= 0.5 or case.sub_volume:
+            return None
+    return judge([fit_of(case, scan)], fixed=not case.frame, alone=True)
 
 
-def _densities(scan: Scan, centres_mm: Floats, diameters_mm: Floats) -> tuple[Floats, Floats]:
-    """Each place's HU well inside its diameter, and just outside."""
-    reach_mm = diameters_mm[:, None, None] * _DIRECTIONS
-    inside = scan.sample(centres_mm[:, None] + 0.2 * reach_mm)
-    outside = scan.sample(centres_mm[:, None] + 0.8 * reach_mm + 2 * _DIRECTIONS)
-    return inside.mean(axis=1), np.median(outside, axis=1)
+def _as_written(marks: Marks, case: Case, scan: Scan) -> Marks:
+    """So that a message shows the user's own numbers."""
+    if not len(marks):
+        return marks
+    points = frame_named(case.frame or "lps").written(marks.centres_mm, scan)
+    return replace(marks, centres_mm=points.round(6), columns={})
+
+
+def _each(lesions: Marks) -> Iterator[tuple[Floats, float]]:
+    return zip(lesions.centres_mm[:, None], lesions.diameters_mm.tolist(), strict=True)

@@ -1,4 +1,4 @@
-"""Checks on a whole data set that read no voxels."""
+"""Checks on a whole data set. Only that of its frame reads voxels, and of a few scans."""
 
 import os
 from collections import Counter, defaultdict
@@ -9,6 +9,7 @@ import numpy as np
 
 from ctsieve.core.dataset import Case, Dataset, ScanSource
 from ctsieve.core.marks import Marks
+from ctsieve.datasets.checks.frames import dataset_verdict
 from ctsieve.datasets.checks.problems import Problem, enforce, some
 from ctsieve.datasets.layouts.images import has_image
 from ctsieve.evaluation.matching import hits
@@ -27,6 +28,9 @@ def check_dataset(dataset: Dataset, recipe: TaskFields) -> None:
     if absent := [case.id for case in dataset.cases if not has_image(case.source)]:
         text = f"no image was found for {some(absent)}. Put the images in the data set's folder."
         problems.append(Problem(text, is_error=True))
+    if not any(problem.is_error for problem in problems):
+        verdict = dataset_verdict(dataset.cases)
+        problems += [verdict.problem] if verdict else []
     enforce(replace(problem, text=f"{dataset.name}: {problem.text}") for problem in problems)
 
 

@@ -14,6 +14,7 @@ from ctsieve.core.scan import Scan
 from ctsieve.datasets.checks.cases import case_problems
 from ctsieve.datasets.checks.datasets import dataset_problems, leaks, with_several
 from ctsieve.datasets.checks.facts import DatasetFacts, ScanFacts, dataset_facts, scan_facts
+from ctsieve.datasets.checks.frames import dataset_verdict, fit_of
 from ctsieve.datasets.checks.problems import Problem, some
 from ctsieve.datasets.checks.sheet import MAX_TILES, lesion_tile, write_sheet
 from ctsieve.datasets.layouts import is_dataset, layout_name, lymph_nodes, read_dataset
@@ -25,6 +26,7 @@ from ctsieve.store.keys import content_key
 log = logging.getLogger(__name__)
 
 THICK_SLICES_MM = 3.0
+MOST_FITS = 100
 
 
 @dataclass(frozen=True)
@@ -132,14 +134,21 @@ def _inspect_images(dataset: Dataset, result: Inspection, options: Options) -> l
     lesions = [(case, row) for case in sources for row in range(len(case.lesions))]
     spread = np.linspace(0, len(lesions) - 1, min(len(lesions), MAX_TILES)).round().astype(int)
     shown = [lesions[n] for n in spread]
-    tiles, voxels, headers = [], {}, {}
+    tiles, voxels, headers, fits = [], {}, {}, []
+    problems: list[Problem] = []
     for case, source in sources.items():
         if (scan := _read(source, result, options)) is None:
             continue
-        result.problems += case_problems(case, scan)
+        problems += case_problems(case, scan)
+        if len(case.lesions) and len(fits) < MOST_FITS:
+            fits.append(fit_of(case, scan))
         centres_mm, diameters_mm = case.lesions.centres_mm, case.lesions.diameters_mm
         tiles += [lesion_tile(scan, centres_mm[n], diameters_mm[n]) for c, n in shown if c is case]
         voxels[case], headers[case] = content_key(scan.hu), identity_of(source).patient_id
+    verdict = dataset_verdict(dataset.cases, fits)
+    result.problems += [verdict.problem] if verdict else []
+    # In a wrong frame every scan has a complaint, and one scan's guess is worse than the verdict.
+    result.problems += [] if verdict and verdict.problem.is_error else problems
     result.problems += _one_patient_twice(dataset, voxels.get, "the same voxels", sure=True)
     result.problems += _one_patient_twice(dataset, headers.get, "one DICOM patient id", sure=False)
     return tiles

@@ -12,6 +12,7 @@ from ctsieve.datasets.layouts import cubes, decathlon, lndb, luna16, lymph_nodes
 from ctsieve.datasets.layouts.images import has_image
 from ctsieve.datasets.layouts.writing import write_dataset
 from ctsieve.geometry.coordinates import converted_to_lps
+from ctsieve.geometry.frames import Frame, frame_named
 from ctsieve.io.scans import as_scan
 
 __all__ = ["dataset_sources", "is_dataset", "layout_name", "read_dataset", "write_dataset"]
@@ -58,13 +59,16 @@ def read_dataset(path: str | os.PathLike[str], *, coordinates: str = "lps") -> D
     """
     folder = _folder(path)
     layout = _layout(folder)
-    if coordinates != "lps" and layout not in (own, cubes):
+    frame = frame_named(coordinates)
+    if frame.name != "lps" and layout not in (own, cubes):
         raise InputError(
             f"{folder}: the {layout.NAME} layout fixes its own frame. Leave out --coordinates."
         )
     cases = layout.cases(folder)
-    if coordinates != "lps":
-        cases = [_in_lps(case, coordinates) for case in cases]
+    if layout not in (own, cubes):
+        cases = [replace(case, frame="") for case in cases]
+    elif frame.name != "lps":
+        cases = [_in_lps(case, frame) for case in cases]
     if layout is cubes:
         cases = [cubes.within_edges(case) for case in cases]
     return Dataset(tuple(cases), folder.resolve().name)
@@ -88,15 +92,16 @@ def _layout(folder: Path) -> Layout:
     )
 
 
-def _in_lps(case: Case, coordinates: str) -> Case:
+def _in_lps(case: Case, frame: Frame) -> Case:
     has_marks = any((case.lesions, case.excluded, case.rejected, case.candidates))
-    scan = as_scan(case.source) if coordinates == "voxel" and has_marks else None
+    scan = as_scan(case.source) if frame.needs_scan and has_marks else None
 
     def converted(marks: Marks) -> Marks:
-        return converted_to_lps(marks, coordinates, scan)
+        return converted_to_lps(marks, frame.name, scan)
 
     return replace(
         case,
+        frame=frame.name,
         lesions=converted(case.lesions),
         excluded=converted(case.excluded),
         rejected=converted(case.rejected),
