@@ -103,7 +103,7 @@ def test_a_sub_volume_is_searched_as_a_whole_and_says_so(name):
 
 
 @pytest.mark.parametrize(
-    ("shape", "expected"), [((64, 64, 64), True), ((160, 160, 5), False), ((25, 25, 150), False)]
+    ("shape", "expected"), [((48, 48, 48), True), ((160, 160, 5), False), ((25, 25, 150), False)]
 )
 def test_a_sub_volume_is_small_along_all_three_axes(shape, expected):
     assert is_sub_volume(Scan.from_array(np.zeros(shape), np.diag([2, 2, 2, 1]))) is expected

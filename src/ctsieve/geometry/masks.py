@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.core.scan import Mask
 
 # Joins a voxel to its four neighbours in the same slice.
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+ROWS_AND_COLUMNS = (1, 2)
+
+
+def reaching(mask: Mask, goal: Mask, *, in_plane: bool = True) -> Mask:
+    """The parts of `mask` that overlap `goal`, slice by slice unless `in_plane` is false."""
+    labels, count = ndimage.label(mask, IN_PLANE if in_plane else None)
+    wanted = np.zeros(count + 1, bool)
+    wanted[labels[goal & mask]] = True
+    reached = np.zeros(mask.shape, bool)
+    reached[mask] = wanted[labels[mask]]
+    return reached
 
 
 def reaching_side(mask: Mask) -> Mask:
     """The parts of `mask` that touch the edge of their slice."""
-    labels, count = ndimage.label(mask, IN_PLANE)
-    outer = np.zeros(count + 1, bool)
-    outer[labels[:, [0, -1]]] = outer[labels[:, :, [0, -1]]] = True
-    outer[0] = False
-    return outer[labels]
+    return reaching(mask, sides(mask.shape))
+
+
+def sides(shape: tuple[int, ...]) -> Mask:
+    """The outermost voxels of each slice."""
+    edge = np.zeros(shape, bool)
+    edge[:, [0, -1]] = edge[:, :, [0, -1]] = True
+    return edge
 
 
 def filled(mask: Mask) -> Mask:
@@ -44,7 +61,44 @@ def largest_part(mask: Mask) -> Mask:
     return mask & (labels == np.bincount(labels[mask], minlength=1).argmax())
 
 
-def bounding_box(mask: Mask) -> tuple[slice, ...]:
-    """The smallest box that holds a mask, which must not be empty."""
-    (box,) = ndimage.find_objects(mask.view(np.uint8))
-    return box
+def bounding_box(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
+    """The smallest box that holds a mask, which must not be empty, and `margin` voxels more."""
+    axes = range(mask.ndim)
+    spans = (np.flatnonzero(mask.any(tuple(a for a in axes if a != axis))) for axis in axes)
+    return tuple(
+        slice(max(int(span[0]) - margin, 0), min(int(span[-1]) + 1 + margin, size))
+        for span, size in zip(spans, mask.shape, strict=True)
+    )
+
+
+def grown(mask: Mask, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> Mask:
+    """`mask` with its neighbours along `axes`; many times as quick as SciPy's dilation."""
+    for _ in range(steps):
+        mask = among_neighbours(np.logical_or, mask, axes)
+    return mask
+
+
+def shrunk(mask: Mask, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> Mask:
+    """`mask` without its outer layers. The array's own edge wears nothing away."""
+    return ~grown(~mask, steps, axes)
+
+
+def among_neighbours(
+    pick: np.ufunc, values: NDArray[Any], axes: tuple[int, ...] = (0, 1, 2)
+) -> NDArray[Any]:
+    """`pick`, such as `np.maximum`, over each voxel and its neighbours along `axes`."""
+    result = values.copy()
+    for axis in axes:
+        new, old = np.moveaxis(result, axis, 0), np.moveaxis(values, axis, 0)
+        pick(new[1:], old[:-1], out=new[1:])
+        pick(new[:-1], old[1:], out=new[:-1])
+    return result
+
+
+def run_ends(mask: Mask, axis: int) -> Mask:
+    """The unbroken runs of `mask` that each line along `axis` begins and ends with."""
+    size = mask.shape[axis]
+    places = np.arange(size, dtype=np.int16).reshape([-1 if a == axis else 1 for a in range(3)])
+    first = mask.argmin(axis, keepdims=True).astype(np.int16)
+    last = size - 1 - np.flip(mask, axis).argmin(axis, keepdims=True).astype(np.int16)
+    return (places < first) | (places > last) | mask.all(axis, keepdims=True)

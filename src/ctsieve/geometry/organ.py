@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from scipy import ndimage
 from ctsieve.core.scan import Floats, Mask, to_index, transform
 
 REGION_SPACING_MM = 2.5
+FAR_MM = float(np.finfo(np.float32).max)  # from an empty mask
+CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,19 +35,35 @@ class Region:
         return float(self.mask.sum() * abs(np.linalg.det(self.affine[:3, :3])) / 1000)
 
     @cached_property
+    def _nearest(self) -> NDArray[np.int32]:
+        """For each voxel, the index of the nearest one in the mask, as (3, ...)."""
+        return ndimage.distance_transform_edt(
+            ~self.mask, self._spacing_mm, return_distances=False, return_indices=True
+        )
+
+    @property
+    def _spacing_mm(self) -> Floats:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    def _voxel_distances_mm(self, index: Sequence[NDArray[np.intp]]) -> Floats:
+        if not self.mask.any():
+            return np.full(np.broadcast(*index).shape, FAR_MM)
+        steps = zip(self._nearest, index, self._spacing_mm, strict=True)
+        return np.sqrt(sum(((near[tuple(index)] - at) * mm) ** 2 for near, at, mm in steps))
+
+    @property
     def distances_mm(self) -> NDArray[np.float32]:
         """How far each voxel lies outside the mask."""
-        if not self.mask.any():
-            return np.full(self.mask.shape, np.finfo(np.float32).max, np.float32)
-        spacing = np.linalg.norm(self.affine[:3, :3], axis=0)
-        return ndimage.distance_transform_edt(~self.mask, sampling=spacing).astype(np.float32)
+        return self._voxel_distances_mm(np.indices(self.mask.shape, sparse=True)).astype(np.float32)
 
     def distance_mm(self, points_mm: Floats) -> Floats:
         """How far each of (N, 3) LPS points lies outside the mask; 0 inside it."""
-        index = to_index(self.affine, points_mm)
-        return ndimage.map_coordinates(
-            self.distances_mm, index.T, output=np.float64, order=1, mode="nearest"
-        )
+        last = np.array(self.mask.shape) - 1
+        index = to_index(self.affine, points_mm).clip(0, last)[:, None]
+        corners = np.floor(index).astype(np.intp) + CORNERS
+        weights = (1 - np.abs(index - corners)).prod(axis=2)
+        distances_mm = self._voxel_distances_mm(list(np.moveaxis(np.minimum(corners, last), 2, 0)))
+        return np.asarray((weights * distances_mm).sum(axis=1))
 
     def contains(self, points_mm: Floats) -> Mask:
         """Which of (N, 3) LPS points lie in the mask or its margin."""
