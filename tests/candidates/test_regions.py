@@ -86,7 +86,7 @@ def test_a_scan_that_ends_before_the_spine_is_reported():
 
 
 @pytest.mark.parametrize("name", REGIONS)
-@pytest.mark.parametrize("shape", [(1, 1, 140), (30, 140, 140)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (30, 40, 40), (1, 1, 140), (30, 140, 140)])
 def test_a_scan_of_air_has_an_empty_region_that_says_so(name, shape):
     region = search_region(Scan.from_array(np.full(shape, -1000), np.eye(4)), name)
     assert region.volume_ml == 0

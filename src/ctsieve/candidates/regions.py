@@ -7,6 +7,7 @@ from typing import get_args
 
 import numpy as np
 
+from ctsieve.candidates.anatomy.field_of_view import EMPTY_BELOW_HU
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
@@ -27,7 +28,7 @@ def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Regio
         raise InputError(f"{name}: no such search region. Choose from: {', '.join(REGIONS)}.")
     if coarse is None:
         coarse = resampled(scan, REGION_SPACING_MM)
-    if is_sub_volume(scan):
+    if is_sub_volume(scan) and scan.hu.max() > EMPTY_BELOW_HU:  # air alone has nothing to search
         size = " x ".join(f"{edge:.0f}" for edge in _edges_mm(scan)[::-1])
         limit = f"This is a sub-volume of {size} mm; only that sub-volume was searched, as a whole."
         return Region(np.ones(coarse.hu.shape, bool), coarse.affine, SUB_VOLUME_MARGIN_MM, (limit,))
