@@ -96,7 +96,7 @@ def test_ras_is_recognised_and_can_be_declared():
 
 
 def test_reversed_columns_and_voxel_indices_are_recognised():
-    with pytest.raises(InputError, match="read as z, y, x"):
+    with pytest.raises(InputError, match=r"in the order z, y, x\. Pass --coordinates spl"):
         cpm(moved(FOUND, FOUND.centres_mm[:, ::-1]))
     with pytest.raises(InputError, match="--coordinates voxel"):
         cpm(moved(FOUND, (FOUND.centres_mm + 300) / 0.7))

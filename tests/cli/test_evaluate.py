@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from ctsieve import InputError, write_marks
 from ctsieve.cli.main import app
 from tests.evaluation.builders import RATES, cohort, slow_sensitivity
+from tests.small_datasets import save_text
 
 GOOD, TRUTH, IDS = cohort(1, skill=1.5)
 POOR = cohort(2, skill=0.3)[0]
@@ -56,3 +57,11 @@ def test_a_plot_cannot_replace_a_table(tmp_path):
     with pytest.raises(InputError, match="must end in"):
         run("evaluate", "good.csv", "--plot", "truth.csv")
     assert (tmp_path / "truth.csv").read_bytes() == before
+
+
+@pytest.mark.parametrize("words", [["set"], ["--annotations", "set"], ["--scans", "set/scans.csv"]])
+def test_a_data_set_stands_for_both_files(tmp_path, words):
+    save_text(tmp_path / "set/scans.csv", "seriesuid", *IDS)
+    write_marks(TRUTH, "set/annotations.csv")
+    given = ["evaluate", "good.csv", "--resamples", "50", *words]
+    assert CliRunner().invoke(app, given).stdout == run("evaluate", "good.csv")

@@ -5,13 +5,18 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import FrameName
-
+Datasets = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[DATASET]...",
+        help="Data sets in any layout that `train` takes, in place of --annotations and --scans.",
+    ),
+]
 Annotations = Annotated[
-    Path, typer.Option("--annotations", metavar="FILE", help="The true lesions.")
+    Path | None, typer.Option("--annotations", metavar="FILE", help="The true lesions.")
 ]
 ScanList = Annotated[
-    Path,
+    Path | None,
     typer.Option(
         "--scans",
         metavar="FILE",
@@ -43,11 +48,40 @@ Split = Annotated[
     str | None,
     typer.Option("--split", metavar="NAME", help="Count only the scans with this `split` value."),
 ]
-MarksFrame = Annotated[FrameName, typer.Option("--coordinates", help="The frame of the marks.")]
-AnnotationFrame = Annotated[
-    FrameName,
+MarksFrame = Annotated[
+    str,
     typer.Option(
-        "--annotation-coordinates", help="The frame of the annotations and excluded findings."
+        "--coordinates", metavar="FRAME", help="The frame of the marks, such as lps, ras or voxel."
+    ),
+]
+AnnotationFrame = Annotated[
+    str,
+    typer.Option(
+        "--annotation-coordinates",
+        metavar="FRAME",
+        help="The frame of the annotations and excluded findings.",
+    ),
+]
+MinAgreement = Annotated[
+    int,
+    typer.Option(
+        "--min-agreement",
+        metavar="N",
+        min=1,
+        help="Exclude lesions that fewer readers marked, as in LNDb's AgrLevel.",
+    ),
+]
+AllowUnlisted = Annotated[
+    bool,
+    typer.Option(
+        "--allow-unlisted-scans",
+        help="Drop the rows of scans that are not listed, even where they look like typing errors.",
+    ),
+]
+AllowTraining = Annotated[
+    bool,
+    typer.Option(
+        "--allow-training-scans", help="Score scans that the model was trained on, with a note."
     ),
 ]
 AllowUnmarked = Annotated[

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ctsieve.core.data_frames import data_frame
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
+
+if TYPE_CHECKING:
+    import pandas
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class ScanSource:
     sub_volume: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Case:
     """One scan and its annotations.
 
@@ -55,6 +60,10 @@ class Case:
     cut_from: str = ""
     frame: str = "lps"
 
+    def __repr__(self) -> str:
+        split = f", split {self.split}" if self.split else ""
+        return f"<Case {self.id}: patient {self.patient_id}, lesions {len(self.lesions)}{split}>"
+
     @property
     def has_lesion(self) -> bool:
         """Whether one is annotated, or a candidate has the class 1."""
@@ -62,12 +71,30 @@ class Case:
         return bool(len(self.lesions) or (classes is not None and (classes == 1).any()))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Cases with distinct ids."""
 
     cases: tuple[Case, ...]
     name: str = "data set"
+
+    def __repr__(self) -> str:
+        patients, lesions = (
+            {c.patient_id for c in self.cases},
+            sum(len(c.lesions) for c in self.cases),
+        )
+        counts = f"cases {len(self.cases):,}, patients {len(patients):,}, lesions {lesions:,}"
+        return f"<Dataset {self.name}: {counts}>"
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row for each case, with its number of lesions. This needs pandas."""
+        names = ("patient_id", "split", "fold", "group", "cut_from")
+        return data_frame(
+            {"seriesuid": [case.id for case in self.cases]}
+            | {name: [getattr(case, name) for case in self.cases] for name in names}
+            | {"annotated": ["fully" if c.fully_annotated else "partly" for c in self.cases]}
+            | {"lesions": [len(case.lesions) for case in self.cases]}
+        )
 
     @property
     def test_patients(self) -> frozenset[str]:

@@ -32,7 +32,7 @@ class Outline:
         return (index == nearest).all(axis=-1) & self.mask[tuple(np.moveaxis(nearest, -1, 0))]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Findings(Marks):
     """One scan's scored marks, and how far they can be trusted.
 
@@ -52,6 +52,11 @@ class Findings(Marks):
     @property
     def flagged(self) -> NDArray[np.bool_]:
         return self.columns["flagged"]
+
+    def __repr__(self) -> str:
+        flagged = f"{self.flagged.sum():,} flagged of " if "flagged" in self.columns else ""
+        title = f"<Findings: {flagged}{len(self):,}, {self.status}>"
+        return "\n".join([title, *(f"  {limit}" for limit in self.limits), *self._first_rows()])
 
     def take(self, rows: Any) -> Self:
         """The rows that a mask, a slice or a list of indices picks, each with its outline."""

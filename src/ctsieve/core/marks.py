@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctsieve.core.data_frames import data_frame
 from ctsieve.core.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas
+
+ROWS_SHOWN = 5
 FRAME = "frame"  # a column that says "lps" where the marks' file stated their frame
+AGREEMENT = "agreement"  # a column with the number of readers who marked each lesion
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Marks:
     """N points in LPS millimetres. Build them with `Marks.of` or `read_marks`.
 
@@ -78,6 +84,32 @@ class Marks:
 
     def __len__(self) -> int:
         return len(self.centres_mm)
+
+    def __repr__(self) -> str:
+        scans = len(set(self.scan_ids.tolist()))
+        return "\n".join(
+            [f"<Marks: {len(self):,} in {scans:,} scan{'s' * (scans != 1)}>", *self._first_rows()]
+        )
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row for each mark, in the columns of a table of marks. This needs pandas."""
+        return data_frame(self._named_columns() | dict(self.columns))
+
+    def _named_columns(self) -> dict[str, NDArray[Any]]:
+        position = dict(zip(("coordX", "coordY", "coordZ"), self.centres_mm.T, strict=True))
+        sizes = {"diameter_mm": self.diameters_mm, "probability": self.probabilities}
+        return {"seriesuid": self.scan_ids, **position, **sizes}
+
+    def _first_rows(self) -> list[str]:
+        """A small table of the first marks."""
+        numbers = {
+            n: v for n, v in list(self._named_columns().items())[1:] if not np.isnan(v).all()
+        }
+        lines = ["".join(f"{name:>12}" for name in numbers) + "  seriesuid"] * bool(len(self))
+        for row in range(min(len(self), ROWS_SHOWN)):
+            cells = (f"{v[row]:12.{3 if n == 'probability' else 1}f}" for n, v in numbers.items())
+            lines.append(f"{''.join(cells)}  {self.scan_ids[row]}")
+        return lines + [f"  and {len(self) - ROWS_SHOWN:,} more"] * (len(self) > ROWS_SHOWN)
 
     def take(self, rows: Any) -> Self:
         """The rows that a mask, a slice or a list of indices picks."""

@@ -14,7 +14,7 @@ from ctsieve.datasets.files import named_path
 from ctsieve.datasets.layouts import cubes
 from ctsieve.geometry.coordinates import covers_same_box
 from ctsieve.io.marks import marks_of
-from ctsieve.io.scan_lists import splits_of
+from ctsieve.io.scan_lists import CUT_FROM, splits_of
 from ctsieve.io.scans import read_labels, read_scan, volume_id
 from ctsieve.io.sub_volumes import check_units, read_shares
 from ctsieve.io.tables import Table, read_table
@@ -71,7 +71,10 @@ def read_crops(path: str | os.PathLike[str]) -> tuple[Crop, ...]:
 
     No image is opened yet. Patients must be named, since a test patient's crops must stay out.
     """
-    return _crops(read_table(path), Path(path))
+    table = read_table(path)
+    if table.has("cube") and not table.has(SCAN_ID):
+        table = table.with_columns({SCAN_ID: table.texts("cube")})
+    return _crops(table, Path(path))
 
 
 def crops_of(dataset: str | os.PathLike[str]) -> dict[str, Crop]:
@@ -85,7 +88,7 @@ def crops_of(dataset: str | os.PathLike[str]) -> dict[str, Crop]:
     table = cubes.cube_table(folder)
     table = table.take(np.array(table.texts("mask", required=False)) != "")
     return {
-        crop.scan_id: replace(crop, scan_id=crop.columns.get(cubes.CUT_FROM) or crop.scan_id)
+        crop.scan_id: replace(crop, scan_id=crop.columns.get(CUT_FROM) or crop.scan_id)
         for crop in (_crops(table, Path(table.name)) if len(table) else ())
     }
 

@@ -1,11 +1,28 @@
 """Find the files that a table names or that a data set's layout promises."""
 
+import logging
 import os
+import re
 import unicodedata
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from pathlib import Path, PureWindowsPath
 
 from ctsieve.core.errors import InputError
+from ctsieve.io.tables.workbook import SUFFIXES
+
+log = logging.getLogger(__name__)
+
+EXCLUDED = "annotations_excluded.csv"
+LUNA16_UID = re.compile(r"1\.3\.6\.1\.4\.1\.14519\.5\.2\.1\.6279\.6001\.\d+")
+
+# The download's own folders; unpacking a zip also tends to make a folder of its name.
+_LUNA16_FOLDERS = (
+    ".",
+    "CSVFILES",
+    "candidates_V2",
+    "evaluationScript/annotations",
+    "evaluationScript/evaluationScript/annotations",
+)
 
 
 def entries(folder: Path) -> list[Path]:
@@ -29,10 +46,20 @@ def files_below(folder: Path) -> Iterator[Path]:
 
 
 def find_table(name: str, *folders: Path) -> Path | None:
-    """The file `name` in the first folder that has it, in any letter case, gzipped or not."""
-    wanted = (name.lower(), f"{name.lower()}.gz")
+    """The CSV file `name` in the first folder that has it, or else a workbook of that name.
+
+    Its name may be in any letter case, and it may be gzipped.
+    """
+    texts = (name.lower(), f"{name.lower()}.gz")
+    books = [name.lower().removesuffix(".csv") + suffix for suffix in SUFFIXES]
     for folder in folders:
-        found = [path for path in entries(folder) if path.name.lower() in wanted]
+        present = entries(folder)
+        found, sheets = (
+            [p for p in present if p.name.lower() in names] for names in (texts, books)
+        )
+        if found and sheets and sheets[0].stat().st_mtime > found[0].stat().st_mtime:
+            log.warning("warning: %s is read, though %s is newer.", found[0], sheets[0].name)
+        found = found or sheets
         if len(found) > 1:
             raise InputError(f"{folder}: has both {found[0].name} and {found[1].name}. Keep one.")
         if found:
@@ -40,11 +67,62 @@ def find_table(name: str, *folders: Path) -> Path | None:
     return None
 
 
+def luna16_table(name: str, folder: Path) -> Path | None:
+    """A table in a folder, or wherever LUNA16's download puts it below that folder."""
+    return find_table(name, *(folder / place for place in _LUNA16_FOLDERS))
+
+
+def exclusions_near(folder: Path) -> Path | None:
+    """The excluded findings that belong to the annotations in a folder."""
+    top = folder.parent if folder.name.upper() == "CSVFILES" else folder
+    found = find_table(EXCLUDED, folder) or luna16_table(EXCLUDED, top)
+    if found is None and (top / "evaluationScript.zip").is_file():
+        raise InputError(
+            f"{top / 'evaluationScript.zip'}: holds LUNA16's {EXCLUDED}, without which true "
+            "nodules count as false positives. Unpack it there."
+        )
+    return found
+
+
+def lacks_exclusions(scan_ids: Collection[str]) -> list[str]:
+    """A note, if scans that have no excluded findings are LUNA16's."""
+    if not all(map(LUNA16_UID.fullmatch, scan_ids)):
+        return []
+    return [
+        f"These scans seem to be LUNA16's, but its {EXCLUDED} was not found. Without it, true "
+        "nodules count as false positives. It comes in evaluationScript.zip."
+    ]
+
+
 def named_path(cell: str, folder: Path) -> Path:
-    """The file that a cell names, relative to its table's folder and with either kind of slash."""
-    if cell.startswith("~/"):
+    """The file that a cell names, relative to its table's folder and with either kind of slash.
+
+    A path from Windows may be in the wrong letter case, or start at a drive of another machine.
+    """
+    cell = cell.strip('"')  # as Windows copies a path
+    if cell.startswith(("~/", "~\\")):
         folder, cell = Path.home(), cell[2:]
     slashed = cell.replace("\\", "/")
-    # macOS stores accents in file names as characters of their own.
-    paths = [folder / name for name in (cell, slashed, unicodedata.normalize("NFD", slashed))]
-    return next(filter(os.path.lexists, paths), paths[1])
+    for path in (folder / cell, folder / slashed):
+        if os.path.lexists(path):
+            return path
+    windows = PureWindowsPath(cell)
+    parts = windows.parts
+    # Of a path from another machine, the longest end that lies in the table's folder is meant.
+    starts = range(1, len(parts)) if windows.drive and os.name != "nt" else range(not windows.root)
+    found = (_in_any_case(folder, parts[start:]) for start in starts)
+    return next(filter(None, found), folder / slashed)
+
+
+def _in_any_case(folder: Path, parts: tuple[str, ...]) -> Path | None:
+    def plain(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
+
+    for part in parts:
+        found = [folder / part]
+        if not os.path.lexists(found[0]):
+            found = [path for path in entries(folder) if plain(path.name) == plain(part)]
+        if len(found) != 1:
+            return None
+        folder = found[0]
+    return folder

@@ -15,6 +15,7 @@ from PIL import Image
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import MAX_SPACING_MM, MIN_SPACING_MM, Scan
+from ctsieve.datasets.files import named_path
 from ctsieve.io.scan_lists import splits_of
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import SCAN_ID
@@ -60,7 +61,7 @@ def read_patches(path: str | Path) -> tuple[Patch, ...]:
             if not MIN_SPACING_MM <= spacings[row] <= MAX_SPACING_MM:
                 raise table.error(row, "pixel_spacing_mm", "is no pixel's width in millimetres.")
             try:
-                grey = _grey(root / name)
+                grey = _grey(_image(name, root))
             except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
                 problem = (
                     f"is not a readable 8-bit grey image of at most {MAX_PIXELS} pixels a side."
@@ -71,6 +72,10 @@ def read_patches(path: str | Path) -> tuple[Patch, ...]:
                 Patch(patients[row], classes[row] == 1, scan, scan_ids[row], splits[row])
             )
     return tuple(patches)
+
+
+def _image(cell: str, root: Path | zipfile.Path) -> Path | zipfile.Path:
+    return named_path(cell, root) if isinstance(root, Path) else root / cell.replace("\\", "/")
 
 
 def _grey(file: Path | zipfile.Path) -> NDArray[np.uint8]:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ctsieve.evaluation import froc
-from ctsieve.evaluation.summary import Evaluation, without_nan
+from ctsieve.evaluation.summary import Evaluation, estimate, without_nan
 from ctsieve.store.records import FIGURES
+
+if TYPE_CHECKING:
+    import pandas
 
 ROTH_FP_RATE = 3.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """Detector A against detector B. A positive difference favours A.
 
@@ -31,6 +34,15 @@ class Comparison:
     found_a: int
     found_b: int
     fisher_p_value: float
+
+    def __repr__(self) -> str:
+        difference = estimate(self.cpm_difference, self.cpm_difference_interval, "+.3f")
+        title = f"<Comparison: CPM {self.a.cpm:.3f} - {self.b.cpm:.3f} = {difference}>"
+        return "\n  ".join([title, *dict.fromkeys(self.a.notes + self.b.notes)])
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row for each of the seven rates, with A's and B's columns. This needs pandas."""
+        return self.a.to_pandas().merge(self.b.to_pandas(), on="fp_per_scan", suffixes=("_a", "_b"))
 
     def as_dict(self) -> dict[str, Any]:
         """Everything, ready for JSON."""

@@ -24,8 +24,11 @@ def found_shares(
     A share is 1 once the rate allows every false positive that scores at least as high as the
     lesion. It rises linearly across those that tie with it, which makes the curve's diagonals.
     `draws` says how often each patient counts, and must leave a fully annotated scan.
+    Where the reference has no such scan, there is no rate, and the shares are NaN.
     """
     reference = matches.reference
+    if not reference.fully_annotated.any():
+        return np.full((np.size(fp_rates), len(matches.lesions)), np.nan)
     if draws is None:
         draws = np.ones(reference.patient_count)
     judged = reference.patient_rows[reference.fully_annotated]
@@ -46,6 +49,18 @@ def found_shares(
 def sensitivity_at(matches: Matches, fp_rates: ArrayLike, *, per: Unit = "scan") -> Floats:
     """The share of all lesions found at each number of false positives per scan or patient."""
     return found_shares(matches, fp_rates, per=per).mean(axis=1)
+
+
+def thresholds_at(matches: Matches, fp_rates: ArrayLike) -> Floats:
+    """The lowest score that can be flagged within each rate. It is NaN if no mark can."""
+    scans = matches.reference.fully_annotated.sum()
+    scores = np.unique(np.concatenate([matches.false_scores, matches.hit_scores]))
+    allowed = np.floor(np.asarray(fp_rates) * scans + 1e-9).astype(int)
+    first_too_many = np.append(matches.false_scores, -np.inf)[
+        allowed.clip(max=len(matches.false_scores))
+    ]
+    lowest = np.append(scores, np.nan)[np.searchsorted(scores, first_too_many, side="right")]
+    return lowest if scans else np.full(len(lowest), np.nan)
 
 
 def patient_sensitivity_at(matches: Matches, fp_rates: ArrayLike) -> Floats:
@@ -83,6 +98,13 @@ def resampled_sensitivity(
     return np.reshape(rows, (resamples, np.size(fp_rates)))
 
 
+def resampled_reach(matches: Matches, resamples: int, seed: int) -> Floats:
+    """The share of lesions that any mark reaches, with patients drawn with replacement."""
+    patients = matches.reference.patient_rows[matches.lesion_scans]
+    draws = (weights[patients] for weights in _patient_draws(matches, resamples, seed))
+    return np.array([np.average(matches.reached, weights=weights) for weights in draws])
+
+
 def interval(samples: Floats) -> Floats:
     """The lower and upper percentile along the first axis; NaN if there are no samples."""
     if not len(samples):
@@ -95,8 +117,7 @@ def _patient_draws(matches: Matches, resamples: int, seed: int) -> Iterator[Floa
     reference, random = matches.reference, np.random.default_rng(seed)
     count = reference.patient_count
     needed = [reference.patient_rows[r] for r in (matches.lesion_scans, reference.fully_annotated)]
-    if not all(map(len, needed)):
-        raise ValueError("a curve needs a lesion and a fully annotated scan")
+    needed = [patients for patients in needed if len(patients)]
     while resamples:
         draws = np.bincount(random.integers(count, size=count), minlength=count).astype(np.float64)
         if all(draws[patients].any() for patients in needed):

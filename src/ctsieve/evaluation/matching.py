@@ -24,6 +24,7 @@ class Reference:
 
     `patients` gives each scan's patient. Lesions and excluded findings on other scans are not used.
     A scan in `partly_annotated` may hold lesions that nobody marked, so it has no false positives.
+    Nor have `sub_volumes`, as a rate per scan means nothing on a small part of one.
     """
 
     patients: Mapping[str, str]
@@ -32,6 +33,7 @@ class Reference:
     partly_annotated: frozenset[str] = frozenset()
     hit_radius_mm: float | None = None
     default_diameter_mm: float = DEFAULT_DIAMETER_MM
+    sub_volumes: frozenset[str] = frozenset()
 
     @cached_property
     def patient_rows(self) -> Rows:
@@ -40,7 +42,9 @@ class Reference:
 
     @cached_property
     def fully_annotated(self) -> NDArray[np.bool_]:
-        return np.array([scan not in self.partly_annotated for scan in self.patients], bool)
+        """Which scans count in the false-positive rate."""
+        others = self.partly_annotated | self.sub_volumes
+        return np.array([scan not in others for scan in self.patients], bool)
 
     @property
     def patient_count(self) -> int:
@@ -56,6 +60,7 @@ class Uncounted:
     double_hits: int
     on_excluded: int
     on_partly_annotated_scans: int
+    on_sub_volumes: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +114,7 @@ def match(
     excluded_of = reference.excluded.rows_by_scan()
     none = np.empty(0, np.intp)
     lesion_rows, scores, nearest, hit_scores, false_scores = [], [], [], [], []
-    listed = capped = doubles = on_excluded = unjudged = 0
+    listed = capped = doubles = on_excluded = unjudged = in_parts = 0
 
     for scan in reference.patients:
         given = marks.take(marks_of.get(scan, none))
@@ -129,7 +134,10 @@ def match(
         capped += len(given) - len(kept)
         doubles += int(on_lesion.sum() - on_lesion.any(axis=0).sum())
         on_excluded += int((~true & ~false).sum())
-        if scan in reference.partly_annotated:
+        if scan in reference.sub_volumes:
+            in_parts += int(false.sum())
+            false = np.zeros_like(false)
+        elif scan in reference.partly_annotated:
             unjudged += int(false.sum())
             false = np.zeros_like(false)
         false_scores.append(kept.probabilities[false])
@@ -146,7 +154,7 @@ def match(
         hit_scores=np.concatenate(hit_scores),
         false_scans=np.repeat(scan_rows, [len(part) for part in false_scores])[ranking],
         false_scores=all_false[ranking],
-        uncounted=Uncounted(len(marks) - listed, capped, doubles, on_excluded, unjudged),
+        uncounted=Uncounted(len(marks) - listed, capped, doubles, on_excluded, unjudged, in_parts),
     )
 
 

@@ -9,26 +9,14 @@ import numpy as np
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
+from ctsieve.evaluation.flattery import SAME_POINT_MM
 from ctsieve.evaluation.matching import Matches, Reference, hits
+from ctsieve.geometry.frames import Frame, usual_frames
 
 FEW_PATIENTS = 10
-# Each reading is an order and a sign of the three columns, and what to do about it.
-_OTHER_READINGS = (
-    (
-        (0, 1, 2),
-        (-1, -1, 1),
-        "with x and y negated. One file is in RAS: pass --coordinates ras if it is the marks, "
-        "or --annotation-coordinates ras",
-    ),
-    ((2, 1, 0), (1, 1, 1), "read as z, y, x. Put the columns in the order x, y, z"),
-    ((1, 0, 2), (1, 1, 1), "with x and y swapped. Put the columns in the order x, y, z"),
-    ((0, 1, 2), (-1, 1, 1), "with x negated. Give both files in LPS millimetres"),
-    ((0, 1, 2), (1, -1, 1), "with y negated. Give both files in LPS millimetres"),
-    ((0, 1, 2), (1, 1, -1), "with z negated. Give both files in LPS millimetres"),
-)
 
 
-def check_reference(reference: Reference) -> list[str]:
+def check_reference(reference: Reference, *, curve_needed: bool = True) -> list[str]:
     """Refuse a reference that has no curve. Returns what a reader should know of one that has."""
     lesions = reference.lesions.take(_on(reference.lesions, reference.patients))
     if not len(lesions):
@@ -39,18 +27,35 @@ def check_reference(reference: Reference) -> list[str]:
             f"{len(reference.lesions)} lesions on other scans{other}. "
             "Check that both belong together."
         )
-    if not reference.fully_annotated.any():
+    parts = len(reference.sub_volumes & set(reference.patients))
+    notes = [_sub_volume_note(reference, curve_needed)] if parts else []
+    if not reference.fully_annotated.any() and not parts:
         raise InputError(
             "no listed scan has `fully` in its `annotated` column, so there is no false-positive "
             "rate. Add scans in which every lesion is marked."
         )
-    notes = []
     patients = len({reference.patients[scan] for scan in lesions.scan_ids})
     if patients < FEW_PATIENTS:
         notes.append(f"Patients with a lesion: {patients}. With so few, intervals are too narrow.")
     if reference.hit_radius_mm is None and (points := int((lesions.diameters_mm == 0).sum())):
         notes.append(f"Lesions of diameter 0, which no mark can hit: {points}. See --hit-radius.")
+    by_scan = lesions.by_scan().values()
+    if twice := sum(
+        int(np.triu(hits(part, part, SAME_POINT_MM), 1).any(axis=0).sum()) for part in by_scan
+    ):
+        notes.append(f"Lesions that are listed again, and so count twice: {twice}.")
     return notes
+
+
+def _sub_volume_note(reference: Reference, curve_needed: bool) -> str:
+    scans = int(reference.fully_annotated.sum())
+    fact = "False positives per scan mean nothing on sub-volumes"
+    if scans:
+        return f"{fact}, so all rates are from the whole scans ({scans:,})."
+    text = f"{fact}, so there is no FROC and no CPM. Add a data set of fully annotated whole scans."
+    if curve_needed:
+        raise InputError(text)
+    return text
 
 
 def check_scan_list(
@@ -113,12 +118,17 @@ def check_frame(marks: Marks, matches: Matches, name: str) -> list[str]:
     reached = _reached(marks, matches.reference)
     fact = f"{name}: the marks reach {reached} of the {len(lesions)} lesions in their scans"
 
-    def read_as(order: tuple[int, ...], signs: tuple[int, ...]) -> int:
-        moved = replace(marks, centres_mm=marks.centres_mm[:, order] * signs)
-        return _reached(moved, matches.reference)
+    def read_as(frame: Frame) -> int:
+        return _reached(
+            replace(marks, centres_mm=frame.to_lps(marks.centres_mm)), matches.reference
+        )
 
-    readings = [(read_as(order, signs), remedy) for order, signs, remedy in _OTHER_READINGS]
-    best, remedy = max(readings, key=lambda reading: reading[0])
+    counts = {frame: read_as(frame) for frame in usual_frames() if not frame.needs_scan}
+    frame = max(counts, key=counts.__getitem__)
+    best = counts[frame]
+    remedy = f"read as {frame.meaning()}. Pass --coordinates {frame.name}"
+    if frame.oddness <= 1:  # one slip undoes itself, so it may as well be the other file's
+        remedy += f", or --annotation-coordinates {frame.name} if it is the lesions that are so"
     if best >= max(3, 4 * reached, len(lesions) / 4):
         raise InputError(f"{fact}, but {best} {remedy}.")
     if 20 * reached > len(lesions):

@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import asdict, dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ctsieve.core.data_frames import data_frame
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation import froc
 from ctsieve.evaluation.matching import Floats, Matches
 from ctsieve.evaluation.roc import marks_auc
 from ctsieve.store.records import FIGURES
+
+if TYPE_CHECKING:
+    import pandas
 
 SIZE_EDGES_MM = (6.0, 10.0, 20.0)
 # Eight steps per doubling, so that the seven rates of the CPM are among them.
@@ -32,17 +36,52 @@ class SizeBand:
     cpm: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Flagged:
+    """The detector at its own threshold. Without a fully annotated scan, `fp_per_scan` is NaN."""
+
+    found: int
+    sensitivity: float
+    sensitivity_interval: tuple[float, float]
+    fp_per_scan: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """A FROC analysis. Each tuple of floats has one value per entry of `fp_rates`.
 
     `resampled` holds the sensitivity at `BAND_RATES` in each resample of the patients. Without
     resamples, intervals are NaN. `notes` say what a reader of the figures should know.
+    `flagged` is there if the marks say which of them were flagged. Sub-volumes alone have no
+    false-positive rate, so all that depends on one is NaN.
     """
 
     matches: Matches
     resampled: Floats
     notes: tuple[str, ...] = ()
+    flagged: Flagged | None = None
+    seen_in_training: int = 0
+
+    def __repr__(self) -> str:
+        matches = self.matches
+        cpm = f"CPM {estimate(self.cpm, self.cpm_interval)}" if self.has_curve else "no CPM"
+        scope = f"lesions {len(matches.lesions):,}, scans {len(matches.reference.patients):,}"
+        return "\n  ".join([f"<Evaluation: {cpm}; {scope}>", *self.notes])
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row for each of the seven rates. This needs pandas."""
+        names = ("sensitivity", "sensitivity_lower", "sensitivity_upper", "patient_sensitivity")
+        rates = {"fp_per_scan": self.fp_rates, "threshold": self.thresholds}
+        return data_frame(rates | {name: getattr(self, name) for name in names})
+
+    @property
+    def has_curve(self) -> bool:
+        return bool(self.matches.reference.fully_annotated.any())
+
+    @property
+    def thresholds(self) -> tuple[float, ...]:
+        """Marks with at least this score stay within each rate. It is NaN where none does."""
+        return tuple(froc.thresholds_at(self.matches, self.fp_rates).tolist())
 
     @property
     def fp_rates(self) -> tuple[float, ...]:
@@ -142,12 +181,16 @@ class Evaluation:
                 "sensitivity": self.sensitivity,
                 "sensitivity_lower": self.sensitivity_lower,
                 "sensitivity_upper": self.sensitivity_upper,
+                "thresholds": self.thresholds,
+                "flagged": self.flagged and asdict(self.flagged),
                 "cpm": self.cpm,
                 "cpm_interval": self.cpm_interval,
                 "patient_sensitivity": self.patient_sensitivity,
                 "auc": self.auc,
                 "scans": len(reference.patients),
                 "fully_annotated_scans": int(reference.fully_annotated.sum()),
+                "sub_volumes": len(reference.sub_volumes & set(reference.patients)),
+                "seen_in_training": self.seen_in_training,
                 "patients": reference.patient_count,
                 "nodules": len(matches.lesions),
                 "TP": int(matches.reached.sum()),
@@ -156,6 +199,7 @@ class Evaluation:
                 "double_detections": matches.uncounted.double_hits,
                 "ignored_on_excluded": matches.uncounted.on_excluded,
                 "ignored_on_partly_annotated_scans": matches.uncounted.on_partly_annotated_scans,
+                "ignored_on_sub_volumes": matches.uncounted.on_sub_volumes,
                 "dropped_on_unlisted_scans": matches.uncounted.on_unlisted_scans,
                 "dropped_over_the_cap": matches.uncounted.over_the_cap,
                 "hit_radius_mm": reference.hit_radius_mm,
@@ -173,9 +217,26 @@ class Evaluation:
 def summarise(
     matches: Matches, *, resamples: int = 1000, seed: int = 0, notes: tuple[str, ...] = ()
 ) -> Evaluation:
-    """The figures of matches that have at least one lesion and one fully annotated scan."""
+    """The figures of matches that have at least one lesion."""
+    resamples *= bool(matches.reference.fully_annotated.any())
     resampled = froc.resampled_sensitivity(matches, BAND_RATES, resamples, seed)
     return Evaluation(matches, resampled, notes)
+
+
+def flagged_figures(matches: Matches, resamples: int, seed: int) -> Flagged:
+    """The figures of matches that were made from the flagged marks alone."""
+    lower, upper = froc.interval(froc.resampled_reach(matches, resamples, seed)).tolist()
+    scans = int(matches.reference.fully_annotated.sum())
+    fp_per_scan = len(matches.false_scores) / scans if scans else math.nan
+    reached = matches.reached
+    return Flagged(int(reached.sum()), float(reached.mean()), (lower, upper), fp_per_scan)
+
+
+def estimate(value: float, interval: tuple[float, float], form: str = ".3f") -> str:
+    """A figure with its interval, if it has one."""
+    if math.isnan(interval[0]):
+        return f"{value:{form}}"
+    return f"{value:{form}} (95% interval {interval[0]:{form}} to {interval[1]:{form}})"
 
 
 def without_nan(value: Any) -> Any:

@@ -10,27 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
-from ctsieve.core.marks import Marks
-from ctsieve.io.tables import Table, read_table, write_table
+from ctsieve.core.marks import AGREEMENT, Marks
+from ctsieve.io.tables import Table, TableLike, is_data_frame, read_table, write_table
 from ctsieve.io.tables.names import DIAMETER, NUMERIC, POSITION, PROBABILITY, SCAN_ID, key
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
 from ctsieve.io.tables.table import shown
 
 MAX_MM = 100_000.0
 
+_KNOWN_COLUMNS = {name: name for name in ("class", "flagged", AGREEMENT)} | {"agrlevel": AGREEMENT}
 _SIZE_NAME = re.compile(r"^diam|^radius")
 _LEADING_ZERO = re.compile(r"[+-]?0\d")
 
 
-def read_marks(path: str | os.PathLike[str], *, need: Collection[str] = ()) -> Marks:
-    """Marks from a table, MONAI's JSON, a 3D Slicer file or a folder of those, or a run folder.
+def read_marks(path: TableLike, *, need: Collection[str] = ()) -> Marks:
+    """Marks from a table or DataFrame, MONAI's JSON, Slicer files or their folder, or a run folder.
 
     `need` may hold "probability", which every row must then give, and "diameter_mm", whose column
     must then be there. A blank or negative diameter is NaN. Other columns go into `columns`.
     """
+    if not isinstance(path, str | os.PathLike) or not Path(path).is_dir():
+        return marks_of(read_table(path), need=need)
     place = Path(path)
-    if not place.is_dir():
-        return marks_of(read_table(place), need=need)
     if (place / "findings.csv").is_file():
         return read_marks(place / "findings.csv", need=need)
     files = [
@@ -41,6 +42,20 @@ def read_marks(path: str | os.PathLike[str], *, need: Collection[str] = ()) -> M
     if not files:
         raise InputError(f"{place}: has no findings.csv and no Slicer markups. Give a CSV file.")
     return Marks.concatenate(read_marks(file, need=need) for file in files)
+
+
+def as_marks(given: Any, scan_id: str) -> Marks:
+    """Marks from `Marks`, a DataFrame or (N, 3) points. Those without a scan are `scan_id`'s."""
+    if isinstance(given, Marks):
+        return given
+    if not is_data_frame(given):
+        return Marks.of(scan_id, given)
+    table = read_table(given)
+    # A bare `id` more often numbers the points than names their scan.
+    column = table.find(SCAN_ID)
+    if column is None or key(table.header[column]) == "id":
+        table = table.with_columns({SCAN_ID: scan_id})
+    return marks_of(table)
 
 
 def marks_of(table: Table, *, need: Collection[str] = ()) -> Marks:
@@ -74,7 +89,7 @@ def _other_columns(table: Table) -> dict[str, NDArray[Any]]:
     columns = {}
     for index, name in enumerate(table.header):
         if name and index not in taken:
-            known = key(name) if key(name) in ("class", "flagged") else name
+            known = _KNOWN_COLUMNS.get(key(name), name)
             columns[known] = _typed(np.strings.strip(table.cells[:, index]), name)
     return columns
 

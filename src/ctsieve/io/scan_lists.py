@@ -9,10 +9,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
-from ctsieve.io.tables import Table, read_table
+from ctsieve.io.tables import Table, TableLike, read_table
 from ctsieve.io.tables.monai import monai_images
 from ctsieve.io.tables.names import SCAN_ID, key
 from ctsieve.io.tables.table import shown
+
+CUT_FROM = "cut_from"
 
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+")
 _SPLITS = {
@@ -25,18 +27,32 @@ _FLAGS = ("test", "istest", "testset", "holdout")
 _ALIKE = ("fold", "subset", "set", "partition", "side", "phase", "role", "use", "usage", "cohort")
 
 
-def read_scan_list(path: str | os.PathLike[str]) -> dict[str, str]:
+def read_scan_list(path: TableLike) -> dict[str, str]:
     """Each scan's patient, from a bare list of ids, a table such as scans.csv, or MONAI's JSON.
 
     A scan whose patient is not given stands for a patient of its own. A repeat counts once.
     """
-    file = Path(path)
-    if file.suffix.lower() == ".json":
-        return {scan_id: scan_id for scan_id in monai_images(file)}
-    table = read_table(file / "scans.csv" if (file / "scans.csv").is_file() else file, bare=True)
+    return patients_of(scan_table(path))
+
+
+def scan_table(path: TableLike) -> Table:
+    """Any list of scans as a table with a `seriesuid` column.
+
+    In a list of sub-volumes that is their `cube`, and the scans that they are of are `cut_from`.
+    """
+    if isinstance(path, str | os.PathLike):
+        file = Path(path)
+        if file.suffix.lower() == ".json":
+            return Table.of([SCAN_ID], ([scan] for scan in monai_images(file)), str(file))
+        path = file / "scans.csv" if (file / "scans.csv").is_file() else file
+    table = read_table(path, bare=True)
     if not any(table.header):
-        table = _named(table)
-    return patients_of(table)
+        return _named(table)
+    if not table.has("cube"):
+        return table
+    whole = table.find(SCAN_ID)
+    header = tuple(CUT_FROM if n == whole else name for n, name in enumerate(table.header))
+    return replace(table, header=header).with_columns({SCAN_ID: table.texts("cube")})
 
 
 def patients_of(table: Table) -> dict[str, str]:

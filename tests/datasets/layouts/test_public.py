@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from ctsieve import InputError, Marks, read_dataset, read_scan
+from ctsieve import InputError, Marks, evaluate, read_dataset, read_scan
 from tests.dicom_files import write_series
 from tests.small_datasets import HEADER, lung, save_text, save_volume
 
@@ -56,6 +56,31 @@ def test_lndb(tmp_path):
     assert first.lesions.centres_mm.tolist() == [[-4.5, 6, 110]]
     assert first.lesions.diameters_mm == pytest.approx([10])
     assert first.rejected.centres_mm.tolist() == [[7, 8, 112]]
+
+
+def test_lndb_as_its_makers_define_it(tmp_path):
+    save_text(tmp_path / "trainCTs.csv", "LNDbID,RadN", "1,3", "2,1", "3,1")
+    save_text(tmp_path / "trainFolds.csv", "Fold0,Fold1", "3,1", "2,")
+    save_text(
+        tmp_path / "trainNodules_gt.csv",
+        "LNDbID,x,y,z,AgrLevel,Nodule,Volume",
+        "1,0,0,0,2,1,523.599",
+        "1,50,0,0,1,1,523.599",
+        "1,90,0,0,1,1,14.137166941154069",  # under 3 mm
+        "1,51,0,0,0,0,14.137166941154069",  # another reader's view of the second nodule
+        "1,-70,0,0,0,0,14.137166941154069",
+    )
+    cases = read_dataset(tmp_path).cases
+    assert [case.fold for case in cases] == ["1", "0", "0"]
+
+    def places(case):
+        return [m.centres_mm[:, 0].tolist() for m in (case.lesions, case.excluded, case.rejected)]
+
+    assert places(cases[0]) == [[0, 50], [90], [-70]]
+    assert np.isnan(cases[0].excluded.diameters_mm).all()
+    assert places(read_dataset(tmp_path, min_agreement=2).cases[0]) == [[0], [90, 50], [-70]]
+    found = Marks.of("LNDb-0001", [(0, 0, 0)], probabilities=1)
+    assert [evaluate(found, tmp_path, min_agreement=n).cpm for n in (1, 2)] == [0.5, 1]
 
 
 def test_lymph_nodes(tmp_path):

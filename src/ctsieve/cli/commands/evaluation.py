@@ -7,22 +7,26 @@ from typing import Annotated
 import typer
 
 from ctsieve.cli import scoring_options as options
-from ctsieve.cli.options import FrameName
+from ctsieve.core.errors import InputError
 
 
 def evaluate(
     marks: Annotated[
         Path, typer.Argument(metavar="MARKS", help="A table of scored marks, or a run folder.")
     ],
-    annotations: options.Annotations,
-    scans: options.ScanList,
+    datasets: options.Datasets = None,
+    annotations: options.Annotations = None,
+    scans: options.ScanList = None,
     excluded: options.Excluded = None,
     hit_radius: options.HitRadius = None,
     task: options.RuleTask = None,
     split: options.Split = None,
-    coordinates: options.MarksFrame = FrameName.lps,
-    annotation_coordinates: options.AnnotationFrame = FrameName.lps,
+    coordinates: options.MarksFrame = "lps",
+    annotation_coordinates: options.AnnotationFrame = "lps",
+    min_agreement: options.MinAgreement = 1,
     allow_unmarked_scans: options.AllowUnmarked = False,
+    allow_unlisted_scans: options.AllowUnlisted = False,
+    allow_training_scans: options.AllowTraining = False,
     resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
     plot: options.Plot = None,
@@ -32,7 +36,8 @@ def evaluate(
 
     \b
     Example:
-      ctsieve evaluate run --annotations data/annotations.csv --scans data/scans.csv --plot froc.png
+      ctsieve evaluate run my-data --split test --plot froc.png
+      ctsieve evaluate marks.csv --annotations annotations.csv --scans seriesuids.csv
     """
     from ctsieve.batch import evaluate as judging
     from ctsieve.cli.scoring_text import evaluation_text
@@ -42,19 +47,24 @@ def evaluate(
         plots.check_plot_path(plot)
     result = judging.evaluate(
         marks,
-        annotations,
-        scans=scans,
+        _truth(datasets, annotations, scans),
+        scans=scans if datasets or annotations else None,
         excluded=excluded,
         hit_radius_mm=hit_radius,
         task=task,
         split=split,
-        coordinates=coordinates.value,
-        annotation_coordinates=annotation_coordinates.value,
+        coordinates=coordinates,
+        annotation_coordinates=annotation_coordinates,
+        min_agreement=min_agreement,
         allow_unmarked_scans=allow_unmarked_scans,
+        allow_unlisted_scans=allow_unlisted_scans,
+        allow_training_scans=allow_training_scans,
         resamples=resamples,
         seed=seed,
     )
     typer.echo(json.dumps(result.as_dict(), indent=2) if as_json else evaluation_text(result))
+    if plot and not result.has_curve:
+        raise InputError(f"{plot}: not drawn, as sub-volumes alone have no FROC curve.")
     if plot:
         plots.save_figure(plots.froc_figure([plots.Curve(marks.name, result)]), plot)
 
@@ -66,8 +76,9 @@ def compare(
     marks_b: Annotated[
         Path, typer.Argument(metavar="MARKS_B", help="Another detector's, on the same scans.")
     ],
-    annotations: options.Annotations,
-    scans: options.ScanList,
+    datasets: options.Datasets = None,
+    annotations: options.Annotations = None,
+    scans: options.ScanList = None,
     excluded: options.Excluded = None,
     fp_per_scan: Annotated[
         float,
@@ -78,9 +89,12 @@ def compare(
     hit_radius: options.HitRadius = None,
     task: options.RuleTask = None,
     split: options.Split = None,
-    coordinates: options.MarksFrame = FrameName.lps,
-    annotation_coordinates: options.AnnotationFrame = FrameName.lps,
+    coordinates: options.MarksFrame = "lps",
+    annotation_coordinates: options.AnnotationFrame = "lps",
+    min_agreement: options.MinAgreement = 1,
     allow_unmarked_scans: options.AllowUnmarked = False,
+    allow_unlisted_scans: options.AllowUnlisted = False,
+    allow_training_scans: options.AllowTraining = False,
     resamples: options.Resamples = 1000,
     seed: options.Seed = 0,
     plot: options.Plot = None,
@@ -90,7 +104,7 @@ def compare(
 
     \b
     Example:
-      ctsieve compare new.csv old.csv --annotations data/annotations.csv --scans data/scans.csv
+      ctsieve compare new.csv old.csv my-data --split test
     """
     from ctsieve.batch import evaluate as judging
     from ctsieve.cli.scoring_text import comparison_text
@@ -101,16 +115,19 @@ def compare(
     result = judging.compare(
         marks_a,
         marks_b,
-        annotations,
-        scans=scans,
+        _truth(datasets, annotations, scans),
+        scans=scans if datasets or annotations else None,
         excluded=excluded,
         fp_rate=fp_per_scan,
         hit_radius_mm=hit_radius,
         task=task,
         split=split,
-        coordinates=coordinates.value,
-        annotation_coordinates=annotation_coordinates.value,
+        coordinates=coordinates,
+        annotation_coordinates=annotation_coordinates,
+        min_agreement=min_agreement,
         allow_unmarked_scans=allow_unmarked_scans,
+        allow_unlisted_scans=allow_unlisted_scans,
+        allow_training_scans=allow_training_scans,
         resamples=resamples,
         seed=seed,
     )
@@ -124,3 +141,18 @@ def compare(
             plots.Curve(f"B: {marks_b.name}", result.b),
         )
         plots.save_figure(plots.froc_figure([a, b]), plot)
+
+
+def _truth(
+    datasets: list[Path] | None, annotations: Path | None, scans: Path | None
+) -> Path | list[Path]:
+    """Where the true lesions are. A list of scans that is a data set's brings them along."""
+    if datasets and annotations:
+        raise InputError("a data set has its own annotations. Give it or --annotations, not both.")
+    if given := datasets or annotations:
+        return given
+    if scans is None:
+        raise InputError(
+            "the true lesions are missing. Give a data set, or --annotations and --scans."
+        )
+    return [scans]

@@ -1,6 +1,7 @@
 """Data sets, read where they lie. Each layout is a module with the functions of `Layout`."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -11,6 +12,7 @@ from ctsieve.core.marks import Marks
 from ctsieve.datasets.layouts import cubes, decathlon, lndb, luna16, lymph_nodes, own
 from ctsieve.datasets.layouts.images import has_image
 from ctsieve.datasets.layouts.writing import write_dataset
+from ctsieve.datasets.lesions import excluding, too_few_readers
 from ctsieve.geometry.coordinates import converted_to_lps
 from ctsieve.geometry.frames import Frame, frame_named
 from ctsieve.io.scans import as_scan
@@ -32,6 +34,7 @@ class Layout(Protocol):
 
 # LUNA16 comes first because it may have a scans.csv that only adds its patients.
 _LAYOUTS: tuple[Layout, ...] = (luna16, own, cubes, decathlon, lndb, lymph_nodes)
+_LIST = re.compile(r"(scans|cubes)\.(csv(\.gz)?|xlsx?|ods)", re.IGNORECASE)
 
 
 def is_dataset(path: str | os.PathLike[str]) -> bool:
@@ -51,11 +54,14 @@ def dataset_sources(path: str | os.PathLike[str]) -> tuple[ScanSource, ...]:
     return tuple(sources)
 
 
-def read_dataset(path: str | os.PathLike[str], *, coordinates: str = "lps") -> Dataset:
+def read_dataset(
+    path: str | os.PathLike[str], *, coordinates: str = "lps", min_agreement: int = 1
+) -> Dataset:
     """The cases of a folder in any known layout, with every position in LPS millimetres.
 
     `coordinates` is the frame of the tables in a data set with a scans.csv or a cubes.csv.
-    Converting from "voxel" reads each scan that has marks.
+    Converting from "voxel" reads each scan that has marks. Lesions that fewer than
+    `min_agreement` readers marked become excluded findings.
     """
     folder = _folder(path)
     layout = _layout(folder)
@@ -71,12 +77,14 @@ def read_dataset(path: str | os.PathLike[str], *, coordinates: str = "lps") -> D
         cases = [_in_lps(case, frame) for case in cases]
     if layout is cubes:
         cases = [cubes.within_edges(case) for case in cases]
+    cases = [excluding(case, too_few_readers(case.lesions, min_agreement)) for case in cases]
     return Dataset(tuple(cases), folder.resolve().name)
 
 
 def _folder(path: str | os.PathLike[str]) -> Path:
     given = Path(path)
-    return given.parent if given.name in ("scans.csv", cubes.LIST) and given.is_file() else given
+    is_list = _LIST.fullmatch(given.name) and given.is_file()
+    return given.parent if is_list else given
 
 
 def _layout(folder: Path) -> Layout:

@@ -12,17 +12,18 @@ from ctsieve.core.scan import to_index
 from ctsieve.datasets.files import find_table, named_path
 from ctsieve.datasets.layouts import own
 from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
+from ctsieve.datasets.lesions import CENTRAL, excluding
 from ctsieve.evaluation.matching import DEFAULT_DIAMETER_MM
 from ctsieve.io.marks import marks_of
+from ctsieve.io.scan_lists import scan_table
 from ctsieve.io.scans import volume_id
 from ctsieve.io.sources.storage import File
-from ctsieve.io.tables import Table, read_table
+from ctsieve.io.tables import Table
 from ctsieve.io.tables.names import POSITION, SCAN_ID
 from ctsieve.io.volumes.read import volume_layout
 
 NAME = "sub-volumes"
 LIST = "cubes.csv"
-CUT_FROM = "cut_from"
 # No lesion is a ball, so one may reach into a cube from a little further than its radius.
 REACH_MARGIN_MM = 5.0
 
@@ -58,23 +59,15 @@ def cases(folder: Path) -> list[Case]:
 def listed(folder: Path) -> list[Case]:
     """The cases of cubes.csv, without their marks."""
     table = cube_table(folder)
-    described = own.described(table, _sources(table, folder))
-    return [
-        replace(case, sub_volume=True, cut_from=scan)
-        for case, scan in zip(described, table.texts(CUT_FROM, required=False), strict=True)
-    ]
+    return own.described(table, _sources(table, folder))
 
 
 def cube_table(folder: Path) -> Table:
-    """cubes.csv as a list of scans: `cube` becomes the id, and `seriesuid` becomes `cut_from`."""
-    table = read_table(find_table(LIST, folder) or folder / LIST)
-    header = list(table.header)
-    cube, scan = table.column("cube"), table.find(SCAN_ID)
-    if scan is not None:
-        header[scan] = CUT_FROM
-    header[cube] = SCAN_ID
+    """cubes.csv with one row for each sub-volume, whose id is the `seriesuid`."""
+    table = scan_table(find_table(LIST, folder) or folder / LIST)
+    table.column("cube")
     table.texts("patient_id")  # cubes of one patient must not fall on both sides of a split
-    return own.one_row_each(replace(table, header=tuple(header)))
+    return own.one_row_each(table)
 
 
 def central_lesions(table: Table) -> dict[str, Marks]:
@@ -104,9 +97,8 @@ def within_edges(case: Case) -> Case:
     beyond = index - index.clip(-0.5, np.array(layout.sizes) - 0.5)
     distance_mm = np.linalg.norm(beyond @ layout.affine[:3, :3].T, axis=1)
     reach_mm = np.nan_to_num(lesions.diameters_mm, nan=DEFAULT_DIAMETER_MM) / 2 + REACH_MARGIN_MM
-    outer = (distance_mm > 0) & (distance_mm <= reach_mm) & ~lesions.columns["central"]
-    excluded = Marks.concatenate([case.excluded, lesions.take(outer)])
-    return replace(case, lesions=lesions.take(~outer), excluded=excluded)
+    outer = (distance_mm > 0) & (distance_mm <= reach_mm) & ~lesions.columns[CENTRAL]
+    return excluding(case, outer)
 
 
 def _with_central(case: Case, central: Marks | None) -> Case:
@@ -119,7 +111,7 @@ def _with_central(case: Case, central: Marks | None) -> Case:
             flags[apart_mm.argmin()] = True
         else:
             lesions, flags = Marks.concatenate([central, lesions]), np.append(True, flags)
-    return replace(case, lesions=replace(lesions, columns={**lesions.columns, "central": flags}))
+    return replace(case, lesions=replace(lesions, columns={**lesions.columns, CENTRAL: flags}))
 
 
 def _sources(table: Table, folder: Path) -> list[ScanSource]:

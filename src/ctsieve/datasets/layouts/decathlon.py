@@ -1,7 +1,8 @@
 """Decathlon, nnU-Net and nnDetection tasks: dataset.json, imagesTr and labelsTr."""
 
 import logging
-import re
+import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ctsieve.datasets.files import entries
 from ctsieve.datasets.layouts.images import by_name
 from ctsieve.datasets.layouts.labels import Labels, component_lesions, instance_lesions, meanings
 from ctsieve.geometry.coordinates import covers_same_box
+from ctsieve.io.channels import case_ids
 from ctsieve.io.scans import read_labels
 from ctsieve.io.sources.storage import File
 from ctsieve.io.tables.names import without_suffix
@@ -22,7 +24,6 @@ log = logging.getLogger(__name__)
 
 NAME = "Decathlon, nnU-Net or nnDetection"
 
-_CHANNEL = re.compile(r"(.+)_(\d{4})")
 _SIDES = {"Tr": "train", "Ts": "test"}
 
 
@@ -30,9 +31,6 @@ _SIDES = {"Tr": "train", "Ts": "test"}
 class _Task:
     labels: Labels = field(default_factory=dict)
     lesion_labels: list[int] | None = None
-    channel_names: dict[int, str] | None = None  # nnU-Net 2
-    modality: dict[int, str] | None = None  # Decathlon and nnU-Net 1
-    modalities: dict[int, str] | None = None  # nnDetection
 
 
 @dataclass(frozen=True)
@@ -50,15 +48,15 @@ def matches(folder: Path) -> bool:
 
 
 def sources(folder: Path) -> list[ScanSource]:
-    task = _task(folder)
-    return [source for side in _SIDES for source in _images(folder, side, task)]
+    return [source for side in _SIDES for source in _images(folder, side)]
 
 
 def cases(folder: Path) -> list[Case]:
-    task, folds = _task(folder), _folds(folder)
-    pairs = [pair for side in _SIDES for pair in _pairs(folder, side, task)]
+    task = _task(folder)
+    pairs = [pair for side in _SIDES for pair in _pairs(folder, side)]
     if not pairs:
         raise InputError(f"{_root(folder) / 'imagesTr'}: holds no images. Unpack the task again.")
+    folds = _folds(folder, {source.id for source, _, _ in pairs})
     log.info("%s: reading %d masks.", folder, len(pairs))
     return [_case(folder, task, *pair, folds.get(pair[0].id, "")) for pair in pairs]
 
@@ -99,38 +97,41 @@ def _task(folder: Path) -> _Task:
     return read_json(folder / "dataset.json", _Task, f"the dataset.json of {NAME}")
 
 
-def _folds(folder: Path) -> dict[str, str]:
-    file = folder / "splits_final.json"
-    folds = read_json(file, list[_Fold], "nnU-Net's list of folds") if file.is_file() else []
-    return {case: str(number) for number, fold in enumerate(folds) for case in fold.val}
-
-
-def _images(folder: Path, side: str, task: _Task) -> list[ScanSource]:
-    """Each case's CT. `case_0001` is a case in the Decathlon, and a second channel in nnU-Net."""
-    images = by_name(entries(_root(folder) / f"images{side}"))
-    masks = by_name(entries(_root(folder) / f"labels{side}"))
-    channels = task.channel_names or task.modality or task.modalities or {0: "CT"}
-    numbered = [found for name in images if (found := _CHANNEL.fullmatch(name))]
-    if (
-        images.keys() & masks.keys()
-        or len(numbered) < len(images)
-        or {int(found[2]) for found in numbered} - set(channels)
-    ):
-        return [ScanSource(name, file) for name, file in images.items()]
-    ct = [number for number, name in channels.items() if name.upper() == "CT" or len(channels) == 1]
-    if not ct:
-        raise InputError(
-            f"{folder / 'dataset.json'}: none of the channels {', '.join(channels.values())} is "
-            "CT. Name the CT channel so."
+def _folds(folder: Path, known: Collection[str]) -> dict[str, str]:
+    """nnU-Net keeps its folds in the task's preprocessed folder, apart from the images."""
+    task = folder.resolve()
+    stores = sorted(task.parent.parent.glob("*[pP]reprocessed*"))
+    if named := os.environ.get("nnUNet_preprocessed"):  # noqa: SIM112, as nnU-Net spells it so
+        stores.insert(0, Path(named))
+    files = [place / "splits_final.json" for place in (task, *(s / task.name for s in stores))]
+    file = next(filter(Path.is_file, files), None)
+    if file is None:
+        return {}
+    log.info("%s: the folds are those of %s.", folder, file)
+    folds = read_json(file, list[_Fold], "nnU-Net's list of folds")
+    pairs = [(case, str(number)) for number, fold in enumerate(folds) for case in fold.val]
+    if stray := [case for case, _ in pairs if case not in known]:
+        log.warning("warning: %s: names %s, which has no image here.", file, stray[0])
+    if len(dict(pairs)) < len(pairs):
+        log.warning(
+            "warning: %s: its validation sets overlap, so they are not used as folds.", file
         )
-    return [ScanSource(found[1], images[found[0]]) for found in numbered if int(found[2]) == ct[0]]
+        return {}
+    return dict(pairs)
 
 
-def _pairs(folder: Path, side: str, task: _Task) -> list[tuple[ScanSource, Path, str]]:
+def _images(folder: Path, side: str) -> list[ScanSource]:
+    """Each case's CT."""
+    place = _root(folder) / f"images{side}"
+    ids = case_ids(place, folder / "dataset.json")
+    return [ScanSource(ids[n], file) for n, file in by_name(entries(place)).items() if n in ids]
+
+
+def _pairs(folder: Path, side: str) -> list[tuple[ScanSource, Path, str]]:
     """Each image with its mask and its split. Test images often come without masks."""
     place = _root(folder) / f"labels{side}"
     masks = by_name(entries(place))
-    images = {source.id: source for source in _images(folder, side, task)}
+    images = {source.id: source for source in _images(folder, side)}
     if side == "Tr" and (bare := sorted(images.keys() - masks.keys())):
         raise InputError(
             f"{images[bare[0]].path}: has no mask in {place}. Add it; a healthy scan has an "

@@ -16,7 +16,8 @@ from ctsieve.core.scan import Floats, Scan
 # The Decathlon maps values to names; nnU-Net 2 maps names to a value or to a region of several.
 Labels = dict[str, int | list[int] | str]
 
-_LESION = re.compile(r"tumou?r|cancer|lesion|nodule|\bnodes?\b|mass|polyp|metasta|carcinom|\bgtv")
+_TUMOUR = re.compile(r"tumou?r|cancer|metasta|carcinom|\bgtv")
+_LESION = re.compile(rf"{_TUMOUR.pattern}|lesion|nodule|\bnodes?\b|mass(es)?\b|polyp")
 _WITH_ORGAN = re.compile(r"\band\b|[+&]|\b(non|no|without)\b")
 
 
@@ -42,9 +43,7 @@ def meanings(labels: Labels, chosen: list[int] | None, file: Path) -> Meanings:
     known = frozenset({0}.union(*named.values()))
     ignored = frozenset(named.pop("ignore", ()))
     named = {name.replace("_", " "): values for name, values in named.items() if values != {0}}
-    alike = [
-        v for name, v in named.items() if _LESION.search(name) and not _WITH_ORGAN.search(name)
-    ]
+    alike = _named_like_lesions(named)
     lesion = set(chosen or ()) or set().union(*(named.values() if len(named) == 1 else alike))
     if not lesion or not lesion <= known - {0}:
         listed = ", ".join(f"{name} {sorted(values)}" for name, values in named.items())
@@ -53,6 +52,13 @@ def meanings(labels: Labels, chosen: list[int] | None, file: Path) -> Meanings:
             'line such as "lesion_labels": [2] to it.'
         )
     return Meanings(known, frozenset(lesion), ignored)
+
+
+def _named_like_lesions(named: dict[str, set[int]]) -> list[set[int]]:
+    """A region round the tumours, such as KiTS23's `masses` with its cysts, adds what is none."""
+    alike = {n: v for n, v in named.items() if _LESION.search(n) and not _WITH_ORGAN.search(n)}
+    tumours = [values for name, values in alike.items() if _TUMOUR.search(name)]
+    return [v for v in alike.values() if v in tumours or not any(tumour < v for tumour in tumours)]
 
 
 def component_lesions(mask: Scan, meaning: Meanings, case: str, file: Path) -> tuple[Marks, bool]:

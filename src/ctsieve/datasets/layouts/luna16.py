@@ -7,7 +7,14 @@ from pathlib import Path
 
 from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
-from ctsieve.datasets.files import entries, files_below, find_table
+from ctsieve.datasets.files import (
+    LUNA16_UID,
+    entries,
+    exclusions_near,
+    files_below,
+    lacks_exclusions,
+    luna16_table,
+)
 from ctsieve.datasets.layouts import own
 from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name
@@ -20,15 +27,6 @@ log = logging.getLogger(__name__)
 NAME = "LUNA16"
 
 _SUBSET = re.compile(r"subset(\d)", re.IGNORECASE)
-_UID = re.compile(r"1\.3\.6\.1\.4\.1\.14519\.5\.2\.1\.6279\.6001\.\d+")
-# The download's own folders; unpacking a zip also tends to make a folder of its name.
-_TABLE_FOLDERS = (
-    ".",
-    "CSVFILES",
-    "candidates_V2",
-    "evaluationScript/annotations",
-    "evaluationScript/evaluationScript/annotations",
-)
 
 
 def matches(folder: Path) -> bool:
@@ -45,7 +43,7 @@ def sources(folder: Path) -> list[ScanSource]:
 
 
 def cases(folder: Path) -> list[Case]:
-    lesions = _table("annotations.csv", folder)
+    lesions = luna16_table("annotations.csv", folder)
     if lesions is None:
         raise InputError(f"{folder}: has LUNA16's subsets but no annotations.csv. Put it there.")
     known = {}
@@ -57,14 +55,17 @@ def cases(folder: Path) -> list[Case]:
         replace(known.get(source.id, Case(source.id, source.id, source)), source=source, fold=fold)
         for fold, source in _scans(folder)
     ]
-    candidates = _table("candidates_V2.csv", folder) or _table("candidates.csv", folder)
+    candidates = luna16_table("candidates_V2.csv", folder) or luna16_table("candidates.csv", folder)
     if candidates:
         log.info("%s: the candidates are those of %s.", folder, candidates.name)
+    excluded = exclusions_near(folder)
+    for note in [] if excluded else lacks_exclusions([case.id for case in listed]):
+        log.warning("warning: %s", note)
     return with_annotations(
         listed,
         _scan_list(folder, {case.id for case in listed}, set(known), lesions),
         lesions=lesions,
-        excluded=_table("annotations_excluded.csv", folder),
+        excluded=excluded,
         candidates=candidates,
     )
 
@@ -85,18 +86,14 @@ def _scans(folder: Path) -> list[tuple[str, ScanSource]]:
     return [(folds[file], ScanSource(uid, file)) for uid, file in by_name(folds).items()]
 
 
-def _table(name: str, folder: Path) -> Path | None:
-    return find_table(name, *(folder / place for place in _TABLE_FOLDERS))
-
-
 def _scan_list(folder: Path, here: set[str], listed: set[str], lesions: Path) -> ScanList | None:
     """People download some subsets only, and the tables cover all ten."""
-    if file := _table("seriesuids.csv", folder):
+    if file := luna16_table("seriesuids.csv", folder):
         listed = listed | set(read_scan_list(file))
     table = read_table(lesions)
     absent = set(table.texts(SCAN_ID)) - here
     # Without a list of scans, only a UID of LUNA16's own can be told from a slip of the hand.
-    elsewhere = listed or {uid for uid in absent if _UID.fullmatch(uid)}
+    elsewhere = listed or {uid for uid in absent if LUNA16_UID.fullmatch(uid)}
     where = f"the subsets of {folder}" + (" or their scan list" if listed else "")
     refuse_unknown_scans(table, here | elsewhere, where)
     if absent:

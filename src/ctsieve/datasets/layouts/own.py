@@ -8,7 +8,7 @@ from ctsieve.datasets.files import entries, files_below, find_table, named_path
 from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name, has_image
 from ctsieve.datasets.layouts.writing import refuse_newer_format
-from ctsieve.io.scan_lists import fully_annotated, patients_of, splits_of
+from ctsieve.io.scan_lists import CUT_FROM, fully_annotated, patients_of, splits_of
 from ctsieve.io.scans import identity_of
 from ctsieve.io.tables import Table, read_table
 from ctsieve.io.tables.names import SCAN_ID
@@ -68,12 +68,10 @@ def one_row_each(table: Table) -> Table:
 
 def described(table: Table, scans: list[ScanSource]) -> list[Case]:
     """Cases without marks, from a scan table and each row's source."""
-    patients, folds, groups = (
-        table.texts(name, required=False) for name in ("patient_id", "fold", "group")
+    patients, *labels = (
+        table.texts(name, required=False) for name in ("patient_id", "fold", "group", CUT_FROM)
     )
-    rows = zip(
-        scans, patients, fully_annotated(table), splits_of(table), folds, groups, strict=True
-    )
+    rows = zip(scans, patients, fully_annotated(table), splits_of(table), *labels, strict=True)
     return [
         Case(
             source.id,
@@ -83,8 +81,10 @@ def described(table: Table, scans: list[ScanSource]) -> list[Case]:
             split=split,
             fold=fold,
             group=group,
+            sub_volume=source.sub_volume,
+            cut_from=cut_from,
         )
-        for source, patient, fully, split, fold, group in rows
+        for source, patient, fully, split, fold, group, cut_from in rows
     ]
 
 
@@ -103,5 +103,8 @@ def _sources(table: Table, folder: Path) -> list[ScanSource]:
         named |= by_name(files_below(folder), set(ids))
         paths = [named.get(scan_id, NO_IMAGE) for scan_id in ids]
     series = table.texts("dicom_series", required=False)
-    rows = zip(ids, paths, series, strict=True)
-    return [ScanSource(scan_id, path, uid or None) for scan_id, path, uid in rows]
+    rows = zip(ids, paths, series, table.texts(CUT_FROM, required=False), strict=True)
+    return [
+        ScanSource(scan_id, path, uid or None, sub_volume=bool(cut_from))
+        for scan_id, path, uid, cut_from in rows
+    ]

@@ -26,7 +26,17 @@ _TABLES = {
     "rejected": "annotations_rejected.csv",
     "candidates": "candidates.csv",
 }
-_HEADER = ("seriesuid", "patient_id", "path", "annotated", "split", "fold", "group", "dicom_series")
+_HEADER = (
+    "seriesuid",
+    "patient_id",
+    "path",
+    "annotated",
+    "split",
+    "fold",
+    "group",
+    "dicom_series",
+    "cut_from",
+)
 _ALWAYS = 4  # columns of the header; the others are written where some scan fills them
 
 
@@ -74,7 +84,8 @@ def _write_cases(owned: OwnedFolder, cases: Iterable[Case]) -> None:
         else:
             path, series = str(case.source.path.resolve()), case.source.series_uid
         annotated = "fully" if case.fully_annotated else "partly"
-        roles = [annotated, case.split, case.fold, case.group, series or ""]
+        cut_from = (case.cut_from or case.patient_id) if case.sub_volume else ""
+        roles = [annotated, case.split, case.fold, case.group, series or "", cut_from]
         rows[case.id] = [case.id, case.patient_id, path, *roles]
         for field, parts in marks.items():
             if (given := getattr(case, field)) is not None:

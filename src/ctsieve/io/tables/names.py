@@ -23,7 +23,7 @@ _OTHER_NAMES = {
     "fold": "subset",
     "split": "",
     "annotated": "",
-    "cube": "cubeid subvolume",
+    "cube": "cubeid",
     "image": "",
     "mask": "",
     "verdict": "",

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from ctsieve.io.tables.monai import read_monai
 from ctsieve.io.tables.names import SCAN_ID, key
 from ctsieve.io.tables.slicer import read_fcsv, read_markups
 from ctsieve.io.tables.table import TEXT, Table, unescaped
+from ctsieve.io.tables.workbook import is_workbook, workbook_text
 
 log = logging.getLogger(__name__)
 
@@ -32,12 +33,31 @@ _SUMMARIES = frozenset({"total", "totals", "grandtotal", "subtotal", "sum", "ave
 Row = tuple[int, list[str]]
 
 
-def read_table(path: str | os.PathLike[str], *, bare: bool = False) -> Table:
-    """The header and rows of a CSV or the like, or the marks in a Slicer or MONAI file.
+class DataFrame(Protocol):
+    """As much of pandas' as is used, so that pandas need not be there."""
+
+    index: Any
+
+    def to_csv(self, *, index: bool) -> str: ...
+
+
+TableLike = str | os.PathLike[str] | DataFrame
+
+
+def is_data_frame(given: object) -> TypeGuard[DataFrame]:
+    return hasattr(given, "to_csv") and hasattr(given, "columns")
+
+
+def read_table(path: TableLike, *, bare: bool = False) -> Table:
+    """The header and rows of a CSV, a workbook or a DataFrame, or a Slicer or MONAI file's marks.
 
     Titles above the header, empty rows and repeats of the header are dropped. With `bare`, the
     header may be missing: its names are then blank.
     """
+    if not isinstance(path, str | os.PathLike):
+        if not is_data_frame(path):
+            raise InputError(f"expected a table's path or a DataFrame, got {type(path).__name__}.")
+        return _read_delimited(path.to_csv(index=any(path.index.names)), Path("DataFrame"), False)
     file = Path(path)
     name = file.name.lower().removesuffix(".gz")
     if name.endswith(".mrk.json"):
@@ -46,13 +66,15 @@ def read_table(path: str | os.PathLike[str], *, bare: bool = False) -> Table:
         return read_monai(file)
     if name.endswith(".fcsv"):
         return read_fcsv(file)
-    table = _read_delimited(file, bare)
-    _refuse_summary(table)
-    return table
+    return _read_delimited(_text_of(file), file, bare)
 
 
-def _read_delimited(path: Path, bare: bool) -> Table:
-    text = source.read_text(path)
+def _text_of(path: Path) -> str:
+    data = source.read_bytes(path)
+    return workbook_text(data, path) if is_workbook(data) else source.decoded(data, path)
+
+
+def _read_delimited(text: str, path: Path, bare: bool) -> Table:
     layout = find_layout(text)
     line_count = text.count("\n") or text.count("\r")
     closed = text.endswith(("\n", "\r"))
@@ -75,7 +97,9 @@ def _read_delimited(path: Path, bare: bool) -> Table:
         parts, numbers, short = _body(path, rows, names, protected)
     _note_short_rows(path, short, numbers, closed)
     header = tuple(unescaped(name).strip() for name in names)
-    return _without_empty_columns(Table(str(path), header, np.concatenate(parts), numbers))
+    table = _without_empty_columns(Table(str(path), header, np.concatenate(parts), numbers))
+    _refuse_summary(table)
+    return table
 
 
 def _body(

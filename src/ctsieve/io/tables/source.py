@@ -9,14 +9,13 @@ from typing import Any, BinaryIO, cast
 from ctsieve.core.errors import InputError
 
 MAX_BYTES = 2**30
-MAX_JSON_BYTES = 2**28
+MAX_MARKUP_BYTES = 2**28  # of JSON, and of a workbook's XML
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 50_000_000
 
 _BLOCK_BYTES = 2**22
 _GZIP = b"\x1f\x8b"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # xlsx and ods are zips; xls is a compound file
 
 
 def past_limit(path: Path, what: str) -> InputError:
@@ -28,11 +27,12 @@ def past_limit(path: Path, what: str) -> InputError:
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """The text of a plain or gzipped file."""
+    return decoded(read_bytes(path, max_bytes), path)
+
+
+def decoded(data: bytes, path: Path) -> str:
     from ftfy import guess_bytes
 
-    data = _read_bytes(path, max_bytes)
-    if data.startswith(_WORKBOOKS):
-        raise InputError(f"{path}: is a workbook or a zip. Save the table as CSV, or unpack it.")
     try:
         text = guess_bytes(data)[0]
     except UnicodeError as error:
@@ -46,7 +46,7 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     return text
 
 
-def _read_bytes(path: Path, max_bytes: int) -> bytes:
+def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Give a table file, such as a CSV.")
     try:
@@ -85,7 +85,7 @@ def read_json(path: Path, schema: Any, expected: str) -> Any:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        return TypeAdapter(schema).validate_json(read_text(path, MAX_JSON_BYTES))
+        return TypeAdapter(schema).validate_json(read_text(path, MAX_MARKUP_BYTES))
     except ValidationError as error:
         # Of a union's failures, the deepest belongs to the form that the file has.
         fault = max(error.errors(), key=lambda found: len(found["loc"]))

@@ -1,0 +1,134 @@
+"""Check, match and summarise one detector's marks."""
+
+from __future__ import annotations
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ctsieve.batch import references
+from ctsieve.batch.folder import FINDINGS, INFO, SCORED
+from ctsieve.batch.references import MarksLike, Truth
+from ctsieve.batch.run import searched_scans
+from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
+from ctsieve.evaluation import flattery, plausibility
+from ctsieve.evaluation.matching import MAX_MARKS_PER_SCAN, Matches, match
+from ctsieve.evaluation.summary import Evaluation, flagged_figures, summarise
+from ctsieve.store.records import RUN
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Allowed:
+    unmarked_scans: bool
+    unlisted_scans: bool
+    training_scans: bool
+
+
+@dataclass
+class Judge:
+    """All that is the same for every detector."""
+
+    truth: Truth
+    coordinates: str
+    allowed: Allowed
+    resamples: int
+    seed: int
+    curve_needed: bool
+
+    def __post_init__(self) -> None:
+        reference = self.truth.reference
+        self._check_spelling(reference.lesions, "the annotations")
+        self.notes = [
+            *self.truth.notes,
+            *plausibility.check_reference(reference, curve_needed=self.curve_needed),
+            *flattery.check_exclusions(reference),
+        ]
+        self._check_spelling(reference.excluded, "the excluded findings")
+        for note in self.notes:
+            log.warning("%s", note)
+
+    def evaluate(self, given: MarksLike, unnamed: str) -> Evaluation:
+        reference, listed = self.truth.reference, self.truth.listed
+        path = Path(given) if isinstance(given, str | os.PathLike) else None
+        name = str(path or unnamed)
+        searched = searched_scans(path) if path else None
+        frame = self.coordinates if searched is None else "lps"  # a run is always in LPS
+        if searched is not None:
+            searched = frozenset(references.listed_id(scan, listed) for scan in searched)
+        marks = references.read_scored(given, name, listed, frame)
+        notes = plausibility.check_scan_list(
+            marks, reference, name, searched=searched, allow_unmarked=self.allowed.unmarked_scans
+        )
+        self._check_spelling(marks, name)
+        in_run = _seen_in_training(path) if path else {}
+        in_run = {references.listed_id(scan, listed): known for scan, known in in_run.items()}
+        if not self.allowed.unlisted_scans:
+            real = () if self.truth.complete else (*marks.scan_ids, *in_run)
+            known = {*listed.others, *real}
+            flattery.check_unlisted_lesions(reference, known, complete=self.truth.complete)
+        seen = self._training_scans(in_run, name)
+        if seen:
+            notes.append(
+                f"{name}: the model was trained on {seen:,} of the {len(listed.patients):,} scans, "
+                "so these figures are too high for new patients."
+            )
+        matches = match(marks, reference)
+        notes += plausibility.check_frame(marks, matches, name)
+        notes += flattery.check_independence(marks, reference, name)
+        notes += self._dropped(marks, matches, name)
+        for note in notes:
+            log.warning("%s", note)
+        result = summarise(
+            matches, resamples=self.resamples, seed=self.seed, notes=(*self.notes, *notes)
+        )
+        flags, flagged = marks.columns.get("flagged"), None
+        if flags is not None and flags.dtype.kind in "bi":
+            own = match(marks.take(flags > 0), reference, max_marks=None)
+            flagged = flagged_figures(own, self.resamples, self.seed)
+        return replace(result, flagged=flagged, seen_in_training=seen)
+
+    def _check_spelling(self, marks: Marks, name: str) -> None:
+        if not self.allowed.unlisted_scans:
+            ids = dict.fromkeys(marks.scan_ids.tolist())
+            flattery.check_spelling(ids, self.truth.reference, self.truth.listed.others, name)
+
+    def _training_scans(self, in_run: dict[str, bool], name: str) -> int:
+        """How many listed scans the run's model was trained on, if that is allowed."""
+        listed = self.truth.listed
+        seen = [scan for scan in listed.patients if in_run.get(scan)]
+        if seen and not self.allowed.training_scans:
+            raise InputError(
+                f"{name}: the model was trained on {len(seen):,} of the {len(listed.patients):,} "
+                f"listed scans, such as {seen[0]!r}, so the figures would be too high. List only "
+                "scans that it has not seen (see --split), or pass --allow-training-scans."
+            )
+        return len(seen)
+
+    def _dropped(self, marks: Marks, matches: Matches, name: str) -> list[str]:
+        notes, lesions = [], self.truth.reference.lesions
+        if dropped := len(lesions) - len(matches.lesions):
+            notes.append(
+                f"{name}: dropped {dropped:,} of {len(lesions):,} lesions on unlisted scans."
+            )
+        if dropped := matches.uncounted.on_unlisted_scans:
+            notes.append(f"{name}: dropped {dropped:,} of {len(marks):,} marks on unlisted scans.")
+        if dropped := matches.uncounted.over_the_cap:
+            notes.append(
+                f"{name}: dropped {dropped:,} of {len(marks):,} marks that are not among the best "
+                f"{MAX_MARKS_PER_SCAN} of their scan, or that tie with the next."
+            )
+        return notes
+
+
+def _seen_in_training(path: Path) -> dict[str, bool]:
+    """Whether the model knew each scan, if `path` is a run or one of its tables."""
+    folder = path.parent if path.name in (FINDINGS, SCORED) else path
+    try:
+        scans = (RUN.read(folder / INFO) or {})["scans"]
+        return {scan["id"]: bool(scan.get("seen_in_training")) for scan in scans}
+    except (KeyError, TypeError, AttributeError):
+        return {}  # no run, or another tool's
