@@ -14,6 +14,7 @@ from ctsieve.model.sessions import CPU, CUDA, TRIAL_GRAPH, device_used, open_gra
 def machine(monkeypatch, caplog):
     """Call it to say what is installed and what fails. It returns the list of what then happens."""
     monkeypatch.setattr(logging.getLogger("ctsieve"), "propagate", True)
+    monkeypatch.setattr(sessions.log.filters[0], "said", set())
 
     def set_up(packages=("onnxruntime-gpu",), fails=None):
         events = []
@@ -79,6 +80,7 @@ def test_broken_cuda_is_an_error_if_asked_for_and_else_one_warning(
         device_used("cuda")
     assert device_used("auto") == "cpu"
     open_graph(TRIAL_GRAPH, "auto")
+    sessions.log.warning("%s", caplog.messages[0])  # as it arrives from a worker process
     assert [cause in message for message in caplog.messages] == [True]
     assert events.count("open on cuda") <= 1 and events[-1] == "open on cpu"
     assert capsys.readouterr().out == ""

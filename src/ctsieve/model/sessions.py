@@ -17,7 +17,22 @@ from numpy.typing import NDArray
 from ctsieve.core.errors import InputError
 from ctsieve.workers.threads import thread_count
 
+
+class _Once(logging.Filter):
+    """Each worker process tries CUDA for itself, and passes on the same warning."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self.said
+        self.said.add(record.getMessage())
+        return is_new
+
+
 log = logging.getLogger(__name__)
+log.addFilter(_Once())
 
 Graph = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
@@ -41,7 +56,7 @@ def device_used(device: str) -> str:
     """`cpu` or `cuda`: where networks will run when asked for `auto`, `cpu` or `cuda`.
 
     CUDA is tried once in a process. If it does not work, `cuda` is an error and `auto` is the CPU,
-    with a warning if the GPU package is installed. Hand workers the answer, and not `auto`.
+    with a warning if the GPU package is installed.
     """
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"unknown device {device!r}. Choose auto, cpu or cuda.")
