@@ -16,13 +16,14 @@ from ctsieve.candidates.regions import search_region
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.masks import bounding_box
 from ctsieve.geometry.organ import REGION_SPACING_MM
-from ctsieve.geometry.resampling import resampled
+from ctsieve.geometry.resampling import regridded, resampled
 
 GAIN = 1000  # patterns are kept as integers, which the sampling kernel takes
 DENSE_HU = -400  # all that is denser counts alike, so contrast medium and bone do not matter
 QUIET_HU = 15.0  # variation below this is noise, and is not amplified
 SURROUNDINGS = 5  # voxels over which the lung's own density and contrast are taken
 WALL_WEIGHT = 3.0
+ALIKE_FROM = 0.5
 MARGIN = 8  # voxels kept around the lungs
 
 
@@ -64,6 +65,14 @@ def chest_of(scan: Scan) -> Chest | None:
         Pattern(_stored(_contrast(hu, inner)), lung, affine),
         Pattern(_stored(coarse), share > 0.5, affine @ halving),
     )
+
+
+def in_one_place(a: Chest, b: Chest) -> bool:
+    """Whether the same vessels lie at the same coordinates, as in two reconstructions."""
+    own = a.fine.values.astype(np.float32)
+    other = regridded(b.fine.values, b.fine.affine, a.fine.affine, own.shape, fill=0)
+    own[other == 0] = 0
+    return bool((own * other).sum() > ALIKE_FROM * np.sqrt((own**2).sum() * (other**2).sum()))
 
 
 def _contrast(hu: NDArray[Any], weight: NDArray[Any]) -> NDArray[Any]:

@@ -65,7 +65,12 @@ def patients_of(scans: Iterable[Identity], statuses: Mapping[str, str]) -> list[
     groups: dict[tuple[str, bool], list[Identity]] = {}
     for scan in sorted(scans, key=lambda scan: _merit(scan, statuses[scan.source.id])):
         groups.setdefault((scan.patient, bool(scan.patient_id)), []).append(scan)
-    return [Patient(name, _exams(group), named) for (name, named), group in sorted(groups.items())]
+    return [
+        Patient(
+            name if named or (name, True) not in groups else f"{name} (scan)", _exams(of), named
+        )
+        for (name, named), of in sorted(groups.items())
+    ]
 
 
 def one_visit(a: Identity, b: Identity) -> bool | None:

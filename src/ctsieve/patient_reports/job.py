@@ -1,0 +1,47 @@
+"""What a worker is asked about one patient, and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ctsieve.datasets.verdicts import Verdicts
+from ctsieve.patients.exams import Patient
+from ctsieve.patients.person import Person
+
+Row = dict[str, Any]  # of a table, with None for a blank cell
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`attempt` is new for every call, so a long-lived worker remembers nothing across calls."""
+
+    run: Path
+    guideline: str
+    model: Path | None
+    dicom_sr: bool
+    attempt: str
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`page` and `dicom_files` name the patient's files, the latter for each scan's id."""
+
+    setup: Setup
+    patient: Patient
+    persons: Mapping[str, Person]
+    verdicts: Verdicts | None
+    page: str
+    dicom_files: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`problems` may name paths, and are never stored. With any, the patient is tried again."""
+
+    exams: list[Row]
+    nodules: list[Row]
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()

@@ -1,0 +1,169 @@
+"""Report a run by patient: hand out the patients, keep their results, and write the tables."""
+
+from __future__ import annotations
+
+import logging
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ctsieve.batch.export import file_stems
+from ctsieve.batch.reviewed import reviewed_findings, run_verdicts
+from ctsieve.batch.run import Run, open_run
+from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.datasets.verdicts import Verdicts
+from ctsieve.io.tables import Table, write_table
+from ctsieve.model.detector import load_model
+from ctsieve.patient_reports import folder as layout
+from ctsieve.patient_reports.job import Job, Outcome, Row, Setup
+from ctsieve.patient_reports.roster import Roster, run_patients
+from ctsieve.patient_reports.rows import EXAM_COLUMNS, NODULE_COLUMNS
+from ctsieve.patient_reports.work import NO_PATIENT, report_patient, without_nodules
+from ctsieve.patients.assessment import NOT_COMPARED
+from ctsieve.patients.guidelines import guideline_named
+from ctsieve.reports.patients.pages import index_page
+from ctsieve.store.atomic import atomic_write
+from ctsieve.store.keys import code_key, content_key
+from ctsieve.workers.executor import map_jobs
+
+log = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """`exams` and `nodules` are the tables' rows, as dicts with None for a blank cell.
+
+    `pages` has each patient's page. `warnings` says which exams could not be joined or compared,
+    and `problems` what could not be read or written.
+    """
+
+    folder: Path
+    exams: list[Row]
+    nodules: list[Row]
+    pages: dict[str, Path]
+    warnings: tuple[str, ...]
+    problems: tuple[str, ...]
+
+
+def report(
+    run: PathLike,
+    output: PathLike,
+    *,
+    guideline: str = "lung-rads",
+    patients: PathLike | None = None,
+    verdicts: PathLike | None = None,
+    model: PathLike | None = None,
+    dicom_sr: bool = False,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> Report:
+    """Follow each patient's nodules through a run's exams, and write the report into `output`.
+
+    `guideline` is `lung-rads` or `fleischner`. The table `patients` gives the scans' patients and
+    dates, and wins over their headers. `model` is the one that made the run, if not the bundled
+    one. A second call does only the patients for whom something has changed.
+    """
+    rules, folder, opened = guideline_named(guideline), Path(output), open_run(run)
+    if opened.info["region"] != "lung":
+        raise InputError(
+            f"{run}: is a run of the task {opened.info['task']}, and a report is for lung nodules."
+        )
+    layout.refuse_inside_run(folder)
+    model_path = None if model is None else Path(model).absolute()
+    setup = Setup(opened.folder.absolute(), guideline, model_path, dicom_sr, secrets.token_hex(8))
+    asked = [code_key(), load_model(model_path, device="cpu").hash, guideline, dicom_sr]
+    judged = None if verdicts is None else run_verdicts(opened, verdicts)
+    for scan_id in judged.by_scan.keys() & set(opened.scan_ids) if judged else ():
+        reviewed_findings(opened, scan_id, judged)  # refuses verdicts on another scan of that id
+    entries = {scan["id"]: scan for scan in opened.info["scans"]}
+    jobs = list(_jobs(setup, run_patients(opened, patients), judged))
+    keys = {job: content_key(asked, _question(job, opened, entries)) for job in jobs}
+
+    tables = [layout.EXAMS, layout.NODULES, layout.INDEX]
+    names = [name for job in jobs for name in (job.page, *job.dicom_files.values())]
+    with layout.claimed(folder, [*tables, *names]) as claim:
+        outcomes = _outcomes(folder, keys, entries, workers, scheduler)
+        exams = [row for outcome in outcomes for row in outcome.exams]
+        nodules = [row for outcome in outcomes for row in outcome.nodules]
+        _write(exams, EXAM_COLUMNS, folder / layout.EXAMS)
+        _write(nodules, NODULE_COLUMNS, folder / layout.NODULES)
+        pages = {job.patient.id: job.page for job in jobs}
+        with atomic_write(folder / layout.INDEX) as temporary:
+            temporary.write_text(index_page(exams, nodules, pages, rules), encoding="utf-8")
+        written = [name for outcome in outcomes for name in outcome.files]
+        layout.drop_others(claim, [*tables, *written], set(keys.values()))
+    problems = tuple(problem for outcome in outcomes for problem in outcome.problems)
+    paths = {name: folder / page for name, page in pages.items()}
+    return Report(folder, exams, nodules, paths, tuple(_warnings(exams)), problems)
+
+
+def _warnings(exams: Sequence[Row]) -> Iterator[str]:
+    if alone := [row for row in exams if NO_PATIENT in (row["notes"] or "")]:
+        yield (
+            f"{len(alone)} scan(s) have no patient id and stand alone, such as "
+            f"{alone[0]['seriesuid']}. Give their patients and dates with --patients."
+        )
+    for row in exams:
+        for note in (row["needs_human"] or "").split(" | "):
+            if note.startswith(NOT_COMPARED):
+                yield f"{row['patient_id']}, {row['date'] or row['seriesuid']}: {note}"
+
+
+def _jobs(setup: Setup, roster: Roster, verdicts: Verdicts | None) -> Iterator[Job]:
+    ids = list(roster.persons)
+    stems = dict(zip(ids, file_stems(ids), strict=True))
+    pages = file_stems([patient.id for patient in roster.patients])
+    for patient, page in zip(roster.patients, pages, strict=True):
+        own = [scan.source.id for exam in patient.exams for scan in exam.scans]
+        rows = {n: verdicts.by_scan[n] for n in own if verdicts and n in verdicts.by_scan}
+        yield Job(
+            setup,
+            patient,
+            {scan_id: roster.persons[scan_id] for scan_id in own},
+            Verdicts(verdicts.name, rows) if verdicts and rows else None,
+            f"{layout.PAGES}/{page}.html",
+            {n: f"{layout.DICOM}/{stems[n]}.sr.dcm" for n in own if setup.dicom_sr},
+        )
+
+
+def _question(job: Job, run: Run, entries: dict[str, Any]) -> list[object]:
+    """All that one patient's result depends on. A result's name covers its scan and its model."""
+    results = [
+        run.result_name(scan_id) if scan_id in run.index["results"] else entries[scan_id]
+        for scan_id in job.persons
+    ]
+    verdicts = job.verdicts and job.verdicts.by_scan
+    return [results, repr((job.patient, job.persons, verdicts, job.page, job.dicom_files))]
+
+
+def _outcomes(
+    folder: Path, keys: dict[Job, str], entries: dict[str, Any], workers: int, scheduler: str | None
+) -> list[Outcome]:
+    """In the order of the jobs. Only this process writes, so only it needs the lock."""
+    done = {job: kept for job, key in keys.items() if (kept := layout.stored(folder, key))}
+    if done:
+        log.info("%d of %d patients are kept from the earlier report.", len(done), len(keys))
+    waiting = [job for job in keys if job not in done]
+    for job, answer in map_jobs(report_patient, waiting, workers=workers, scheduler=scheduler):
+        if isinstance(answer, Exception):
+            log.debug("The report of a patient failed.", exc_info=answer)
+            ours = isinstance(answer, CtsieveError)
+            cause = str(answer) if ours else f"{type(answer).__name__}: {answer}"
+            # Messages may name paths, and paths may name patients.
+            failed = without_nodules(job, entries, "see the command's error message.")
+            answer = replace(failed, problems=(f"patient {job.patient.id!r}: {cause}",))
+        layout.store(folder, keys[job], answer)
+        done[job] = replace(answer, files=dict.fromkeys(answer.files, b""))
+        log.info("[%d/%d] %s", len(done), len(keys), ascii(job.patient.id)[1:-1])
+        for problem in answer.problems:
+            log.error("error: %s", problem)
+    return [done[job] for job in keys]
+
+
+def _write(rows: Sequence[Row], columns: Sequence[str], path: Path) -> None:
+    write_table(Table.of(columns, ([row[name] for name in columns] for row in rows)), path)

@@ -1,0 +1,142 @@
+"""The worker's side of a report: one patient, from findings to rows and files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from ctsieve.batch.run import Run, open_run
+from ctsieve.core.errors import InputError
+from ctsieve.model.detector import Model, load_model
+from ctsieve.patient_reports.job import Job, Outcome, Row, Setup
+from ctsieve.patient_reports.rows import exam_row, nodule_row
+from ctsieve.patient_reports.scans import PatientScans
+from ctsieve.patients.assessment import Assessed, assess_exam
+from ctsieve.patients.exams import Exam
+from ctsieve.patients.following import Course, follow
+from ctsieve.patients.guidelines import guideline_named
+from ctsieve.patients.guidelines.terms import Assessment
+from ctsieve.patients.visits import Visit
+from ctsieve.reports.patients.pages import patient_page
+from ctsieve.reports.patients.pictures import nodule_pictures
+
+NO_PATIENT = "The scan has no patient id, or only a placeholder, so it stands alone."
+AFRESH = "The run was made with another model, so its nodules were measured again."
+UNREADABLE = "The scan has been moved or changed since the run, so it was compared with no other."
+
+
+def report_patient(job: Job) -> Outcome:
+    run, model, entries = _opened(job.setup)
+    with closing(PatientScans(run, model, job.verdicts)) as scans:
+        return _reported(job, run, scans, entries)
+
+
+def without_nodules(job: Job, entries: dict[str, Any], reason: str) -> Outcome:
+    """For a patient whose report failed. No exam of theirs may pass for clear."""
+    incomplete = _incomplete(job, f"This patient's report failed: {reason}")
+    rows = [
+        row
+        for number, exam in enumerate(job.patient.exams, 1)
+        for row in _exam_rows(job, exam, number, entries, incomplete, None, [])
+    ]
+    page = patient_page(rows, [], {}, guideline_named(job.setup.guideline).caveat)
+    return Outcome(rows, [], {job.page: page.encode()})
+
+
+@lru_cache(maxsize=1)
+def _opened(setup: Setup) -> tuple[Run, Model, dict[str, Any]]:
+    run = open_run(setup.run)
+    return run, load_model(setup.model, device="cpu"), {s["id"]: s for s in run.info["scans"]}
+
+
+def _reported(job: Job, run: Run, scans: PatientScans, entries: dict[str, Any]) -> Outcome:
+    guideline, exams = guideline_named(job.setup.guideline), scans.exams(job.patient)
+    examined = [exam for exam in exams if scans.has_result(exam.best)]
+    visits = [scans.visit(exam.best) for exam in examined]
+    course = follow(visits, guideline.step)
+    pictures = nodule_pictures(course, visits)
+    rows, assessed = [], []
+    for number, exam in enumerate(exams, 1):
+        if exam not in examined:
+            failed = _incomplete(job, f"The scan failed: {entries[exam.scan_id]['reasons'][0]}")
+            rows += _exam_rows(job, exam, number, entries, failed, None, [])
+            continue
+        assessed.append(result := _assessed(job, scans, exam, visits, course, len(assessed)))
+        remeasured = scans.afresh and result.nodules and exam.scan_id not in scans.unreadable
+        notes = [AFRESH] * bool(remeasured)
+        rows += _exam_rows(job, exam, number, entries, result.exam, len(result.nodules), notes)
+    sightings = sorted(
+        ((nodule.id, sighting) for nodule in course.nodules for sighting in nodule.sightings),
+        key=lambda each: each[1].visit,
+    )
+    nodules = [
+        nodule_row(job.patient.id, examined[s.visit].best, name, s, visits, assessed[s.visit])
+        for name, s in sightings
+    ]
+    by_scan = {(name, examined[index].scan_id): each for (name, index), each in pictures.items()}
+    files = {job.page: patient_page(rows, nodules, by_scan, guideline.caveat).encode()}
+    problems = list(scans.unreadable.values())
+    if job.setup.dicom_sr:
+        from ctsieve.patient_reports.dicom import structured_report  # slow to import
+
+        for index, exam in enumerate(examined):
+            try:
+                files[job.dicom_files[exam.scan_id]] = structured_report(
+                    run, examined, visits, course, index, assessed[index], guideline.name
+                )
+            except (InputError, OSError) as error:
+                problems.append(str(error))
+    return Outcome(rows, nodules, files, tuple(dict.fromkeys(problems)))
+
+
+def _assessed(
+    job: Job, scans: PatientScans, exam: Exam, visits: Sequence[Visit], course: Course, index: int
+) -> Assessed:
+    here = [s for nodule in course.nodules for s in nodule.sightings if s.visit == index]
+    elsewhere = list(scans.only_elsewhere(exam, [s.lesion.centre_mm for s in here if s.counted]))
+    gaps = [sentence for sentence, accepted in elsewhere if accepted]
+    notes = [sentence for sentence, accepted in elsewhere if not accepted]
+    if not exam.best.source.path.exists():
+        scans.read(exam.scan_id)  # to have it named: without its header, its patient is unknown
+    notes += [UNREADABLE] * (exam.scan_id in scans.unreadable)
+    guideline, person = guideline_named(job.setup.guideline), job.persons[exam.scan_id]
+    result = assess_exam(visits, course, index, guideline, person, gaps)
+    return replace(result, exam=replace(result.exam, for_human=(*notes, *result.exam.for_human)))
+
+
+def _incomplete(job: Job, reason: str) -> Assessment:
+    return replace(
+        guideline_named(job.setup.guideline).incomplete, rule=reason, for_human=(reason,)
+    )
+
+
+def _exam_rows(
+    job: Job,
+    exam: Exam,
+    number: int,
+    entries: dict[str, Any],
+    assessment: Assessment,
+    count: int | None,
+    notes: list[str],
+) -> list[Row]:
+    """Only the best scan has the category, so that counting rows counts exams."""
+    rows = []
+    for scan in exam.scans:
+        entry, best = entries[scan.source.id], scan is exam.best
+        words = notes if best else [f"This exam is measured on {exam.scan_id}.", *entry["reasons"]]
+        row = exam_row(
+            job.patient.id,
+            scan,
+            assessment if best else None,
+            [NO_PATIENT] * (not job.patient.named) + words,
+            exam=number,
+            measured=best,
+            status=entry["status"],
+            nodules=count if best else None,
+            guideline=guideline_named(job.setup.guideline).name,
+        )
+        rows.append(row)
+    return rows

@@ -1,0 +1,206 @@
+"""Follow each nodule through all of a patient's exams."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ctsieve.core.scan import Floats
+from ctsieve.measure.measurement import Measurement
+from ctsieve.patients.growth import (
+    BASELINE,
+    GONE,
+    GROWING,
+    NEW,
+    NOT_COMPARABLE,
+    STABLE,
+    Change,
+    Step,
+)
+from ctsieve.patients.pairs import Look, Pair
+from ctsieve.patients.visits import Lesion, Visit
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A nodule in the exam `visit`. If it is not `seen`, `lesion` has only its would-be place.
+
+    It is `counted` from the exam that first flags it for as long as it is seen, even below the
+    threshold, unless a reader rejects it. Seen in hindsight before that, it is not.
+    """
+
+    visit: int
+    lesion: Lesion
+    change: Change
+    seen: bool = True
+    counted: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Nodule:
+    id: str
+    sightings: tuple[Sighting, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """`refusals` has the reason for each pair of exams, by index, that could not be compared.
+
+    `unsought` lists for an exam the nodules that therefore could not be looked for in it.
+    """
+
+    nodules: tuple[Nodule, ...]
+    refusals: dict[tuple[int, int], str]
+    unsought: dict[int, list[str]]
+
+
+def follow(visits: Sequence[Visit], step: Step) -> Course:
+    """Nodules are numbered as they are first flagged, so a further exam changes no id."""
+    follower = _Follower(visits, step)
+    for index in range(len(visits)):
+        follower.add(index)
+    nodules = tuple(Nodule(track.id, tuple(track.sightings)) for track in follower.tracks)
+    refusals = {key: pair.refusal for key, pair in follower.pairs.items() if pair.refusal}
+    return Course(nodules, refusals, follower.unsought)
+
+
+@dataclass(eq=False)
+class _Track:
+    id: str
+    sightings: list[Sighting]
+
+    @property
+    def known(self) -> Sighting:
+        """The last time that it was seen, or seen to be gone."""
+        return next(s for s in reversed(self.sightings) if s.seen or s.change.word == GONE)
+
+
+@dataclass(eq=False)
+class _Follower:
+    visits: Sequence[Visit]
+    step: Step
+    tracks: list[_Track] = field(default_factory=list)
+    pairs: dict[tuple[int, int], Pair] = field(default_factory=dict)
+    unsought: dict[int, list[str]] = field(default_factory=dict)
+
+    def add(self, now: int) -> None:
+        if now:
+            self._pair(now - 1, now)  # even clear exams must be of one person
+        waiting: dict[int, list[_Track]] = {}
+        for track in self.tracks:
+            waiting.setdefault(track.known.visit, []).append(track)
+        unmatched = [
+            track
+            for then in sorted(waiting, reverse=True)
+            for track in self._match(waiting[then], then, now)
+        ]
+        for track in unmatched:
+            if track.known.counted:
+                self._seek(track, now)
+        for lesion in self._free(now):
+            self.tracks.append(_Track(f"N{len(self.tracks) + 1}", self._history(lesion, now)))
+
+    def _pair(self, then: int, now: int) -> Pair:
+        return self.pairs.setdefault((then, now), Pair(self.visits[then], self.visits[now]))
+
+    def _taken(self, index: int) -> list[Lesion]:
+        return [s.lesion for t in self.tracks for s in t.sightings if s.visit == index and s.seen]
+
+    def _free(self, index: int) -> list[Lesion]:
+        visit, taken = self.visits[index], {lesion.row for lesion in self._taken(index)}
+        rows = np.flatnonzero(visit.findings.flagged).tolist()
+        return [visit.lesion(row) for row in rows if row not in taken]
+
+    def _match(self, tracks: list[_Track], then: int, now: int) -> list[_Track]:
+        """Join tracks to flagged findings, and give those that are left."""
+        free = self._free(now)
+        if not free or (pair := self._pair(then, now)).refusal:
+            return tracks
+        matches = pair.matches([track.known.lesion for track in tracks], free)
+        for index, match in matches.items():
+            self._continue(tracks[index], free[match], now)
+        return [track for index, track in enumerate(tracks) if index not in matches]
+
+    def _seek(self, track: _Track, now: int) -> None:
+        last = track.known
+        pair = self._pair(last.visit, now)
+        if pair.refusal:
+            self.unsought.setdefault(now, []).append(track.id)
+            return
+        look = pair.look(last.lesion, forward=True, taken=self._taken(now))
+        if look.lesion:
+            self._continue(track, look.lesion, now)
+            return
+        change = Change(NOT_COMPARABLE if look.doubt else GONE, last.visit, pair.days)
+        place = _empty_place(look.place_mm, last.lesion, self.visits[now])
+        track.sightings.append(Sighting(now, place, replace(change, note=look.doubt), seen=False))
+
+    def _continue(self, track: _Track, lesion: Lesion, now: int) -> None:
+        last, visit = track.known, self.visits[now]
+        if last.seen:
+            change = self._change(track.sightings, lesion, now)
+        else:
+            change = Change(NEW, last.visit, self._pair(last.visit, now).days, note="It is back.")
+        carried = last.counted and visit.says("verdict", lesion) != "reject"
+        counted = bool(visit.says("flagged", lesion) or carried)
+        track.sightings.append(Sighting(now, lesion, change, counted=counted))
+
+    def _change(self, before: Sequence[Sighting], lesion: Lesion, now: int) -> Change:
+        """Against the last sighting and, since small steps add up, all the stable ones before."""
+        first: Change | None = None
+        for last in reversed([sighting for sighting in before if sighting.seen]):
+            if first and not self._may_have_grown(last.lesion, lesion):
+                change = first
+            elif (pair := self._pair(last.visit, now)).refusal:
+                break
+            else:
+                change = replace(pair.change(last.lesion, lesion, self.step), since=last.visit)
+            if first and change.word == GROWING:
+                note = f"It grew gradually, over several exams. {change.note}".strip()
+                return replace(change, gradual=True, note=note)
+            first = first or change
+            if first.word not in (STABLE, NOT_COMPARABLE):
+                break
+            if last.change.word not in (STABLE, NOT_COMPARABLE):
+                break
+        assert first is not None
+        return first
+
+    @staticmethod
+    def _may_have_grown(before: Lesion, after: Lesion) -> bool:
+        """Spares the registration of a further pair."""
+        old, new = before.size, after.size
+        return new.volume_mm3 > 1.25 * old.volume_mm3 or new.solid_mm > old.solid_mm + 1
+
+    def _history(self, lesion: Lesion, now: int) -> list[Sighting]:
+        """A finding that continues no track, with the sightings that hindsight gives it."""
+        found, origin = [(now, lesion)], Change(BASELINE)
+        for then in reversed(range(now)):
+            index, oldest = found[0]
+            pair = self._pair(then, index)
+            if pair.refusal:
+                doubt = f"The exams were not compared, because {pair.refusal}"
+                look = Look(oldest.centre_mm, doubt=doubt)
+            else:
+                look = pair.look(oldest, forward=False, taken=self._taken(then))
+            if look.lesion:
+                found, origin = [(then, look.lesion), *found], Change(BASELINE)
+            elif not look.doubt:
+                origin = Change(NEW, then, pair.days)
+                break
+            elif origin.word == BASELINE:
+                origin = Change(NOT_COMPARABLE, then, note=look.doubt)
+        sightings = [Sighting(*found[0], origin)]
+        for index, seen in found[1:]:
+            sightings.append(Sighting(index, seen, self._change(sightings, seen, index)))
+        return [*sightings[:-1], replace(sightings[-1], counted=True)]
+
+
+def _empty_place(place_mm: Floats, last: Lesion, visit: Visit) -> Lesion:
+    number = float(visit.scan.image_number_at(place_mm))
+    image = "" if np.isnan(number) else str(int(number))
+    return Lesion(
+        place_mm, Measurement(side=last.size.side, lobe=last.size.lobe, image_number=image)
+    )

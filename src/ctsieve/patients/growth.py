@@ -1,0 +1,159 @@
+"""Whether a nodule has changed by more than repeat measurement and the guideline allow."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from decimal import ROUND_HALF_UP, Decimal
+
+from ctsieve.measure.columns import CUT_OFF
+from ctsieve.measure.measurement import Measurement
+
+BASELINE, NEW, GONE, NOT_COMPARABLE = "baseline", "new", "gone", "not comparable"
+STABLE, GROWING, SHRINKING = "stable", "growing", "shrinking"
+
+GROWTH_BY_VOLUME = 0.25  # BTS 2015 and NELSON: a smaller change of volume is no growth
+BY_VOLUME_FROM_MM = 6.0  # Lung-RADS and Fleischner follow up nothing smaller
+
+# How far the equivalent diameter of an unchanged nodule may move. The terms add in squares.
+REPEAT_MM, REPEAT_PER_MM = 0.4, 0.05
+PER_SLICE_MM, PER_CHANGE_OF_SLICE_MM = 0.1, 0.2
+OTHER_KERNEL_MM, SUBSOLID_MM, BY_READER_MM = 0.3, 0.6, 1.3
+
+
+@dataclass(frozen=True)
+class Step:
+    """A guideline's growth: the mean diameter, to the nearest tenth, rises by at least so much."""
+
+    at_least_mm: float
+    words: str
+
+    def reached(self, before_mm: float, after_mm: float) -> bool:
+        return round(rounded(after_mm) - rounded(before_mm), 1) >= self.at_least_mm
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How the two exams were taken and measured."""
+
+    slices_mm: tuple[float, float] = (1.0, 1.0)
+    other_kernel: bool = False
+    by_reader: bool = False
+
+
+@dataclass(frozen=True)
+class Change:
+    """What became of a nodule since the exam `since`, which is an index into the patient's.
+
+    `limit_percent` is the rise in volume that repeat measurement can explain. `in_doubt` marks a
+    stable nodule that shows some sign of growth. `gradual` growth shows only against an exam
+    before the last. `note` gives any reason, in sentences.
+    """
+
+    word: str
+    since: int | None = None
+    days: int | None = None
+    volume_percent: float = math.nan
+    diameter_mm: float = math.nan
+    limit_percent: float = math.nan
+    doubling_days: float = math.nan
+    solid_grew: bool = False
+    in_doubt: bool = False
+    gradual: bool = False
+    note: str = ""
+
+    @property
+    def doubling_range_days(self) -> tuple[float, float]:
+        """The doubling time if the ratio of the volumes is off by the repeat limit either way."""
+        if math.isnan(self.doubling_days) or not self.days:
+            return math.nan, math.nan
+        ratio, slack = 1 + self.volume_percent / 100, 1 + self.limit_percent / 100
+        return doubling_days(self.days, 1, ratio * slack), doubling_days(self.days, slack, ratio)
+
+
+def rounded(value_mm: float, decimals: int = 1) -> float:
+    """Halves go up, as the tables show the value: 5.95 is 6.0, though the float lies below."""
+    if math.isnan(value_mm):
+        return value_mm
+    return float(Decimal(f"{value_mm:.2f}").quantize(Decimal(10) ** -decimals, ROUND_HALF_UP))
+
+
+def doubling_days(days: float, before_mm3: float, after_mm3: float) -> float:
+    return days * math.log(2) / math.log(after_mm3 / before_mm3)
+
+
+def repeat_limit(before: Measurement, after: Measurement, conditions: Conditions) -> float:
+    """The share by which the larger volume of an unchanged nodule may exceed the smaller."""
+    diameter_mm = min(before.diameter_mm, after.diameter_mm)
+    thin_mm, thick_mm = sorted(conditions.slices_mm)
+    limit_mm = math.hypot(
+        REPEAT_MM,
+        REPEAT_PER_MM * diameter_mm,
+        PER_SLICE_MM * thick_mm,
+        PER_CHANGE_OF_SLICE_MM * (thick_mm - thin_mm),
+        OTHER_KERNEL_MM * conditions.other_kernel,
+        SUBSOLID_MM * (is_subsolid(before) and is_subsolid(after)),
+        BY_READER_MM * conditions.by_reader,
+    )
+    return max(GROWTH_BY_VOLUME, (1 + limit_mm / diameter_mm) ** 3 - 1)
+
+
+def is_subsolid(size: Measurement) -> bool:
+    return size.type in ("part-solid", "ground-glass")
+
+
+def change_between(
+    before: Measurement, after: Measurement, days: int, step: Step, conditions: Conditions
+) -> Change:
+    """By the sizes alone."""
+    if conditions.by_reader:
+        before, after = _as_ball(before), _as_ball(after)
+    if not (before.volume_mm3 > 0 and after.volume_mm3 > 0):
+        return Change(NOT_COMPARABLE, days=days, note="It has no outline in one of the exams.")
+    if CUT_OFF in before.size_note or CUT_OFF in after.size_note:
+        return Change(NOT_COMPARABLE, days=days, note="The edge of one of the scans cuts it.")
+    limit = repeat_limit(before, after, conditions)
+    change = Change(
+        STABLE,
+        days=days,
+        volume_percent=100 * (after.volume_mm3 / before.volume_mm3 - 1),
+        diameter_mm=after.mean_axis_mm - before.mean_axis_mm,
+        limit_percent=100 * limit,
+    )
+    solid_grew = after.type == "part-solid" and step.reached(before.solid_mm, after.solid_mm)
+    if _grew(before, after, step, limit):
+        doubling = doubling_days(days, before.volume_mm3, after.volume_mm3)
+        by_volume = not step.reached(before.mean_axis_mm, after.mean_axis_mm)
+        note = f"It grew by volume; its mean diameter did not rise by {step.words}." * by_volume
+        return replace(
+            change, word=GROWING, doubling_days=doubling, solid_grew=solid_grew, note=note
+        )
+    if _grew(after, before, step, limit):
+        return replace(change, word=SHRINKING)
+    thin_mm, thick_mm = sorted(conditions.slices_mm)
+    if limit >= 1 and thick_mm > max(1.2 * thin_mm, before.diameter_mm / 2):
+        note = f"On slices of {thin_mm:.2g} and {thick_mm:.2g} mm, even a doubling could be missed."
+        return replace(change, word=NOT_COMPARABLE, note=note)
+    if solid_grew:
+        return replace(change, word=GROWING, solid_grew=True, note="Only its solid part grew.")
+    if change.volume_percent > change.limit_percent:
+        note = f"Its volume rose beyond the repeat limit, but its diameter not by {step.words}."
+        return replace(change, in_doubt=True, note=note)
+    if step.reached(before.mean_axis_mm, after.mean_axis_mm):
+        note = f"Its diameter rose by {step.words}, but its volume not beyond the repeat limit."
+        return replace(change, in_doubt=True, note=note)
+    return change
+
+
+def _grew(small: Measurement, large: Measurement, step: Step, limit: float) -> bool:
+    """A 6 mm nodule that doubles gains only 1.56 mm, so a clear rise in volume counts as well."""
+    rise = large.volume_mm3 / small.volume_mm3 - 1
+    followed = max(large.diameter_mm, large.mean_axis_mm) >= BY_VOLUME_FROM_MM
+    by_volume = followed and rise > limit + GROWTH_BY_VOLUME
+    return rise > limit and (by_volume or step.reached(small.mean_axis_mm, large.mean_axis_mm))
+
+
+def _as_ball(size: Measurement) -> Measurement:
+    """A reader's axes can be compared only with axes."""
+    diameter_mm = size.mean_axis_mm
+    return replace(size, diameter_mm=diameter_mm, volume_mm3=math.pi / 6 * diameter_mm**3)

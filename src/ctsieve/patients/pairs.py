@@ -1,0 +1,159 @@
+"""Two exams of a patient: which lesion is which, and what became of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from ctsieve.core.scan import Floats
+from ctsieve.patients.growth import (
+    GROWING,
+    NOT_COMPARABLE,
+    SHRINKING,
+    STABLE,
+    Change,
+    Conditions,
+    Step,
+    change_between,
+)
+from ctsieve.patients.places import Comparison
+from ctsieve.patients.registration import Registration, register_chests
+from ctsieve.patients.visits import UNKNOWN_DIAMETER_MM, Lesion, Visit
+
+MATCH_WITHIN_MM = 3.5  # beyond the larger lesion's radius
+CANDIDATE_WITHIN_MM = 2.5  # beyond half that radius, of a place that its surroundings have fixed
+COST_PER_MM_OF_RADIUS = 0.5  # decides between lesions that lie side by side
+ALIGNED_FROM = 0.3
+ABSENT_BELOW, PRESENT_FROM, ALIKE_FROM = 0.4, 0.65, 0.6
+CONFIRMING_SHARE = 0.3  # of the density that the outlines say was gained, which must be seen
+UNCHANGED_FROM = 0.6
+
+SAME_DAY = "The exams are of one day, so their order is unknown and no true change is possible."
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """What is at a lesion's place in the other exam: it, nothing, or a `doubt` in a sentence."""
+
+    place_mm: Floats
+    lesion: Lesion | None = None
+    doubt: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    earlier: Visit
+    later: Visit
+
+    @cached_property
+    def refusal(self) -> str:
+        """Empty, or the end of the sentence "The exams were not compared, because"."""
+        if self.earlier.date is None or self.later.date is None:
+            return "one of them has no date. Give the dates with --patients."
+        if self.earlier.read() is None or self.later.read() is None:
+            return "the scan of one of them can no longer be read."
+        return self.registration.refusal
+
+    @cached_property
+    def registration(self) -> Registration:
+        return register_chests(self.earlier.chest, self.later.chest)
+
+    @property
+    def days(self) -> int:
+        assert self.earlier.date and self.later.date
+        return (self.later.date - self.earlier.date).days
+
+    def matches(self, earlier: Sequence[Lesion], later: Sequence[Lesion]) -> dict[int, int]:
+        """One to one, from an index into `earlier` to one into `later`."""
+        if not earlier or not later:
+            return {}
+        moved_mm = self.registration.to_later([lesion.centre_mm for lesion in earlier])
+        apart_mm = cdist(moved_mm, [lesion.centre_mm for lesion in later])
+        radii_mm = [np.array([lesion.radius_mm for lesion in side]) for side in (earlier, later)]
+        near = apart_mm <= MATCH_WITHIN_MM + np.maximum.outer(*radii_mm)
+        costs = apart_mm + COST_PER_MM_OF_RADIUS * np.abs(np.subtract.outer(*radii_mm))
+        # A pair is worth the less the more it costs, so one close pair beats two far ones.
+        rows, columns = linear_sum_assignment(near / (1 + costs), maximize=True)
+        return {int(a): int(b) for a, b in zip(rows, columns, strict=True) if near[a, b]}
+
+    def look(self, lesion: Lesion, *, forward: bool, taken: Collection[Lesion]) -> Look:
+        """Seek a lesion in the other exam, whose lesions `taken` belong to other nodules."""
+        view = self._comparison(lesion, forward)
+        other, name = view.other, "this exam" if forward else "the earlier exam"
+        guess_mm = view.mapped(lesion.centre_mm)
+        place_mm, alignment = view.aligned() if view.covered(guess_mm) else (guess_mm, 0.0)
+        place_mm = place_mm if alignment >= ALIGNED_FROM else guess_mm
+        if (row := _candidate(other, place_mm, lesion.radius_mm, taken)) is not None:
+            return Look(place_mm, other.lesion(row))
+        if not view.covered(place_mm):
+            return Look(place_mm, doubt=f"Its place is not covered by {name}.")
+        in_later_mm = place_mm if forward else lesion.centre_mm
+        if alignment < ALIGNED_FROM or not self.registration.trusted(in_later_mm, lesion.radius_mm):
+            return Look(place_mm, doubt=f"Its place could not be found with certainty in {name}.")
+        if any(each.size.outline and each.size.outline.contains(place_mm) for each in taken):
+            return Look(place_mm, doubt=f"Its place in {name} is part of another nodule.")
+        share, likeness = view.remaining(place_mm)
+        if share >= PRESENT_FROM and likeness >= ALIKE_FROM:
+            return Look(place_mm, other.lesion_at(place_mm, 2 * lesion.radius_mm))
+        if not share < ABSENT_BELOW:
+            return Look(place_mm, doubt=f"Its place in {name} is neither clear nor like it.")
+        if other.slice_mm > 2 * lesion.radius_mm:
+            return Look(place_mm, doubt=f"It is thinner than a slice of {name}.")
+        return Look(place_mm, doubt=SAME_DAY * (self.days == 0))
+
+    def change(self, before: Lesion, after: Lesion, step: Step) -> Change:
+        """By the sizes, and then checked in the voxels, since an outline can slip into a vessel."""
+        earlier, later = self.earlier, self.later
+        by_reader = earlier.sized_by_reader(before) or later.sized_by_reader(after)
+        other_kernel = bool(earlier.kernel and later.kernel and earlier.kernel != later.kernel)
+        conditions = Conditions((earlier.slice_mm, later.slice_mm), other_kernel, by_reader)
+        change = change_between(before.size, after.size, self.days, step, conditions)
+        if change.word in (GROWING, SHRINKING) and self.days == 0:
+            return _withdrawn(change, SAME_DAY)
+        if by_reader or change.word == NOT_COMPARABLE:
+            return change
+        forward = change.word == SHRINKING
+        large, small = (before, after) if forward else (after, before)
+        share = self._shared(large, small, forward)
+        if change.word == STABLE:
+            if share < UNCHANGED_FROM and not change.in_doubt:
+                return replace(change, in_doubt=True, note="It looks denser than before.")
+            return change
+        gained = 1 - small.size.volume_mm3 / large.size.volume_mm3
+        if change.word == GROWING and math.isnan(change.doubling_days):  # only the solid part
+            gained = 0.5
+        if not 1 - share >= CONFIRMING_SHARE * gained:
+            return _withdrawn(change, "Its outlines differ, but its images hardly do.")
+        return change
+
+    def _shared(self, large: Lesion, small: Lesion, forward: bool) -> float:
+        """How much of `large` is there already, whether aligned on the lesion or around it."""
+        view = self._comparison(large, forward)
+        return max(view.remaining(place)[0] for place in (view.aligned()[0], small.centre_mm))
+
+    def _comparison(self, lesion: Lesion, forward: bool) -> Comparison:
+        if forward:
+            return Comparison(lesion, self.earlier, self.later, self.registration.to_later)
+        return Comparison(lesion, self.later, self.earlier, self.registration.to_earlier)
+
+
+def _withdrawn(change: Change, note: str) -> Change:
+    return replace(change, word=NOT_COMPARABLE, doubling_days=math.nan, solid_grew=False, note=note)
+
+
+def _candidate(
+    visit: Visit, place_mm: Floats, radius_mm: float, taken: Collection[Lesion]
+) -> int | None:
+    """The row of the most probable finding at a place, however far below the threshold."""
+    findings = visit.findings
+    radii_mm = np.nan_to_num(findings.diameters_mm, nan=UNKNOWN_DIAMETER_MM) / 2
+    apart_mm = np.linalg.norm(findings.centres_mm - place_mm, axis=1)
+    near = apart_mm <= CANDIDATE_WITHIN_MM + np.maximum(radii_mm, radius_mm) / 2
+    free = set(np.flatnonzero(near).tolist()) - {lesion.row for lesion in taken}
+    return min(free, key=lambda row: (not findings.flagged[row], row), default=None)

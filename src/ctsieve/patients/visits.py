@@ -1,0 +1,105 @@
+"""An exam as it is followed up: its findings, its voxels, and the lesions in it."""
+
+from __future__ import annotations
+
+import datetime
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ctsieve.core.findings import Findings
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
+from ctsieve.measure.measurement import Measurement
+from ctsieve.patients.chest import Chest, chest_of
+
+# A scan, an LPS point and a rough diameter give what is measured there.
+Measure = Callable[[Scan, Floats, float], Measurement]
+
+UNKNOWN_DIAMETER_MM = 6.0  # only for how far to look around a finding that has no size
+
+
+@dataclass(frozen=True, eq=False)
+class Lesion:
+    """One nodule in one exam. `row` is its place in the findings, if it has one."""
+
+    centre_mm: Floats
+    size: Measurement
+    row: int | None = None
+
+    @property
+    def radius_mm(self) -> float:
+        return float(np.nan_to_num(self.size.diameter_mm, nan=UNKNOWN_DIAMETER_MM)) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """`findings.flagged` is what counts. `read` gives the scan, or None if it cannot be read.
+
+    `afresh` is for findings that another outline than `measure` has measured: sizes can be
+    compared only if they were all taken in one way.
+    """
+
+    date: datetime.date | None
+    findings: Findings
+    read: Callable[[], Scan | None]
+    measure: Measure
+    thickness_mm: float = 0.0
+    kernel: str = ""
+    afresh: bool = False
+    _lesions: dict[int, Lesion] = field(default_factory=dict, repr=False)
+
+    @property
+    def scan(self) -> Scan:
+        scan = self.read()
+        assert scan is not None, "only visits with a chest are compared"
+        return scan
+
+    @cached_property
+    def chest(self) -> Chest | None:
+        return chest_of(self.scan)
+
+    @cached_property
+    def slice_mm(self) -> float:
+        """Slices may overlap or leave gaps. The coarser of thickness and spacing limits them."""
+        return max(self.thickness_mm, float(self.scan.spacing_mm.max()))
+
+    def says(self, column: str, lesion: Lesion) -> object:
+        """The lesion's value in a column of the findings, or None."""
+        known = lesion.row is not None and column in self.findings.columns
+        return self.findings.columns[column][lesion.row] if known else None
+
+    def sized_by_reader(self, lesion: Lesion) -> bool:
+        """A reader gives axes, and so leaves no volume."""
+        return bool(self.says("corrected", lesion)) and math.isnan(lesion.size.volume_mm3)
+
+    def lesion(self, row: int) -> Lesion:
+        if row not in self._lesions:
+            self._lesions[row] = self._measured(row)
+        return self._lesions[row]
+
+    def lesion_at(self, centre_mm: Floats, diameter_mm: float) -> Lesion:
+        return Lesion(centre_mm, self.measure(self.scan, centre_mm, diameter_mm))
+
+    def _measured(self, row: int) -> Lesion:
+        findings = self.findings
+        cells = {name: values[row] for name, values in findings.columns.items()}
+        size = Measurement(
+            outline=findings.outlines.get(row),
+            diameter_mm=float(findings.diameters_mm[row]),
+            **{name: float(cells.get(name, math.nan)) for name in MEASURED_NUMBERS},
+            **{name: str(cells.get(name, "")) for name in MEASURED_WORDS},  # type: ignore[arg-type]
+        )
+        lesion = Lesion(findings.centres_mm[row], size, row)
+        wanted = (self.afresh or size.outline is None) and not self.sized_by_reader(lesion)
+        if wanted and (scan := self.read()) is not None:
+            fresh = self.measure(scan, findings.centres_mm[row], size.diameter_mm)
+            if cells.get("corrected"):
+                fresh = replace(fresh, type=size.type, solid_mm=size.solid_mm)
+            size = fresh if fresh.outline else replace(fresh, diameter_mm=size.diameter_mm)
+        if math.isnan(size.mean_axis_mm):
+            size = replace(size, mean_axis_mm=(size.long_axis_mm + size.short_axis_mm) / 2)
+        return replace(lesion, size=size)

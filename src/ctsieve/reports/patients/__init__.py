@@ -1,0 +1,1 @@
+"""The pages of a report: one for each patient, and their index."""
