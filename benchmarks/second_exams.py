@@ -47,7 +47,7 @@ class Motion:
         return Motion(points.min(0), points.max(0), breath_mm, turn, shift_mm, waves)
 
     def wall(self, points_mm):
-        """The motion of the chest wall, which widens by 1% for each 10 mm of breath."""
+        """The motion of the chest wall, which widens with the breath."""
         centre = (self.low_mm + self.high_mm) / 2
         offsets = (points_mm - self.shift_mm - centre) @ self.turn
         points = centre + offsets / (1 + self.breath_mm * np.array([0.0006, 0.0012, 0]))
@@ -68,8 +68,8 @@ class Motion:
         return found
 
 
-def second_exam(scan, motion, pixel_mm, slice_mm, scanner, rng):
-    """The scan after `motion`, on a new grid that just holds the lungs."""
+def second_exam(scan, motion, pixel_mm, slice_mm):
+    """The scan after `motion`, on a new grid that just holds the lungs, ready to be `finished`."""
     low = motion.low_mm + motion.shift_mm - (35, 35, 20 + max(motion.breath_mm, 0))
     high = motion.high_mm + motion.shift_mm + (35, 35, 20)
     parts = max(1, round(slice_mm / scan.spacing_mm[0]))  # thick slices are means of thin ones
@@ -101,8 +101,7 @@ def second_exam(scan, motion, pixel_mm, slice_mm, scanner, rng):
         in_cavity, was_in = (render(cavity, to_cavity, i, fill=0)[0] > 50 for i in (lung, wall))
         inner += (thinning - 1) * np.clip(inner + 1000, 0, 200) * np.clip(-inner / 700, 0, 1)
         hu[k] = np.where(in_cavity, inner, np.where(was_in, np.maximum(outer, 0), outer))
-    moved = Scan.from_array(np.maximum(hu, AIR_HU), affine, id=scan.id)
-    return finished(moved, slice_mm, scanner, rng) if scanner else moved
+    return Scan.from_array(np.maximum(hu, AIR_HU), affine, id=scan.id)
 
 
 def finished(scan, slice_mm, scanner: Scanner, rng):

@@ -21,7 +21,7 @@ from ctsieve.patients.exams import Exam
 from ctsieve.patients.following import Course, Nodule
 from ctsieve.patients.guidelines.terms import Assessment
 from ctsieve.patients.visits import Visit
-from ctsieve.reports.dicom.instance import derived_uid
+from ctsieve.reports.dicom.items import derived_uid
 from ctsieve.reports.dicom.series import read_source_series
 from ctsieve.reports.dicom.structured_report import write_report
 from ctsieve.reports.flagged import Category, Origin, Tracking

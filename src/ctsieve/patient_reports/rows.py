@@ -34,7 +34,7 @@ NODULE_COLUMNS = (
     *_WHOSE,
     "nodule_id",
     *POSITION,
-    *FINDING_COLUMNS,
+    *dict.fromkeys((*FINDING_COLUMNS, *MEASURED_NUMBERS, *MEASURED_WORDS)),
     *("change", "volume_change_percent", "doubling_days"),
     *_ASSESSMENT,
     *("counted", "verdict", "compared_with", "diameter_change_mm", "repeat_limit_percent"),
@@ -65,9 +65,11 @@ def nodule_row(
 ) -> Row:
     visit, lesion, change = visits[sighting.visit], sighting.lesion, sighting.change
     cells = finding_cells(sighting, visit)
-    for name, decimals in FINDING_COLUMNS.items():
-        if isinstance(cells[name], float):
-            cells[name] = _number(cells[name], decimals)
+    cells |= {
+        name: _number(value, FINDING_COLUMNS.get(name, 2))
+        for name, value in cells.items()
+        if isinstance(value, float)
+    }
     position = [_number(value, POSITION_DECIMALS) for value in lesion.centre_mm]
     cells |= _whose(patient_id, scan) | dict(zip(POSITION, position, strict=True))
     cells |= {"needs_human": change.note} | _assessed(assessed.nodules.get(nodule_id))

@@ -62,7 +62,7 @@ Assess = Callable[[Sequence[Observed], Sequence[Observed], Person], Assessment]
 class Guideline:
     """`excludes` may refuse a patient. `exam_notes` gets all nodules that count in an exam.
 
-    `by_urgency` lists all categories, and `caveat` names what no exam's category takes into account.
+    `by_urgency` lists all categories. `caveat` names what no category takes into account.
     """
 
     name: str

@@ -1,0 +1,175 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+from pydicom import dcmread
+from typer.testing import CliRunner
+
+import ctsieve
+from ctsieve import InputError
+from ctsieve.batch.run import open_run
+from ctsieve.cli.main import app
+from ctsieve.patient_reports import work
+from ctsieve.patient_reports.roster import run_patients
+from tests.dicom_files import make_uid
+from tests.patients.chests import sites
+
+PATIENT = "P/1 <b>"
+FIRST, THICK, SECOND, BROKEN, CLEAR, HALF = (
+    make_uid(name, "series") for name in ("first", "thick", "second", "broken", "clear", "half")
+)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def story(report, site):
+    """The rows of the nodule that the first exam has at a site. Others are the detector's affair."""
+
+    def distance(row):
+        return np.linalg.norm([row[f"coord{axis}"] for axis in "XYZ"] - sites()[site])
+
+    first = min((row for row in report.nodules if row["seriesuid"] == FIRST), key=distance)
+    return [row for row in report.nodules if row["nodule_id"] == first["nodule_id"]]
+
+
+@pytest.fixture(scope="module")
+def report(run, tmp_path_factory):
+    before = contents(run)
+    result = ctsieve.report(run, tmp_path_factory.mktemp("report"), dicom_sr=True)
+    assert contents(run) == before
+    assert result.problems == ()
+    return result
+
+
+@pytest.fixture
+def copy(report, tmp_path):
+    return shutil.copytree(report.folder, tmp_path / "report")
+
+
+def test_every_scan_has_its_row(report):
+    rows = {row["seriesuid"]: row for row in table(report.folder / "exams.csv")}
+    names = ("patient_id", "date", "exam", "measured", "status")
+    assert {scan: tuple(row[name] for name in names) for scan, row in rows.items()} == {
+        FIRST: (PATIENT, "2022-03-07", "1", "True", "ok"),
+        THICK: (PATIENT, "2022-03-07", "1", "False", rows[THICK]["status"]),
+        SECOND: (PATIENT, "2022-09-12", "2", "True", "ok"),
+        BROKEN: (PATIENT, "2023-03-01", "3", "True", "failed"),
+        CLEAR: (CLEAR, "2000-01-01", "1", "True", "ok"),
+        HALF: (HALF, "2000-01-01", "1", "True", "limited"),
+    }
+    assert [rows[scan]["category"] for scan in (THICK, SECOND, BROKEN)] == ["", "4B", "0"]
+    assert rows[HALF]["category"] not in ("1", "2")
+    assert (rows[CLEAR]["category"] == "1") == (rows[CLEAR]["nodules"] == "0")
+
+
+def test_growth_and_categories(report):
+    steady, growing = story(report, 1), story(report, 4)
+    assert [(r["change"], r["category"]) for r in steady] == [("baseline", "4A"), ("stable", "3")]
+    assert [(r["change"], r["category"]) for r in growing] == [
+        ("baseline", "4A"),
+        ("growing", "4B"),
+    ]
+    assert growing[1]["doubling_days"] == pytest.approx(189 / np.log2(1.4**3), rel=0.2)
+
+
+def test_a_nodules_row_has_its_findings_cells(run, report):
+    findings = table(run / "findings.csv")
+    for row in table(report.folder / "nodules.csv"):
+        assert row["flagged"] == "False" or {name: row[name] for name in findings[0]} in findings
+
+
+def test_no_file_has_a_name_a_birth_date_or_a_path(run, report):
+    for path, data in contents(report.folder).items():
+        for secret in ("Surname", "19511224", "1951-12-24", str(run.parent)):
+            assert secret.encode() not in data, path
+
+
+def test_the_page_is_whole_and_keeps_text_as_text(report):
+    page = report.pages[PATIENT]
+    text = page.read_text(encoding="utf-8")
+    assert page.parent == report.folder / "patients"
+    assert "P/1 &lt;b&gt;" in text and PATIENT not in text
+    assert text.count("<img ") == sum(row["patient_id"] == PATIENT for row in report.nodules)
+    assert "<svg " in text
+    for path in report.folder.rglob("*.html"):
+        assert "Research software" in path.read_text(encoding="utf-8")
+
+
+def test_the_sr_tracks_a_nodule_and_has_its_category(report):
+    def groups(scan_id):
+        document = dcmread(report.folder / f"dicom-sr/{scan_id}.sr.dcm")
+        items = [item for element in document.iterall() if element.VR == "SQ" for item in element]
+        rows = [item.ContentSequence for item in items if "ContentSequence" in item]
+        return {row[0].TextValue: row for row in rows if len(row) > 1 and "TextValue" in row[0]}
+
+    name = story(report, 4)[0]["nodule_id"]
+    first, second = groups(FIRST)[name], groups(SECOND)[name]
+    assert first[1].UID == second[1].UID != groups(FIRST)[story(report, 1)[0]["nodule_id"]][1].UID
+    assert any("Lung-RADS 2022: 4B" in item.get("TextValue", "") for item in second)
+
+
+def test_a_second_call_does_only_what_is_missing(run, report, copy, monkeypatch):
+    done, real = [], work._reported
+    monkeypatch.setattr(work, "_reported", lambda job, *a: done.append(job) or real(job, *a))
+    (copy / "patients" / report.pages[HALF].name).write_text("damaged")
+    again = ctsieve.report(run, copy, dicom_sr=True)
+    assert [job.patient.id for job in done] == [HALF]
+    assert (again.exams, again.nodules) == (report.exams, report.nodules)
+    assert len(contents(copy)) == len(contents(report.folder))
+
+
+def test_a_patient_who_fails_is_incomplete_and_leaves_no_old_file(run, copy, monkeypatch):
+    monkeypatch.setattr(work, "follow", lambda *_: 1 / 0)
+    failed = ctsieve.report(run, copy)
+    assert len(failed.problems) == 3
+    assert {row["category"] for row in failed.exams if row["measured"]} == {"0"}
+    assert not list(copy.rglob("*.dcm")) and not list(copy.glob("report-work/results/*"))
+
+
+def test_the_command_with_a_table_verdicts_and_workers(run, report, tmp_path):
+    (tmp_path / "patients.csv").write_text(
+        "seriesuid;patient_id;date;age;sex;family_history;emphysema;spiculation\n"
+        f"{FIRST};007;13.01.2021;62;F;no;no;no\n{THICK};007;13.01.2021;;;;;\n{SECOND};8;;30;;;;\n"
+    )
+    rejected = story(report, 1)[0]
+    place = ",".join(str(rejected[f"coord{axis}"]) for axis in "XYZ")
+    (tmp_path / "verdicts.csv").write_text(
+        f"seriesuid,coordX,coordY,coordZ,verdict\n{FIRST},{place},reject\n"
+    )
+    words = ["report", run, "-o", tmp_path / "out", "--guideline", "fleischner", "--workers", 2]
+    words += ["--patients", tmp_path / "patients.csv", "--verdicts", tmp_path / "verdicts.csv"]
+    result = CliRunner().invoke(app, list(map(str, words)))
+    assert result.exit_code == 0, result.output
+    assert "not applicable: 1 exam" in result.output
+    rows = [row for row in table(tmp_path / "out/nodules.csv") if row["patient_id"] == "007"]
+    assert {row["date"] for row in rows} == {"2021-01-13"}
+    assert str(rejected["coordX"]) not in [row["coordX"] for row in rows]
+    assert str(story(report, 4)[0]["coordX"]) in [row["coordX"] for row in rows]
+    assert all(float(row["brock_percent_low"]) > 0 for row in rows)
+
+
+def test_a_table_by_patient_and_tables_that_say_nothing(run, tmp_path):
+    path, opened = tmp_path / "patients.csv", open_run(run)
+    path.write_text(f"patient_id,age\n{PATIENT},62\n")
+    assert run_patients(opened, path).persons[SECOND].age == 62
+    for text in ("patient_id,age\nQ,62\n", "seriesuid,patient_id\nx,Q\n", f"seriesuid\n{FIRST}\n"):
+        path.write_text(text)
+        with pytest.raises(InputError, match=r"names none|says nothing"):
+            run_patients(opened, path)
+
+
+def test_the_report_stays_out_of_the_run_and_replaces_no_foreign_file(run, tmp_path):
+    with pytest.raises(InputError, match="lies in the run"):
+        ctsieve.report(run, run / "report")
+    (tmp_path / "exams.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"exams\.csv exists"):
+        ctsieve.report(run, tmp_path)
+    assert (tmp_path / "exams.csv").read_text() == "mine"

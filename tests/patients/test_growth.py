@@ -1,0 +1,81 @@
+import math
+from dataclasses import replace
+
+import pytest
+
+from ctsieve.measure.columns import CUT_OFF
+from ctsieve.measure.measurement import Measurement
+from ctsieve.patients.growth import Conditions, change_between
+from ctsieve.patients.guidelines import GUIDELINES
+
+THIN = Conditions()
+
+
+def ball(diameter_mm, **more):
+    volume_mm3 = math.pi / 6 * diameter_mm**3
+    sizes = {"diameter_mm": diameter_mm, "mean_axis_mm": diameter_mm, "volume_mm3": volume_mm3}
+    return Measurement(**sizes | {"type": "solid"} | more)
+
+
+def change(before, after, conditions=THIN, guideline="lung-rads"):
+    return change_between(before, after, 200, GUIDELINES[guideline].step, conditions)
+
+
+@pytest.mark.parametrize(
+    ("guideline", "after_mm", "word"),
+    [
+        ("lung-rads", 15.5, "stable"),
+        ("lung-rads", 15.6, "growing"),
+        ("fleischner", 15.9, "stable"),
+        ("fleischner", 16.0, "growing"),
+    ],
+)
+def test_each_side_of_each_guidelines_step(guideline, after_mm, word):
+    result = change(ball(14), ball(after_mm), guideline=guideline)
+    assert (result.word, result.in_doubt) == (word, word == "stable")
+
+
+@pytest.mark.parametrize("guideline", GUIDELINES)
+@pytest.mark.parametrize("diameter_mm", [6, 8, 15, 30])
+def test_a_doubling_is_growth_and_its_reverse_shrinkage(guideline, diameter_mm):
+    small, large = ball(diameter_mm), ball(diameter_mm * 2 ** (1 / 3))
+    result = change(small, large, guideline=guideline)
+    assert result.word == "growing"
+    assert (result.volume_percent, result.doubling_days) == pytest.approx((100, 200))
+    assert result.doubling_range_days[0] < 200 < result.doubling_range_days[1]
+    assert change(large, small, guideline=guideline).word == "shrinking"
+
+
+@pytest.mark.parametrize(("before_mm", "after_mm"), [(4, 5.2), (8, 9), (30, 32)])
+def test_growth_needs_both_the_guideline_and_the_repeat_limit(before_mm, after_mm):
+    result = change(ball(before_mm), ball(after_mm))
+    assert (result.word, result.in_doubt) == ("stable", True)
+    assert math.isnan(result.doubling_days)
+
+
+def test_another_thickness_or_kernel_widens_the_limit():
+    plain, kernel, thick = (
+        change(ball(7), ball(7), conditions).limit_percent
+        for conditions in (THIN, Conditions(other_kernel=True), Conditions((1, 3)))
+    )
+    assert 25 <= plain < kernel < thick
+
+
+def test_what_cannot_be_compared():
+    assert change(ball(4), ball(4), Conditions((1, 5))).word == "not comparable"
+    assert change(ball(20), ball(20), Conditions((1, 5))).word == "stable"
+    assert change(ball(8, size_note=CUT_OFF), ball(12)).word == "not comparable"
+    assert change(Measurement(), ball(12)).word == "not comparable"
+
+
+def test_a_solid_part_grows_inside_an_unchanged_nodule():
+    result = change(
+        ball(15, type="ground-glass", solid_mm=0), ball(15, type="part-solid", solid_mm=4)
+    )
+    assert (result.word, result.solid_grew) == ("growing", True)
+
+
+def test_a_readers_axes_are_compared_with_axes():
+    flat = ball(8, mean_axis_mm=10.0)
+    corrected = replace(ball(10), volume_mm3=math.nan)
+    assert change(flat, corrected, Conditions(by_reader=True)).volume_percent == 0
