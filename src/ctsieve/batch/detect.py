@@ -42,6 +42,7 @@ def run_scans(
         from ctsieve.batch import folder, tables
         from ctsieve.batch.dispatch import dispatch
         from ctsieve.batch.inputs import gather
+        from ctsieve.batch.owners import Owners
         from ctsieve.batch.results import ResultStore
         from ctsieve.batch.writing import publish
 
@@ -56,9 +57,8 @@ def run_scans(
             header["candidates_hash"] = tables.table_digest(table)
         provenance = prepared()
         with folder.claimed(output, command, shard) as claim:
-            outcomes = dispatch(
-                pool, ResultStore(output / folder.RESULTS), setup, provenance, inputs, marks
-            )
+            store, owners = ResultStore(output / folder.RESULTS), Owners.of(output)
+            outcomes = dispatch(pool, store, setup, provenance, inputs, marks, owners)
             pool.close()  # the model's memory is free before the tables are built
             return publish(
                 claim,

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from ctsieve.batch.inputs import Inputs
 from ctsieve.batch.options import Job, Provenance, Setup
+from ctsieve.batch.owners import NO_OWNERS, Owners
 from ctsieve.batch.results import (
     Answer,
     Failure,
@@ -21,6 +22,7 @@ from ctsieve.batch.results import (
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
+from ctsieve.io.sources.scan_ids import location
 from ctsieve.store.keys import content_key
 from ctsieve.workers.executor import Workers, by_name
 from ctsieve.workers.isolation import WorkerDied
@@ -37,6 +39,7 @@ def dispatch(
     provenance: Provenance,
     inputs: Inputs,
     marks: Mapping[str, Marks] | None = None,
+    owners: Owners = NO_OWNERS,
 ) -> Outcomes:
     """Every scan's outcome, in order of id. Only this process writes, so only it needs the lock."""
     outcomes: Outcomes = dict(inputs.failures)
@@ -64,10 +67,13 @@ def dispatch(
             else:
                 result = _saved(store, name, answer.result, answer.review)
                 how = f"done in {sum(result.findings.seconds.values()):.1f} s"
-            outcomes[scan_id] = Finished(job.source, name, result)
+            outcomes[scan_id] = finished = Finished(job.source, name, result)
+            owners.check(finished)
             log.info("[%d/%d] %s: %s", count, len(jobs), scan_id, how)
         else:
-            outcomes[scan_id] = failure = _failure(job.source, answer)
+            outcomes[scan_id] = failure = replace(
+                _failure(job.source, answer), path=str(location(job.source))
+            )
             log.error("error: %s", failure.message)
     return dict(sorted(outcomes.items()))
 

@@ -20,6 +20,7 @@ from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
+from ctsieve.io.doubts import scan_limits
 from ctsieve.io.scans import ScanError, read_scan, source_files
 from ctsieve.model.sessions import device_used
 from ctsieve.reports.review.scan_data import scan_review
@@ -89,7 +90,12 @@ def _read_unless_stored(job: Job) -> tuple[str, Scan | None]:
     if job.stored and (content := _content(files, before, job.setup.attempt)) in job.stored:
         return content, None
     # Reading comes before hashing, so that a file past the limits is refused at once.
-    scan = read_scan(job.source, allow_gaps=options.allow_gaps, assume_hu=options.assume_hu)
+    scan = read_scan(
+        job.source,
+        allow_gaps=options.allow_gaps,
+        assume_hu=options.assume_hu,
+        trust_header=options.trust_header,
+    )
     content = _content(files, before, job.setup.attempt)
     if _states(files) != before:
         raise ScanError(job.source.path, "changed while it was read. Run the same command again.")
@@ -150,7 +156,8 @@ def _candidates(scan: Scan, setup: Setup) -> Findings:
     from ctsieve.candidates.regions import search_region
 
     region = search_region(scan, DETECTORS[name].region)
-    return Findings(**vars(detect_candidates(scan, name, region=region)), limits=region.limits)
+    found = detect_candidates(scan, name, region=region)
+    return Findings(**vars(found), limits=scan_limits(scan) + region.limits)
 
 
 @lru_cache(maxsize=1)

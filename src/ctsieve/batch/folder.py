@@ -14,6 +14,7 @@ from ctsieve.store.records import RUN
 FINDINGS, SCORED, REPORT, INFO = "findings.csv", "scored.csv", "report.html", "run.json"
 WORK = "ctsieve-work"
 RESULTS, INDEX = f"{WORK}/results", f"{WORK}/index.json"
+INPUTS = f"{WORK}/inputs.csv"
 
 
 def written_files(command: str) -> list[str]:

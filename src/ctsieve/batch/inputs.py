@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ctsieve.batch.folder import INPUTS
 from ctsieve.batch.options import Plan
 from ctsieve.batch.results import Failure
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.datasets.layouts import dataset_sources, is_dataset
 from ctsieve.io.scans import find_scans, with_distinct_ids
-from ctsieve.store.keys import content_key
+from ctsieve.io.sources.scan_ids import failure_id
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,9 @@ def gather(paths: Sequence[Path], plan: Plan, output: Path) -> Inputs:
                 others.append(path)
         except (InputError, OSError) as error:
             reason = "a data set or folder that cannot be read. `ctsieve check` says why."
-            failed.append((f"unreadable-{content_key(str(path))[:8]}", Failure(str(error), reason)))
+            failed.append((failure_id(path), _failure(path, str(error), reason)))
     found = find_scans(others, series=list(plan.series) or None)
-    failed += [(f.id, Failure(f"{f.path}: {f.reason}", f.reason)) for f in found.failed]
+    failed += [(f.id, _failure(f.path, f"{f.path}: {f.reason}", f.reason)) for f in found.failed]
     sources = _distinct([*listed, *found.sources])
     if not sources:
         causes = [failure.message for _, failure in failed]
@@ -73,6 +74,12 @@ def gather(paths: Sequence[Path], plan: Plan, output: Path) -> Inputs:
         all_ids,
         sorted(datasets),
     )
+
+
+def _failure(path: Path, message: str, reason: str) -> Failure:
+    """Its id is a hash, so the reason that is passed on says where to look the path up."""
+    where = f"{INPUTS} in the run's folder says which input this is."
+    return Failure(message, f"{reason} {where}", path=str(path.absolute()))
 
 
 def _listed(dataset: Path, series: tuple[str, ...]) -> list[ScanSource]:

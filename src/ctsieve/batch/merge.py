@@ -9,6 +9,7 @@ from typing import Any
 
 from ctsieve.batch import folder as layout
 from ctsieve.batch.options import Shard
+from ctsieve.batch.owners import Owners
 from ctsieve.batch.results import Finished, Outcomes, ResultStore
 from ctsieve.batch.run import Run, open_run
 from ctsieve.batch.tables import (
@@ -53,7 +54,10 @@ def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
     skipped = sorted({item for run in runs for item in run.skipped})
     datasets = sorted({str(path) for run in runs for path in run.datasets})
     with layout.claimed(output, header["command"]) as claim:
-        store = ResultStore(output / layout.RESULTS)
+        store, owners = ResultStore(output / layout.RESULTS), Owners.of(output)
+        for outcome in outcomes.values():
+            if isinstance(outcome, Finished):
+                owners.check(outcome)
         for name, home in homes.items():
             for source, target in zip(home.files(name), store.files(name), strict=True):
                 with atomic_write(target) as temporary:

@@ -30,6 +30,7 @@ class Options:
     allow_gaps: bool = False
     assume_hu: bool = False
     coordinates: str = "lps"
+    trust_header: bool = False
 
     def public(self) -> dict[str, object]:
         """As `run.json` shows them. The model goes by its hash there, since paths are private."""

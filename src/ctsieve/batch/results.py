@@ -52,6 +52,7 @@ class Failure:
     message: str
     reason: str
     trace: str = ""
+    path: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ctsieve.batch.folder import FINDINGS, INDEX, INFO, RESULTS, SCORED, WORK
 from ctsieve.batch.results import Failure, ResultStore, content_of, scan_key
+from ctsieve.batch.tables import finding_columns
 from ctsieve.core.dataset import ScanSource
-from ctsieve.core.errors import InputError
+from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.core.findings import Findings
+from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
 from ctsieve.io.tables import Table, read_table
 from ctsieve.store.keys import files_key, sha256
 from ctsieve.store.records import RUN
+
+if TYPE_CHECKING:
+    import pandas
+
+_SCAN_COLUMNS = ["id", "status", "reasons", "findings", "flagged", "seen_in_training"]
+_READING_OPTIONS = ("allow_gaps", "assume_hu", "trust_header")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +34,9 @@ class Run:
     folder: Path
     info: dict[str, Any]
     index: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Run in {told(self.folder, self.info)}>"
 
     @property
     def scan_ids(self) -> tuple[str, ...]:
@@ -53,12 +65,34 @@ class Run:
         return Path(self._entry(scan_id)["name"]).name
 
     def scan_key(self, scan_id: str) -> str:
-        """Stands for the scan's content. Any run of the same files gives it, and it is no secret."""
+        """Stands for the scan's content. It is the same in any run of those files, and public."""
         return scan_key(self.source(scan_id), self.result_name(scan_id))
 
     def findings(self, scan_id: str) -> Findings:
         """Ranked as in findings.csv, with their outlines."""
         return self.store.load(self.result_name(scan_id), scan_id).findings
+
+    def to_pandas(self, table: Literal["findings", "scans"] = "findings") -> pandas.DataFrame:
+        """The rows of findings.csv, each with its scan's `status`, or else a row for each scan.
+
+        Only `scans` shows the scans that are clear or have failed.
+        """
+        if table not in ("findings", "scans"):
+            raise InputError(f"a run has no table {table!r}. Give 'findings' or 'scans'.")
+        try:
+            import pandas
+        except ImportError as error:
+            raise CtsieveError("to_pandas needs pandas. Run `pip install pandas`.") from error
+        scans = pandas.DataFrame(self.info["scans"], columns=_SCAN_COLUMNS)
+        scans = scans.rename(columns={"id": "seriesuid"})
+        if table == "scans":
+            scans["reasons"] = scans["reasons"].map(" ".join)
+            scans["seen_in_training"] = scans["seen_in_training"].notna()
+            return scans.astype({"findings": "Int64", "flagged": "Int64"})
+        results = (self.store.load(self.result_name(s), s, outlines=False) for s in self.scan_ids)
+        frame = pandas.DataFrame(finding_columns(Marks.concatenate(r.findings for r in results)))
+        statuses = dict(zip(scans["seriesuid"], scans["status"], strict=True))
+        return frame.assign(status=frame["seriesuid"].map(statuses))
 
     def source(self, scan_id: str) -> ScanSource:
         entry = self._entry(scan_id)
@@ -83,8 +117,8 @@ class Run:
         from ctsieve.io.scans import read_scan
 
         source, options = self.unchanged_source(scan_id), self.info["options"]
-        scan = read_scan(source, allow_gaps=options["allow_gaps"], assume_hu=options["assume_hu"])
-        return replace(scan, id=scan_id)
+        asked = {name: options.get(name, False) for name in _READING_OPTIONS}
+        return replace(read_scan(source, **asked), id=scan_id)
 
     def scored_table(self) -> Table:
         """The scored.csv of a `score` run, refused if it has been edited."""
@@ -97,6 +131,17 @@ class Run:
         if scan_id not in self.index["results"]:
             raise InputError(f"{self.folder}: no result for {scan_id}. See the scans in {INFO}.")
         return self.index["results"][scan_id]
+
+
+def told(folder: Path, info: dict[str, Any]) -> str:
+    """A run in a few words."""
+    scans = info["scans"]
+    statuses = Counter(scan["status"] for scan in scans)
+    counts = ", ".join(f"{statuses[name]:,} {name}" for name in ("ok", "limited", "failed"))
+    flagged = sum(scan.get("flagged", 0) for scan in scans)
+    return (
+        f"{str(folder)!r}: {info['command']} {info['task']}; scans: {counts}; flagged: {flagged:,}"
+    )
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:

@@ -18,7 +18,13 @@ from ctsieve.core.marks import FRAME, Marks
 from ctsieve.io.marks import marks_of
 from ctsieve.io.tables import Table, read_table, write_table
 from ctsieve.io.tables.names import SCAN_ID, key
-from ctsieve.measure.columns import FINDING_COLUMNS, POSITION_DECIMALS, SCORE_DECIMALS
+from ctsieve.measure.columns import (
+    FINDING_COLUMNS,
+    MEASURED_NUMBERS,
+    MEASURED_WORDS,
+    POSITION_DECIMALS,
+    SCORE_DECIMALS,
+)
 from ctsieve.store.keys import content_key
 
 log = logging.getLogger(__name__)
@@ -29,14 +35,22 @@ _CANDIDATE_COLUMNS = ("diameter_mm", "probability")
 
 
 def findings_table(marks: Marks, names: Collection[str] = tuple(FINDING_COLUMNS)) -> Table:
-    """The header is the same with or without rows."""
+    return Table.blank(len(marks)).with_columns(finding_columns(marks, names))
+
+
+def finding_columns(
+    marks: Marks, names: Collection[str] = tuple(FINDING_COLUMNS)
+) -> dict[str, Any]:
+    """The same columns with or without rows. One that an older run's results lack is blank."""
     values = {"diameter_mm": marks.diameters_mm, "probability": marks.probabilities}
+    values |= {name: np.full(len(marks), np.nan) for name in MEASURED_NUMBERS}
+    values |= {name: np.full(len(marks), "") for name in MEASURED_WORDS}
     values |= marks.columns
     x, y, z = _rounded(marks.centres_mm, POSITION_DECIMALS).T
     columns: dict[str, Any] = {"seriesuid": marks.scan_ids, "coordX": x, "coordY": y, "coordZ": z}
     for name in names:
         columns[name] = _rounded(values[name], FINDING_COLUMNS[name]) if len(marks) else np.empty(0)
-    return Table.blank(len(marks)).with_columns(columns)
+    return columns
 
 
 def write_candidates(parts: Iterable[Marks], path: Path) -> None:

@@ -11,11 +11,16 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from ctsieve.batch import folder as layout
+from ctsieve.batch.owners import Owners
 from ctsieve.batch.results import Failure, Finished, Outcomes, ResultStore, scan_key
-from ctsieve.batch.run import earlier_scan_ids
+from ctsieve.batch.run import earlier_scan_ids, told
 from ctsieve.batch.tables import findings_table, scored_table
 from ctsieve.core.marks import Marks
+from ctsieve.io.sources.refusal import printable
+from ctsieve.io.sources.scan_ids import location
 from ctsieve.io.tables import Table, write_table
 from ctsieve.reports.review.report import ReportEntry, write_report
 from ctsieve.store.atomic import atomic_write
@@ -33,6 +38,9 @@ class Summary:
     folder: Path
     info: dict[str, Any]
     outcomes: Outcomes
+
+    def __repr__(self) -> str:
+        return f"<Summary of {told(self.folder, self.info)}>"
 
     @property
     def failed(self) -> list[str]:
@@ -66,6 +74,7 @@ def publish(
         "failures": {name: vars(item) for name, item in outcomes.items() if name not in finished},
         "skipped": skipped,
         "datasets": datasets,
+        "owners": Owners.of(folder).with_scans(finished.values()),
     }
     _warn_of_dropped(folder, outcomes)
     # All are written before any is put in place, run.json last, so a full disk spoils nothing.
@@ -81,6 +90,7 @@ def publish(
             write_table(scored_table(candidates, outcomes), scored := staged(layout.SCORED))
             index["scored_hash"] = sha256(scored)
         RUN.write(staged(layout.INDEX), index)
+        write_table(_inputs_table(info, outcomes), staged(layout.INPUTS))
         _write_pages(claim, info, store, finished)
     if candidates is None:
         claim.remove(layout.SCORED)
@@ -112,6 +122,19 @@ def _result_entry(item: Finished) -> dict[str, Any]:
         "series_uid": source.series_uid,
         "members": source.members,
     }
+
+
+def _inputs_table(info: dict[str, Any], outcomes: Outcomes) -> Table:
+    """Which file each id stands for. It is for people, and stays in the working folder."""
+    paths = [o.path if isinstance(o, Failure) else location(o.source) for o in outcomes.values()]
+    columns = {
+        "seriesuid": list(outcomes),
+        "status": [scan["status"] for scan in info["scans"]],
+        "path": [printable(str(path)) for path in paths],
+    }
+    return Table.blank(len(outcomes)).with_columns(
+        {n: np.array(v, object) for n, v in columns.items()}
+    )
 
 
 def _write_pages(

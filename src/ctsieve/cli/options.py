@@ -24,7 +24,7 @@ Scans = Annotated[
     typer.Argument(
         metavar="SCAN",
         readable=False,  # an unreadable scan fails alone, like a damaged one
-        help="Volume files, zips, data set folders, or folders with CT series at any depth.",
+        help="Volume files, zips, tars, data set folders, or folders with CT series at any depth.",
     ),
 ]
 RunFolder = Annotated[
@@ -81,6 +81,14 @@ AllowGaps = Annotated[bool, typer.Option("--allow-gaps", help="Interpolate acros
 AssumeHu = Annotated[
     bool,
     typer.Option("--assume-hu", help="Take the values as HU, even in a crop that holds no air."),
+]
+TrustHeader = Annotated[
+    bool,
+    typer.Option(
+        "--trust-header",
+        help="Take spacing, orientation and values as given, even where the anatomy speaks "
+        "against them.",
+    ),
 ]
 Coordinates = Annotated[
     FrameName, typer.Option("--coordinates", help="The frame of the points in the table.")

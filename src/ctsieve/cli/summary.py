@@ -35,7 +35,11 @@ def print_summary(summary: Summary) -> None:
         if len(group) > MOST_SCANS:
             kind = "limited" if status == "limited" else "less suspicious"
             lines += [f"... and {len(group) - MOST_SCANS:,} more {kind} scans.", ""]
-    lines += [f"{printable(scan_id)}: FAILED, not examined" for scan_id in summary.failed]
+    lines += [
+        f"{printable(scan_id)}: FAILED, not examined: {printable(outcome.path)}".removesuffix(": ")
+        for scan_id, outcome in summary.outcomes.items()
+        if not isinstance(outcome, Finished)
+    ]
     if summary.failed:
         lines.append("")
     lines += _totals(summary)

@@ -65,7 +65,8 @@ class Scan:
     towards the head, axis 1 towards the back and axis 2 towards the patient's left.
 
     `file_affine` takes the (i, j, k) voxel indices of the source file to LPS millimetres.
-    `images` are that file's slices.
+    `images` are that file's slices. `caveats` are sentences on why those files cannot show every
+    lesion. With `trust_header`, nothing checks the header and the values against the anatomy.
     """
 
     hu: NDArray[np.int16]
@@ -74,6 +75,8 @@ class Scan:
     description: str = ""
     file_affine: Floats | None = None
     images: Images | None = None
+    caveats: tuple[str, ...] = ()
+    trust_header: bool = False
 
     @classmethod
     def from_array(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import AIR_HU, MAX_HU, Floats, Scan
 from ctsieve.io.sources.limits import check_size
-from ctsieve.io.sources.refusal import ScanError
+from ctsieve.io.sources.refusal import ScanError, with_option
 
 Sample = NDArray[np.float32]
 
@@ -18,6 +18,11 @@ AIR_RANGE_HU = (-1200, -500)  # noisy air, and lung
 MIN_AIR_SHARE = 0.001
 TISSUE_RANGE_HU = (-200, 200)
 USUAL_INTERCEPT_HU = -1024
+
+PROJECTION = (
+    "The images are projections through slabs (MIP or MinIP) and not slices, so lesions in them "
+    "are hidden, smeared or made up. Give the thin slices."
+)
 
 
 def empty_voxels(where: object, shape: Sequence[int], affine: Floats) -> NDArray[np.int16]:
@@ -71,11 +76,14 @@ def rescale_into(
     return sample
 
 
-def check_hounsfield(where: object, samples: Sequence[Sample]) -> None:
+def check_hounsfield(where: object, samples: Sequence[Sample], assume_hu: bool | None) -> None:
     """Refuse values that are offset, normalised or not CT.
 
     The minimum would not tell, since padding lies below air whatever has happened to the rest.
+    `assume_hu` is None if the user has no way to set it.
     """
+    if assume_hu:
+        return
     values = np.concatenate(samples)
 
     def within(bounds: tuple[int, int], shift: int = 0) -> Sample:
@@ -94,8 +102,9 @@ def check_hounsfield(where: object, samples: Sequence[Sample]) -> None:
     else:
         return
     span = f" (values run from {values.min():g} to {values.max():g})" if len(values) else ""
-    raise ScanError(
-        where,
+    problem = (
         f"not Hounsfield units: {cause}{span}. Export the CT with its rescale applied and with no "
-        "window or normalisation. If it is in HU, as a crop without air can be, pass --assume-hu.",
+        "window or normalisation."
     )
+    use = "if it is in HU, as a crop without air can be"
+    raise with_option(where, problem, "assume_hu", use, offered=assume_hu is not None)

@@ -10,23 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from ctsieve.core.dataset import ScanSource
-from ctsieve.core.errors import InputError
 from ctsieve.core.identity import Identity
 from ctsieve.core.scan import Scan
 from ctsieve.io.discovery import (
     Discovery,
-    Failed,
     PathLike,
-    Search,
-    Skipped,
     chosen,
     distinct,
     find_scans,
     listing,
 )
+from ctsieve.io.images import scan_of_image
+from ctsieve.io.search import Failed, Search, Skipped
+from ctsieve.io.sources.archives import open_members
 from ctsieve.io.sources.refusal import ScanError
 from ctsieve.io.sources.scan_ids import location, with_distinct_ids
-from ctsieve.io.sources.storage import Archive, File, open_storage
+from ctsieve.io.sources.storage import Archive, File
 from ctsieve.io.volumes.read import read_volume, volume_id, volume_layout
 
 __all__ = [
@@ -50,25 +49,34 @@ def read_scan(
     path: PathLike | ScanSource,
     *,
     series: str | Sequence[str] | None = None,
-    allow_gaps: bool = False,
-    assume_hu: bool = False,
+    allow_gaps: bool | None = None,
+    assume_hu: bool | None = None,
+    trust_header: bool = False,
 ) -> Scan:
-    """The one scan in a volume file, a zip or a folder, in HU and LPS millimetres.
+    """The one scan in a volume file, an archive or a folder, in HU and LPS millimetres.
 
     Where there are several, `series` picks one by its UID, number or description. `allow_gaps`
     interpolates across missing slices. `assume_hu` skips the test for Hounsfield units, which a
-    crop without air cannot pass.
+    crop without air cannot pass. Where either is False and not None, a refusal that it would lift
+    names its command-line option. `trust_header` switches off the check of the header against the
+    anatomy, which can make a scan `limited`.
     """
     source = _resolved(path, series)
     with open_files(source) as files:
         if volume_id(files[0].name):
-            return read_volume(files[0], id=source.id, assume_hu=assume_hu)
-        from ctsieve.io.dicom.read import image_header, read_series
+            scan = read_volume(files[0], id=source.id, assume_hu=assume_hu)
+        else:
+            from ctsieve.io.dicom.read import image_header, read_series
 
-        headers = [image_header(file) for file in files]
-        return read_series(
-            location(source), headers, id=source.id, allow_gaps=allow_gaps, assume_hu=assume_hu
-        )
+            scan = read_series(
+                location(source),
+                [image_header(file) for file in files],
+                id=source.id,
+                allow_gaps=allow_gaps,
+                assume_hu=assume_hu,
+                trust_header=trust_header,
+            )
+    return replace(scan, trust_header=trust_header)
 
 
 def read_labels(path: PathLike) -> Scan:
@@ -76,20 +84,14 @@ def read_labels(path: PathLike) -> Scan:
     return read_scan(path, assume_hu=True)
 
 
-def as_scan(given: Any) -> Scan:
-    """A scan from a `Scan`, a path, a `ScanSource`, a SimpleITK image or `(array, LPS affine)`."""
-    if isinstance(given, Scan):
-        return given
+def as_scan(given: Any, *, assume_hu: bool | None = None, trust_header: bool = False) -> Scan:
+    """A scan from a `Scan`, a path, a `ScanSource`, `(array, LPS affine)`, or an image of nibabel,
+    MONAI, TorchIO or SimpleITK. The keywords are those of `read_scan`.
+    """
     if isinstance(given, ScanSource | str | os.PathLike):
-        return read_scan(given)
-    if isinstance(given, tuple | list) and len(given) == 2:
-        return Scan.from_array(*given)
-    if hasattr(given, "GetDirection"):
-        return Scan.from_simpleitk(given)
-    raise InputError(
-        f"expected a scan, got {type(given).__name__}. Give a path, a SimpleITK image, or "
-        "(array in HU, affine from its indices to LPS mm)."
-    )
+        return read_scan(given, assume_hu=assume_hu, trust_header=trust_header)
+    scan = given if isinstance(given, Scan) else scan_of_image(given, assume_hu=assume_hu)
+    return replace(scan, trust_header=True) if trust_header else scan
 
 
 def identity_of(source: ScanSource) -> Identity:
@@ -106,7 +108,7 @@ def source_files(source: ScanSource) -> list[Path]:
     """The files on disk that a scan is read from, data files of headers included."""
     with open_files(source) as files:
         if isinstance(files[0].storage, Archive):
-            return [files[0].storage.path]
+            return [files[0].storage.root]
         data = volume_layout(files[0]).files if volume_id(files[0].name) else ()
         return list(dict.fromkeys(file.path for file in (*files, *data)))
 
@@ -118,8 +120,8 @@ def open_files(given: PathLike | ScanSource) -> Iterator[list[File]]:
     if not source.members:
         yield [File.at(source.path)]
         return
-    with open_storage(source.path) as storage:
-        yield [File(storage, name) for name in source.members]
+    with open_members(source.path, source.members) as files:
+        yield files
 
 
 def _resolved(given: PathLike | ScanSource, series: str | Sequence[str] | None) -> ScanSource:
@@ -139,6 +141,7 @@ def _resolved(given: PathLike | ScanSource, series: str | Sequence[str] | None) 
     elif search.failed and not (source and [each.source.id for each in found] == [source.id]):
         # What could not be opened may be the scan that was meant.
         raise ScanError(search.failed[0].path, search.failed[0].reason)
+    found = found if series else [each for each in found if not each.is_spare] or found
     if len(found) > 1:
         raise ScanError(
             path,

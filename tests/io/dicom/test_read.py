@@ -12,7 +12,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels import apply_rescale
 
 from ctsieve import InputError, Scan, read_scan
-from ctsieve.io.sources import storage
+from ctsieve.io.sources import limits
 from tests.damage import read_despite_damage
 from tests.dicom_files import decimals, enhanced, item, save, slices, tagged, write_series, zipped
 from tests.small_scans import assert_same, small_scan
@@ -183,7 +183,7 @@ def test_missing_slices_are_refused_unless_allowed(absent, numbered, tmp_path):
     images = at_heights(2.0 * np.arange(16), **({} if numbered else {"InstanceNumber": None}))
     save([image for k, image in enumerate(images) if k not in absent], tmp_path)
     with pytest.raises(InputError, match=r"missing slice: none between z = .*--allow-gaps"):
-        read_scan(tmp_path)
+        read_scan(tmp_path, allow_gaps=False)
     scan = read_scan(tmp_path, allow_gaps=True)
     assert scan.hu[:, 7, 0].tolist() == list(range(0, 128, 8))
     assert scan.to_mm((15, 0, 0)) == pytest.approx((0, 0, 30))
@@ -262,8 +262,8 @@ def test_undeclared_padding_does_not_pass_for_air(tmp_path):
     stored[:, :5] = -1024
     save(with_pixels(stored, RescaleIntercept=0, PixelRepresentation=1), tmp_path)
     with pytest.raises(InputError, match=r"not Hounsfield units.*--assume-hu"):
-        read_scan(tmp_path)
-    np.testing.assert_array_equal(read_scan(tmp_path, assume_hu=True).hu, stored)
+        read_scan(tmp_path, assume_hu=False)
+    np.testing.assert_array_equal(read_scan(tmp_path, assume_hu=True).hu, stored, assume_hu=False)
 
 
 def test_an_intercept_applied_twice_is_refused(tmp_path):
@@ -286,7 +286,7 @@ def test_a_flipped_bit_in_a_zip_is_refused_without_naming_the_path(tmp_path):
 
 
 def test_a_zip_that_expands_too_far_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(storage, "ZIP_EXPANSION_FROM_BYTES", 100_000)
+    monkeypatch.setattr(limits, "ZIP_EXPANSION_FROM_BYTES", 100_000)
     path = zipped(write_series(SCAN, tmp_path / "ct"), tmp_path / "ct.zip")
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("large", bytes(1_000_000))

@@ -240,7 +240,7 @@ def test_a_header_cannot_lead_outside_its_folder(tmp_path):
 def test_a_crop_without_air_needs_assume_hu(tmp_path):
     crop = Scan.from_array(SCAN.hu[:, :, 20:], SCAN.affine)
     with pytest.raises(InputError, match="--assume-hu"):
-        read_scan(write_volume(crop, tmp_path / "a.mha"))
+        read_scan(write_volume(crop, tmp_path / "a.mha"), assume_hu=False)
     assert_same(read_scan(tmp_path / "a.mha", assume_hu=True), crop)
 
 
@@ -255,3 +255,30 @@ def test_reading_holds_one_copy_of_the_voxels_and_none_past_the_limit(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * large.hu.nbytes
+
+
+@pytest.mark.parametrize("name", ["a.mhd", "a.mha", "a.nrrd"])
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("sizes", [b"35 32 16", b"36 31 16", b"36 32 15", b"37 32 16"])
+def test_a_header_that_is_one_off_is_refused(name, compress, sizes, tmp_path):
+    path = write_volume(small_scan(), tmp_path / name, compress=compress)
+    path.write_bytes(path.read_bytes().replace(b"36 32 16", sizes, 1))
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_scan(path)
+
+
+def test_a_metaimage_may_be_followed_by_a_line_end_and_no_more(tmp_path):
+    path = write_volume(small_scan(), tmp_path / "a.mha")
+    whole = path.read_bytes()
+    path.write_bytes(whole + b"\n")
+    assert_same(read_scan(path), small_scan())
+    path.write_bytes(whole + bytes(2))
+    with pytest.raises(InputError, match="more data"):
+        read_scan(path)
+
+
+def test_voxels_at_the_end_of_their_file_do_not_hide_a_wrong_size(tmp_path):
+    path = write_volume(small_scan(), tmp_path / "a.mhd")
+    path.write_text(path.read_text().replace("36 32 16", "35 32 16\nHeaderSize = -1"))
+    with pytest.raises(InputError, match="more data"):
+        read_scan(path)

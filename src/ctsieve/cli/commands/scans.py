@@ -22,6 +22,7 @@ def detect(
     series: options.Series = None,
     allow_gaps: options.AllowGaps = False,
     assume_hu: options.AssumeHu = False,
+    trust_header: options.TrustHeader = False,
 ) -> None:
     """Find lesions in scans, and write ranked findings and a page to review them.
 
@@ -42,6 +43,7 @@ def detect(
         device=device.value,
         allow_gaps=allow_gaps,
         assume_hu=assume_hu,
+        trust_header=trust_header,
     )
     plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     summary = run_scans(scans, output, asked, plan)
@@ -66,6 +68,7 @@ def score(
     series: options.Series = None,
     allow_gaps: options.AllowGaps = False,
     assume_hu: options.AssumeHu = False,
+    trust_header: options.TrustHeader = False,
 ) -> None:
     """Score your own detector's candidates, to throw out the false ones.
 
@@ -87,6 +90,7 @@ def score(
         device=device.value,
         allow_gaps=allow_gaps,
         assume_hu=assume_hu,
+        trust_header=trust_header,
         coordinates=coordinates.value,
     )
     plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
@@ -116,6 +120,7 @@ def candidates(
     series: options.Series = None,
     allow_gaps: options.AllowGaps = False,
     assume_hu: options.AssumeHu = False,
+    trust_header: options.TrustHeader = False,
 ) -> None:
     """List the first tier's candidates: nearly every lesion, among many false marks.
 
@@ -132,6 +137,7 @@ def candidates(
         device=device.value,
         allow_gaps=allow_gaps,
         assume_hu=assume_hu,
+        trust_header=trust_header,
     )
     plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     found = propose(scans, output, asked, plan)

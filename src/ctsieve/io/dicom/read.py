@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.core.scan import Floats, Images, Scan
+from ctsieve.io.dicom.caveats import caveats
 from ctsieve.io.dicom.header import Header, read_header, text
 from ctsieve.io.dicom.pixels import PixelFormat, decode_into, pixel_format, stored_frames
 from ctsieve.io.dicom.slices import Frame, frames_of
-from ctsieve.io.dicom.stack import Stack, stack_frames
+from ctsieve.io.dicom.stack import Stack, check_gaps, stack_frames
 from ctsieve.io.hounsfield import Sample, check_hounsfield, empty_voxels
 from ctsieve.io.sources.limits import MIB
 from ctsieve.io.sources.refusal import ScanError, damaged
@@ -33,14 +34,25 @@ def image_header(file: File) -> Header:
 
 
 def series_stack(where: object, headers: Sequence[Header], *, allow_gaps: bool) -> Stack:
-    frames = [frame for header in headers for frame in frames_of(header)]
-    return stack_frames(where, frames, allow_gaps=allow_gaps)
+    stack = _stack(where, headers)
+    check_gaps(where, stack, allow_gaps)
+    return stack
+
+
+def _stack(where: object, headers: Sequence[Header]) -> Stack:
+    return stack_frames(where, [frame for header in headers for frame in frames_of(header)])
 
 
 def read_series(
-    where: object, headers: Sequence[Header], *, id: str, allow_gaps: bool, assume_hu: bool
+    where: object,
+    headers: Sequence[Header],
+    *,
+    id: str,
+    allow_gaps: bool | None,
+    assume_hu: bool | None,
+    trust_header: bool,
 ) -> Scan:
-    stack = series_stack(where, headers, allow_gaps=allow_gaps)
+    stack = _stack(where, headers)
     frames = [frame for frames in stack.slices for frame in frames]
     _check_alike(where, frames)
     used = {frame.header.file: frame.header for frame in frames}
@@ -52,8 +64,8 @@ def read_series(
         )
     voxels = empty_voxels(where, (len(stack.slices), *shapes.pop()), stack.affine)
     samples = _decode(where, stack, formats, voxels)
-    if not assume_hu:
-        check_hounsfield(where, samples)
+    check_hounsfield(where, samples, assume_hu)
+    check_gaps(where, stack, allow_gaps)  # last, since no option helps if there is another fault
     if not stack.is_regular:
         voxels = _resampled(where, voxels, stack.places, stack.affine)
     description = stack.slices[0][0].header.words("SeriesDescription")
@@ -61,8 +73,9 @@ def read_series(
     file_affine = stack.affine[:, [2, 1, 0, 3]]
     numbers = [frames[0].image_number for frames in stack.slices]
     images = Images.of(file_affine, stack.places, numbers)
+    scan = replace(scan, images=images, caveats=caveats(stack, trust_header=trust_header))
     # Resampled slices are no longer the file's, so its voxel indices have no affine.
-    return replace(scan, file_affine=file_affine if stack.is_regular else None, images=images)
+    return replace(scan, file_affine=file_affine if stack.is_regular else None)
 
 
 def _check_alike(where: object, frames: Sequence[Frame]) -> None:

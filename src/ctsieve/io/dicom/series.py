@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import math
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from pydicom import uid
 
+from ctsieve.io.dicom.caveats import is_projection
 from ctsieve.io.dicom.header import Header, decimals, read_header, tag, text
 from ctsieve.io.sources.refusal import ScanError
 from ctsieve.io.sources.storage import File
@@ -23,6 +25,9 @@ CT_CLASSES = {
 SECONDARY_CAPTURE = uid.SecondaryCaptureImageStorage  # the prefix of its multi-frame kinds too
 DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 NOT_SLICES = re.compile(r"LOCALIZER|SCOUT|TOPOGRAM|SCREEN SAVE|DOSE_INFO|CT_SOM\d PROT")
+SINGLE_SLICE = "a single slice is not a volume"
+FEWEST_SCATTERED = 5  # a study has a few single slices of its own, to time the contrast
+SLAB_MM = 20.0
 
 
 @dataclass
@@ -39,6 +44,15 @@ class Series:
     files: list[File] = field(default_factory=list)
     places: set[str] = field(default_factory=set)
     is_damaged: bool = False
+    is_projection: bool = False
+    z_mm: tuple[float, float] = (math.inf, -math.inf)  # the lowest and highest of `places`
+
+    def stands_in_for(self, other: Series) -> bool:
+        """Whether these are plain slices of the same study, over the heights of a projection."""
+        low, high = other.z_mm
+        covers = self.z_mm[0] - SLAB_MM <= low <= high <= self.z_mm[1] + SLAB_MM
+        is_same_study = self.owner == other.owner and self.owner[1] != ""
+        return other.is_projection and not self.is_projection and is_same_study and covers
 
 
 @dataclass
@@ -46,11 +60,16 @@ class Survey:
     """`skipped` holds the files that are no part of a CT series, by reason.
 
     `damaged` holds the first damaged file of each folder that has no series to put it in.
+    `scattered` holds each patient's slices that have a series UID apiece. `ct_patients`
+    has, for each patient with a CT image that was skipped, one such file and the reason.
     """
 
     series: list[Series] = field(default_factory=list)
     skipped: dict[str, list[File]] = field(default_factory=lambda: defaultdict(list))
+    foreign: list[File] = field(default_factory=list)  # not DICOM
     damaged: dict[str, File] = field(default_factory=dict)
+    scattered: list[tuple[str, list[File]]] = field(default_factory=list)
+    ct_patients: dict[str, tuple[File, str]] = field(default_factory=dict)
 
 
 def survey(files: Iterable[File]) -> Survey:
@@ -65,6 +84,8 @@ def survey(files: Iterable[File]) -> Survey:
                 foreign.append(file)
             elif reason := _skip_reason(header):
                 result.skipped[reason].append(file)
+                if header.pixel_offset and text(header.dataset, "Modality").upper() == "CT":
+                    result.ct_patients.setdefault(text(header.dataset, "PatientID"), (file, reason))
             elif header.pixel_offset is None and tag("Rows") not in header.dataset:
                 broken.append(file)  # cut so early that even its series UID may be incomplete
             else:
@@ -73,12 +94,30 @@ def survey(files: Iterable[File]) -> Survey:
             is_dangling_link = not file.storage.has(file.name)
             (foreign if is_dangling_link else broken).append(file)
     _place_damaged(parts, broken, foreign, result)
+    singles: list[Series] = []
     for series in _joined(parts.values()):
-        if len(series.places) > 1 or series.is_damaged:
-            result.series.append(series)
-        else:
-            result.skipped["a single slice is not a volume"] += series.files
+        (result.series if len(series.places) > 1 or series.is_damaged else singles).append(series)
+    _place_singles(singles, result)
     return result
+
+
+def _place_singles(singles: list[Series], result: Survey) -> None:
+    """Many single slices of one patient are a series that an anonymiser has scattered.
+
+    An export that is sorted by series then has a folder for each of them.
+    """
+    in_folder = Counter(series.files[0].folder for series in singles)
+    groups = defaultdict(list)
+    for series in singles:
+        folder = series.files[0].folder
+        groups[series.owner[0], folder if in_folder[folder] > 1 else None].append(series)
+    for (patient, _), group in groups.items():
+        files = [file for series in group for file in series.files]
+        if len({place for series in group for place in series.places}) >= FEWEST_SCATTERED:
+            result.scattered.append((patient, files))
+        else:
+            result.skipped[SINGLE_SLICE] += files
+            result.ct_patients.setdefault(patient, (files[0], SINGLE_SLICE))
 
 
 def _skip_reason(header: Header) -> str | None:
@@ -112,10 +151,13 @@ def _add(parts: dict[tuple[str, str], Series], header: Header) -> None:
         number, description = text(dataset, "SeriesNumber"), header.words("SeriesDescription")
         owner = text(dataset, "PatientID"), header.study_uid
         parts[key] = Series(header.series_uid, number, description, owner)
+        parts[key].is_projection = is_projection(header)
     series = parts[key]
     series.files.append(file)
     series.is_damaged |= header.pixel_offset is None
     position = decimals(dataset, "ImagePositionPatient", 3)
+    if position is not None:
+        series.z_mm = min(series.z_mm[0], position[2]), max(series.z_mm[1], position[2])
     if (decimals(dataset, "NumberOfFrames", 1) or (1,))[0] > 1:
         instance = text(dataset, "SOPInstanceUID")
         series.places |= {f"first of {instance}", f"last of {instance}"}
@@ -142,7 +184,7 @@ def _place_damaged(
     for file in broken + foreign:
         named_so = file.name.lower().endswith(DICOM_SUFFIXES) or _name_pattern(file) in patterns
         if not (named_so or file in surely_damaged):
-            result.skipped["not DICOM, NIfTI, MetaImage or NRRD"].append(file)
+            result.foreign.append(file)
             continue
         if not by_folder[file.folder]:
             result.damaged.setdefault(file.folder, file)
@@ -163,6 +205,7 @@ def _joined(parts: Iterable[Series]) -> list[Series]:
                 whole.files += part.files
                 whole.places |= part.places
                 whole.is_damaged |= part.is_damaged
+                whole.z_mm = min(whole.z_mm[0], part.z_mm[0]), max(whole.z_mm[1], part.z_mm[1])
                 break
         else:
             by_uid[part.uid].append(part)

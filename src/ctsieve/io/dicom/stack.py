@@ -12,7 +12,7 @@ import numpy as np
 from ctsieve.core.scan import Floats
 from ctsieve.io.dicom.slices import Frame
 from ctsieve.io.dicom.spacing import gaps, regular_step_mm
-from ctsieve.io.sources.refusal import ScanError
+from ctsieve.io.sources.refusal import ScanError, with_option
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +21,8 @@ ON_GRID_MM = 0.1  # positions written with one decimal lie this far from a regul
 SAME_COSINE = 5e-4
 SQUARE_COSINE = 0.02
 STRAY_COSINE = 0.5
+MOSTLY_GAPS = 0.25  # gaps for each slice
+WIDEST_BRIDGE_MM = 30.0  # the largest nodule
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,18 +31,25 @@ class Stack:
 
     `affine` takes (slice, row, column) of a regular grid to LPS mm, and keeps tilt as shear.
     `places[n]` is where slice n lies on that grid: n itself, unless the spacing is uneven.
+    `missing` lists the slices after which there is a gap.
     """
 
     slices: tuple[tuple[Frame, ...], ...]
     affine: Floats
     places: Floats
+    missing: tuple[int, ...] = ()
 
     @property
     def is_regular(self) -> bool:
         return bool((self.places == np.arange(len(self.places))).all())
 
+    @property
+    def widest_gap_mm(self) -> float:
+        steps = np.diff(self.places)[list(self.missing)]
+        return float(steps.max(initial=0) * np.linalg.norm(self.affine[:3, 0]))
 
-def stack_frames(where: object, frames: Sequence[Frame], *, allow_gaps: bool) -> Stack:
+
+def stack_frames(where: object, frames: Sequence[Frame]) -> Stack:
     frames = [frame for frame in frames if not frame.is_localizer]
     frames = _without_stray_view(where, frames)
     in_plane = _in_plane_axes(where, frames)
@@ -57,13 +66,11 @@ def stack_frames(where: object, frames: Sequence[Frame], *, allow_gaps: bool) ->
     firsts = [group[0] for group in groups]
     heights = heights[firsts]
     numbers = [frames[first].number for first in firsts]
-    missing = gaps(heights, numbers)
-    if len(missing):
-        _refuse_gap(where, positions[firsts], normal, missing, allow_gaps=allow_gaps)
     start, step, places = _grid(heights)
     affine = np.eye(4)
     affine[:3] = np.column_stack([drift * step, in_plane, origin + drift * start])
-    return Stack(tuple(tuple(frames[n] for n in group) for group in groups), affine, places)
+    slices = tuple(tuple(frames[n] for n in group) for group in groups)
+    return Stack(slices, affine, places, tuple(gaps(heights, numbers)))
 
 
 def _without_stray_view(where: object, frames: list[Frame]) -> list[Frame]:
@@ -143,21 +150,36 @@ def _line(where: object, positions: Floats, heights: Floats) -> tuple[Floats, Fl
     return origin, drift
 
 
-def _refuse_gap(
-    where: object, positions: Floats, normal: Floats, missing: Sequence[int], *, allow_gaps: bool
-) -> None:
-    axis = int(np.abs(normal).argmax())
-    low, high = sorted(positions[missing[0] : missing[0] + 2, axis])
+def check_gaps(where: object, stack: Stack, allow_gaps: bool | None) -> None:
+    """Refuse missing slices, or warn of them. `allow_gaps` is None if the user cannot set it."""
+    if not stack.missing:
+        return
+    positions = np.array([frames[0].position_mm for frames in stack.slices])
+    axis, first = int(np.abs(stack.affine[:3, 0]).argmax()), stack.missing[0]
+    low, high = sorted(positions[first : first + 2, axis])
     usual = np.median(np.abs(np.diff(positions[:, axis])))
-    more = f", and {len(missing) - 1} more gaps" if len(missing) > 1 else ""
+    more = f", and {len(stack.missing) - 1} more gaps" if len(stack.missing) > 1 else ""
     problem = (
         f"missing slice: none between {'xyz'[axis]} = {low:g} and {high:g} mm "
         f"(most are {usual:.3g} mm apart){more}."
     )
-    if not allow_gaps:
-        remedy = "Export the series again, or pass --allow-gaps to interpolate across the gap."
-        raise ScanError(where, f"{problem} {remedy}")
-    log.warning("%s: %s Interpolating across it.", where, problem)
+    if allow_gaps:
+        log.warning("%s: %s Interpolating across it.", where, problem)
+    elif len(stack.missing) > max(2, MOSTLY_GAPS * len(stack.slices)):
+        raise ScanError(
+            where,
+            f"{problem} So many gaps mean that much of the series is absent, or that two "
+            "reconstructions are mixed. Export it again, with a folder for each.",
+        )
+    elif stack.widest_gap_mm > WIDEST_BRIDGE_MM:
+        raise ScanError(
+            where,
+            f"{problem} A gap of {stack.widest_gap_mm:.0f} mm is too wide to interpolate. Export "
+            "the series again, or give each part a folder of its own.",
+        )
+    else:
+        problem, use = f"{problem} Export the series again.", "to interpolate across the gap"
+        raise with_option(where, problem, "allow_gaps", use, offered=allow_gaps is not None)
 
 
 def _grid(heights: Floats) -> tuple[float, float, Floats]:

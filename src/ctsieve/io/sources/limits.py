@@ -16,6 +16,8 @@ MAX_TEXT_HEADER_BYTES = 4 * MIB
 # CT deflates two- to fivefold. Masks do far better, but they are seldom this large.
 MAX_ZIP_EXPANSION = 200
 ZIP_EXPANSION_FROM_BYTES = 512 * MIB
+MAX_ARCHIVE_DEPTH = 3
+MAX_UNPACKED_BYTES = 4096 * MIB  # of one compressed tar, or of one archive inside another
 
 
 def check_size(where: object, shape: Sequence[int]) -> None:

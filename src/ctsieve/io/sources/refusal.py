@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tarfile import TarError
 from zipfile import BadZipFile
 
 from ctsieve.core.errors import InputError
@@ -22,6 +23,18 @@ class ScanError(InputError):
 
     def __str__(self) -> str:
         return f"{self.where}: {self.problem}{self.choices}"
+
+
+def with_option(where: object, problem: str, option: str, use: str, *, offered: bool) -> ScanError:
+    """A refusal that an option lifts. Its text names the option only if the command has it.
+
+    Otherwise a note, which only Python's tracebacks show, names the keyword.
+    """
+    if offered:
+        return ScanError(where, f"{problem} Or pass --{option.replace('_', '-')} {use}.")
+    error = ScanError(where, problem)
+    error.add_note(f"Pass {option}=True to ctsieve.read_scan or as_scan {use}.")
+    return error
 
 
 def printable(name: str) -> str:
@@ -42,7 +55,7 @@ def reading(where: object) -> Iterator[None]:
     """Turn the failures of the disk and of decompression into refusals."""
     try:
         yield
-    except (EOFError, BadZipFile, zlib.error, lzma.LZMAError) as error:
+    except (EOFError, BadZipFile, TarError, zlib.error, lzma.LZMAError) as error:
         raise damaged(where, "its compressed data is cut short or corrupt") from error
     except OSError as error:
         if error.errno is None:  # how gzip and bz2 report bad data

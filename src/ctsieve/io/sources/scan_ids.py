@@ -15,8 +15,13 @@ log = logging.getLogger(__name__)
 
 
 def location(source: ScanSource) -> Path:
-    """The file that holds a scan, or the folder of its files. It may lie inside a zip."""
+    """The file that holds a scan, or the folder of its files. It may lie inside an archive."""
     return source.path / (os.path.commonpath(source.members) if source.members else "")
+
+
+def failure_id(path: Path) -> str:
+    """For an input that gave no scan."""
+    return f"unreadable-{name_tag(os.path.realpath(path))}"
 
 
 def distinct_ids(sources: Iterable[ScanSource]) -> dict[ScanSource, str]:

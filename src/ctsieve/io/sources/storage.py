@@ -1,4 +1,4 @@
-"""Files in a folder or in a zip, behind one interface. A zip is never unpacked to disk."""
+"""Files in a folder or in an archive, behind one interface."""
 
 from __future__ import annotations
 
@@ -6,14 +6,12 @@ import io
 import os
 import posixpath
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from ctsieve.io.sources.limits import MAX_ZIP_EXPANSION, ZIP_EXPANSION_FROM_BYTES
 from ctsieve.io.sources.refusal import ScanError, damaged, reading
 
 # "ctsieve-work" is the working folder of a run, which may lie among the scans.
@@ -25,6 +23,13 @@ def _is_litter(name: str) -> bool:
     return name.startswith(".") or name in LITTER
 
 
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # such as a link to itself
+        return False
+
+
 class Folder:
     """The files below a folder. Their names are relative to it, with forward slashes."""
 
@@ -33,23 +38,34 @@ class Folder:
         self.unreadable: list[str] = []
 
     def names(self, *, deep: bool = True) -> list[str]:
-        """Links are followed, but not upwards, and no folder is entered twice."""
+        """Links are followed, but not upwards, and no folder is entered twice.
 
-        def note(error: OSError) -> None:
-            self.unreadable.append(error.filename)
-
+        `os.walk` would do, but before Python 3.12 it recurses, and a deep folder overflows it.
+        """
         names: list[str] = []
-        entered = {self.path.resolve(), *self.path.resolve().parents}
-        for folder, folders, files in os.walk(self.path, onerror=note, followlinks=True):
-            wanted = []
-            for name in sorted(folders) if deep else ():
-                real = Path(folder, name).resolve()
-                if not (_is_litter(name) or real in entered):
+        top = self.path.resolve()
+        entered = set(map(str, (top, *top.parents)))
+        pending = [(os.fspath(self.path), str(top), "")]
+        while pending:
+            folder, real_folder, below = pending.pop()
+            try:
+                with os.scandir(folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError:
+                self.unreadable.append(folder)
+                continue
+            folders = []
+            for entry in (entry for entry in entries if not _is_litter(entry.name)):
+                if not _is_folder(entry):
+                    names.append(below + entry.name)
+                    continue
+                real = f"{real_folder}{os.sep}{entry.name}"
+                if entry.is_symlink() or os.name == "nt":  # where a junction is no symbolic link
+                    real = os.path.realpath(real)
+                if deep and real not in entered:
                     entered.add(real)
-                    wanted.append(name)
-            folders[:] = wanted
-            below = Path(folder).relative_to(self.path)
-            names += [(below / name).as_posix() for name in sorted(files) if not _is_litter(name)]
+                    folders.append((entry.path, real, f"{below}{entry.name}/"))
+            pending += reversed(folders)
         return names
 
     def has(self, name: str) -> bool:
@@ -72,20 +88,29 @@ class Folder:
         return not target.is_relative_to((self.path / header).parent.resolve())
 
 
-class Archive:
-    """The files in a zip."""
+@dataclass(frozen=True)
+class Member:
+    """A file in an archive, under the name that the archive gives it."""
 
-    def __init__(self, path: Path, archive: ZipFile) -> None:
-        self.path, self._archive = path, archive
-        self._members: dict[str, ZipInfo] = {}
+    name: str
+    size: int
+    open: Callable[[], IO[bytes]]
+
+
+class Archive:
+    """The files in a zip or a tar. `root` is the file on disk that holds it, `depth` levels up."""
+
+    def __init__(self, path: Path, members: Iterable[Member], root: Path, depth: int = 1) -> None:
+        self.path, self.root, self.depth = path, root, depth
+        self._members: dict[str, Member] = {}
         repeats: dict[str, int] = {}
-        for member in archive.infolist():
-            name = posixpath.normpath(member.filename.replace("\\", "/")).lstrip("/")
+        for member in members:
+            name = posixpath.normpath(member.name.replace("\\", "/")).lstrip("/")
             if name.split("/")[0] == "..":
                 raise ScanError(
-                    path, "a name in the zip points outside its folder. Zip the scan again."
+                    path, "a name in the archive points outside its folder. Pack the scan again."
                 )
-            if member.is_dir() or any(map(_is_litter, name.split("/"))):
+            if any(map(_is_litter, name.split("/"))):
                 continue
             # A zip of flattened folders repeats names. Each repeat gets a folder of its own.
             count = repeats[name] = repeats.get(name, 0) + 1
@@ -98,30 +123,17 @@ class Archive:
         return name in self._members
 
     def size(self, name: str) -> int:
-        return self._member(name).file_size
+        return self._member(name).size
 
     def open(self, name: str) -> IO[bytes]:
-        member = self._member(name)
-        if member.file_size > max(
-            ZIP_EXPANSION_FROM_BYTES, MAX_ZIP_EXPANSION * member.compress_size
-        ):
-            raise ScanError(
-                self.path / name,
-                f"expands to {member.file_size:,} bytes, past the limit of {MAX_ZIP_EXPANSION} "
-                "times its size in the zip. If you trust the zip, unpack it first.",
-            )
-        try:
-            return self._archive.open(member)
-        except RuntimeError as error:
-            problem = "the zip is encrypted or uses an unsupported compression. Unpack it first."
-            raise ScanError(self.path, problem) from error
+        return self._member(name).open()
 
     def leads_outside(self, header: str, data: str) -> bool:
         return False
 
-    def _member(self, name: str) -> ZipInfo:
+    def _member(self, name: str) -> Member:
         if name not in self._members:
-            raise ScanError(self.path / name, "no longer in the zip. Give the zip again.")
+            raise ScanError(self.path / name, "no longer in the archive. Give the archive again.")
         return self._members[name]
 
 
@@ -130,7 +142,7 @@ Storage = Folder | Archive
 
 @dataclass(frozen=True)
 class File:
-    """One file of a folder or a zip."""
+    """One file of a folder or an archive."""
 
     storage: Storage
     name: str
@@ -185,25 +197,6 @@ class File:
                 f"{self} -> {relative}", "its data file is missing. Copy it beside the header."
             )
         return File(self.storage, name)
-
-
-def is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and not path.is_dir()
-
-
-@contextmanager
-def open_storage(path: Path) -> Iterator[Storage]:
-    """The folder or zip at `path`."""
-    if path.is_dir():
-        yield Folder(path)
-        return
-    with reading(path):
-        try:
-            archive = ZipFile(path)
-        except (BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
-            raise damaged(path, "the zip has no readable list of its contents") from error
-    with archive:
-        yield Archive(path, archive)
 
 
 class Inflating(io.RawIOBase):

@@ -30,6 +30,8 @@ AT_END = -1
 TEXT_DTYPE = np.dtype(np.float64)
 TEXT_BLOCK_BYTES = 1 << 16
 MAX_WORD_BYTES = 64
+LINE_ENDS = (b"", b"\n", b"\r\n")
+LONGER = "it holds more data than the size and type in its header explain"
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -38,7 +40,8 @@ class Layout:
     """A header's meaning. `sizes` is (i, j, k), fastest first; `affine` takes those to LPS mm.
 
     The encoded data begins at byte `start` of each file, and the voxels `skip` bytes into it once
-    it is decoded, or `AT_END`. Several files hold equal shares of the slices.
+    it is decoded, or `AT_END`. Several files hold equal shares of the slices. In a format that
+    `may_be_padded`, a few bytes can follow the voxels.
     """
 
     files: tuple[File, ...]
@@ -50,13 +53,14 @@ class Layout:
     skip: int = 0
     slope: float = 1.0
     intercept: float = 0.0
+    may_be_padded: bool = True
 
     @property
     def shape(self) -> tuple[int, int, int]:
         return self.sizes[::-1]
 
 
-def volume_sizes(where: File, sizes: list[int], channels: int = 1) -> tuple[int, int, int]:
+def volume_sizes(where: object, sizes: list[int], channels: int = 1) -> tuple[int, int, int]:
     """The three sizes of a header that describes exactly one volume."""
     if min([*sizes, channels]) < 1:
         raise damaged(where, "its header gives a size below 1")
@@ -102,6 +106,8 @@ def _checked_skip(layout: Layout, file: File, needed: int) -> int:
     skip = max(stored - needed, 0) if is_raw and layout.skip == AT_END else layout.skip
     if is_raw and stored - skip < needed:
         raise too_short(file, needed, max(stored - skip, 0))
+    if layout.skip == AT_END and skip in _face_bytes(layout):
+        raise damaged(file, LONGER)  # what passes for a header is a row, a column or a slice
     if skip < 0 or layout.start + skip > MAX_HEADER_BYTES:
         raise damaged(
             file, f"its header says that the voxels begin at byte {layout.start + skip:,}"
@@ -111,9 +117,16 @@ def _checked_skip(layout: Layout, file: File, needed: int) -> int:
 
 def _read_to_end(data: IO[bytes], file: File, layout: Layout) -> None:
     """Checksums come last. And a wrong size or type would shear the voxels, leaving some over."""
-    plane_bytes = math.prod(layout.shape[1:]) * layout.dtype.itemsize
-    if len(data.read(plane_bytes)) == plane_bytes:
-        raise damaged(file, "it holds more data than the size and type in its header explain")
+    least = min(_face_bytes(layout))
+    rest = data.read(least)
+    if len(rest) == least or not (layout.may_be_padded or rest in LINE_ENDS):
+        raise damaged(file, LONGER)
+
+
+def _face_bytes(layout: Layout) -> list[int]:
+    """What one more slice, row or column would add to each file."""
+    shape = layout.shape[0] // len(layout.files), *layout.shape[1:]
+    return [math.prod(shape) // size * layout.dtype.itemsize for size in shape]
 
 
 @contextmanager

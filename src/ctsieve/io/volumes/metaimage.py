@@ -61,6 +61,7 @@ def metaimage_layout(file: File) -> Layout:
             encoding=encoding,
             start=header_size if header_size > 0 else end * is_local,
             skip=AT_END if header_size == -1 else 0,
+            may_be_padded=False,
         )
 
 

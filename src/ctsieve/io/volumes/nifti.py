@@ -30,7 +30,7 @@ def nifti_layout(file: File) -> Layout:
         sizes = volume_sizes(file, [int(size) for size in header.get_data_shape()], len(dtype) or 1)
         slope, intercept = header.get_slope_inter()
         skip = header.get_data_offset()
-        affine = RAS_TO_LPS @ _affine(header, sizes, file)
+        affine = RAS_TO_LPS @ header_affine(header, sizes, file)
     except ScanError:
         raise
     except (HeaderDataError, KeyError, ValueError, OverflowError) as error:
@@ -81,7 +81,7 @@ def _image_file(header: File) -> File:
     return header.data_file(f"{image}.gz" if is_packed else image)
 
 
-def _affine(header: Any, sizes: tuple[int, int, int], file: File) -> Floats:
+def header_affine(header: Any, sizes: tuple[int, int, int], file: object) -> Floats:
     """(i, j, k) to RAS millimetres."""
     mm_per_unit = MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     to_mm = np.diag([mm_per_unit] * 3 + [1.0])

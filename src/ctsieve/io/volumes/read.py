@@ -51,7 +51,7 @@ def volume_layout(file: File) -> Layout:
         return FORMATS[_suffix(file.name) or ""](file)
 
 
-def read_volume(file: File, *, id: str, assume_hu: bool) -> Scan:
+def read_volume(file: File, *, id: str, assume_hu: bool | None) -> Scan:
     layout = volume_layout(file)
     stored = planes(layout, file)
     affine = layout.affine[:, [2, 1, 0, 3]]
@@ -60,8 +60,7 @@ def read_volume(file: File, *, id: str, assume_hu: bool) -> Scan:
         rescale_into(voxels[k], plane, layout.slope, layout.intercept, file)
         for k, plane in enumerate(stored)
     ]
-    if not assume_hu:
-        check_hounsfield(file, samples)
+    check_hounsfield(file, samples, assume_hu)
     scan = Scan.from_array(voxels, affine, id=id, file_affine=layout.affine)
     return replace(scan, images=Images.counted(layout.affine, layout.sizes[2]))
 

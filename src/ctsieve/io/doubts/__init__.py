@@ -1,0 +1,46 @@
+"""Whether a scan that can be read is what its header says.
+
+`values` and `geometry` each judge the `sections` of a scan. They say nothing where they cannot
+tell, as in a crop, a limb or a drawing without noise.
+"""
+
+import logging
+
+import numpy as np
+
+from ctsieve.core.scan import Scan
+from ctsieve.io.doubts.geometry import geometry_doubts
+from ctsieve.io.doubts.sections import Sections
+from ctsieve.io.doubts.values import is_measured, value_doubts
+
+log = logging.getLogger(__name__)
+
+FEWEST_SLICES, FEWEST_ACROSS = 8, 64
+# A scan that is smaller than both of these is a crop. Either measure alone may be the wrong one.
+WHOLE_FROM_MM, WHOLE_FROM_VOXELS = 150.0, 160
+
+
+def header_doubts(scan: Scan) -> tuple[str, ...]:
+    """Sentences on where the voxels contradict the header, or are no plain CT slices."""
+    shape = np.array(scan.hu.shape)
+    is_large = (shape >= WHOLE_FROM_VOXELS) | (shape * scan.spacing_mm >= WHOLE_FROM_MM)
+    is_whole = (is_large & (shape >= FEWEST_ACROSS)).sum() >= 2 and shape.min() >= FEWEST_SLICES
+    if scan.trust_header or not is_whole:
+        return ()
+    sections = Sections.of(scan)
+    if not is_measured(sections.hu):
+        return ()
+    return (*value_doubts(scan, sections.hu), *geometry_doubts(scan, sections))
+
+
+def scan_limits(scan: Scan) -> tuple[str, ...]:
+    """All that makes a scan `limited` whatever is sought in it. Doubts are logged as warnings."""
+    doubts = header_doubts(scan)
+    if doubts:
+        log.warning(
+            "warning: %s: %s If the scan is sound, pass --trust-header (in Python, "
+            "trust_header=True to read_scan or as_scan).",
+            scan.id,
+            " ".join(doubts),
+        )
+    return tuple(dict.fromkeys((*doubts, *scan.caveats)))
