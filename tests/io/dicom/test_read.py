@@ -263,7 +263,7 @@ def test_undeclared_padding_does_not_pass_for_air(tmp_path):
     save(with_pixels(stored, RescaleIntercept=0, PixelRepresentation=1), tmp_path)
     with pytest.raises(InputError, match=r"not Hounsfield units.*--assume-hu"):
         read_scan(tmp_path, assume_hu=False)
-    np.testing.assert_array_equal(read_scan(tmp_path, assume_hu=True).hu, stored, assume_hu=False)
+    np.testing.assert_array_equal(read_scan(tmp_path, assume_hu=True).hu, stored)
 
 
 def test_an_intercept_applied_twice_is_refused(tmp_path):
