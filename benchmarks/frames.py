@@ -66,18 +66,19 @@ def outcome(fits: Iterable[Sequence[Fit]], written: str) -> str:
 
 def table(cases: Iterable[Case]) -> dict[str, list[str]]:
     fits: dict[tuple[str, str], list[Fit]] = {pair: [] for pair in CONFUSIONS}
-    unseen, rng = [], np.random.default_rng(0)
+    unseen, complaints, rng = [], 0, np.random.default_rng(0)
     for case in cases:
         scan = as_scan(case.source)
         for pair, found in fits.items():
             found.append(fit_of(misread(case, scan, *pair), scan))
+        complaints += any(case_problems(case, scan))
         unseen.append(fit_of(unseen_lesions(case, scan, rng), scan))
     named = {f"{w} read as {r}": (found, w) for (w, r), found in fits.items()}
     named["lps read as lps, on lesions that do not show"] = unseen, "lps"
     return {
         name: [outcome(groups(found, size), written) for size in (*SIZES, len(found))]
         for name, (found, written) in named.items()
-    }
+    } | {"Sound scans with a warning or an error of their own": [f"{complaints} of {len(unseen)}"]}
 
 
 def sound_cubes() -> str:
@@ -94,14 +95,10 @@ def sound_cubes() -> str:
 
 def run(work: Path) -> list[Row]:
     cases = [case for case in read_dataset(DATA / "scans").cases if len(case.lesions)]
-    sizes = ", ".join(map(str, SIZES))
+    legend = f"refused (frame named), in sets of {', '.join(map(str, SIZES))} and all scans"
     return [
-        *(
-            Row(
-                f"{name}: refused (frame named), in sets of {sizes} and all scans", "; ".join(cells)
-            )
-            for name, cells in table(cases).items()
-        ),
+        Row("How to read the rows", legend),
+        *(Row(name, "; ".join(cells)) for name, cells in table(cases).items()),
         Row("Sound cubes", sound_cubes()),
     ]
 

@@ -142,6 +142,7 @@ def test_sub_volumes_alone_have_no_cpm_and_count_each_lesion_once(tmp_path, give
     figures = result.as_dict()
     assert (figures["cpm"], figures["nodules"], figures["FP"]) == (None, 2, 0)
     assert (figures["flagged"]["sensitivity"], figures["flagged"]["fp_per_scan"]) == (0.5, None)
+    assert figures["flagged"]["sensitivity_interval"] == pytest.approx([0.158, 0.842], abs=0.001)
     assert evaluation_text(result).startswith("No CPM")
     with pytest.raises(InputError, match="mean nothing on sub-volumes"):
         compare(IN_CUBES, IN_CUBES, tmp_path)

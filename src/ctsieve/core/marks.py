@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -128,10 +130,12 @@ class Marks:
 
     def rows_by_scan(self) -> dict[str, NDArray[np.intp]]:
         """Each scan's row numbers, in order of first appearance."""
-        rows: dict[str, list[int]] = {}
-        for row, scan_id in enumerate(self.scan_ids.tolist()):
-            rows.setdefault(scan_id, []).append(row)
-        return {scan_id: np.array(numbers, np.intp) for scan_id, numbers in rows.items()}
+        ids, rows = self.scan_ids, defaultdict(list)
+        # A scan's rows mostly follow each other, so they are taken run by run.
+        edges = [0, *(np.flatnonzero(ids[1:] != ids[:-1]) + 1).tolist(), len(ids)]
+        for start, stop in pairwise(edges if len(ids) else ()):
+            rows[ids[start]].append(np.arange(start, stop))
+        return {scan_id: np.concatenate(runs) for scan_id, runs in rows.items()}
 
     def by_scan(self) -> dict[str, Marks]:
         return {scan_id: self.take(rows) for scan_id, rows in self.rows_by_scan().items()}

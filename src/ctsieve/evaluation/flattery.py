@@ -2,9 +2,6 @@
 
 from collections.abc import Collection
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation.matching import Reference, hits
@@ -12,6 +9,7 @@ from ctsieve.evaluation.spelling import meant
 
 SAME_PLACE_MM, SAME_POINT_MM = 1.0, 0.01
 FEW = 3
+SAMPLE = 100  # rows that tell a share well enough; LUNA16 has 35,000 excluded findings
 _ALLOW = "If they are other scans, which are not to count, pass --allow-unlisted-scans."
 
 
@@ -46,13 +44,13 @@ def check_exclusions(reference: Reference) -> list[str]:
     """Refuse excluded findings that are the lesions over again: the right file is then missing."""
     lesions, excluded = reference.lesions, reference.excluded
     fact = "the excluded findings are the lesions themselves"
-    if len(excluded) and _coincide(excluded, lesions, SAME_PLACE_MM).mean() >= 0.9:
+    if len(excluded) and _share_on(excluded, lesions, SAME_PLACE_MM) >= 0.9:
         remedy = "Give the file of findings that are to count as nothing, or none."
         if len(excluded) >= FEW:
             raise InputError(f"{fact}. {remedy}")
         return [f"It seems that {fact}. {remedy}"]
-    if len(excluded) and (twice := _coincide(lesions, excluded, SAME_POINT_MM)).mean() >= 0.5:
-        return [f"{twice.sum():,} of {fact}. They count as lesions. Check that the file is right."]
+    if len(excluded) and _share_on(lesions, excluded, SAME_POINT_MM) >= 0.5:
+        return [f"Some of {fact}. Those count as lesions. Check that the file is right."]
     return []
 
 
@@ -61,9 +59,8 @@ def check_independence(marks: Marks, reference: Reference, name: str) -> list[st
     tables = {"lesions": reference.lesions, "excluded findings": reference.excluded}
     notes = []
     for kind, table in tables.items():
-        # A few hundred rows tell, and LUNA16 has 35,000 excluded findings.
-        rows = np.flatnonzero([scan in reference.patients for scan in table.scan_ids])[:200]
-        if len(rows) >= FEW and _coincide(table.take(rows), marks, SAME_POINT_MM).mean() >= 0.5:
+        listed = table.take([scan in reference.patients for scan in table.scan_ids] or slice(0))
+        if len(listed) >= FEW and _share_on(listed, marks, SAME_POINT_MM) >= 0.5:
             notes.append(
                 f"{name}: most {kind} lie exactly on one of these marks. If they were taken from "
                 "this detector's output, the figures are too high."
@@ -71,12 +68,15 @@ def check_independence(marks: Marks, reference: Reference, name: str) -> list[st
     return notes
 
 
-def _coincide(points: Marks, others: Marks, within_mm: float) -> NDArray[np.bool_]:
-    """Which of the points have one of the others in their place."""
-    found, others_of = np.zeros(len(points), bool), others.rows_by_scan()
-    for scan, rows in points.rows_by_scan().items():
-        if scan in others_of:
-            found[rows] = hits(points.take(rows), others.take(others_of[scan]), within_mm).any(
-                axis=1
-            )
-    return found
+def _share_on(points: Marks, others: Marks, within_mm: float) -> float:
+    """The share of the points that have one of the others in their place."""
+    sample, others_of = (
+        points.take(slice(None, None, len(points) // SAMPLE + 1)),
+        others.rows_by_scan(),
+    )
+    found = sum(
+        int(hits(part, others.take(others_of[scan]), within_mm).any(axis=1).sum())
+        for scan, part in sample.by_scan().items()
+        if scan in others_of
+    )
+    return found / len(sample)

@@ -9,7 +9,6 @@ import numpy as np
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.evaluation.flattery import SAME_POINT_MM
 from ctsieve.evaluation.matching import Matches, Reference, hits
 from ctsieve.geometry.frames import Frame, usual_frames
 
@@ -39,10 +38,10 @@ def check_reference(reference: Reference, *, curve_needed: bool = True) -> list[
         notes.append(f"Patients with a lesion: {patients}. With so few, intervals are too narrow.")
     if reference.hit_radius_mm is None and (points := int((lesions.diameters_mm == 0).sum())):
         notes.append(f"Lesions of diameter 0, which no mark can hit: {points}. See --hit-radius.")
-    by_scan = lesions.by_scan().values()
-    if twice := sum(
-        int(np.triu(hits(part, part, SAME_POINT_MM), 1).any(axis=0).sum()) for part in by_scan
-    ):
+    places = set(
+        zip(lesions.scan_ids, map(tuple, lesions.centres_mm.round(2).tolist()), strict=True)
+    )
+    if twice := len(lesions) - len(places):
         notes.append(f"Lesions that are listed again, and so count twice: {twice}.")
     return notes
 

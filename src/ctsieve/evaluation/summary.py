@@ -229,6 +229,9 @@ def flagged_figures(matches: Matches, resamples: int, seed: int) -> Flagged:
     scans = int(matches.reference.fully_annotated.sum())
     fp_per_scan = len(matches.false_scores) / scans if scans else math.nan
     reached = matches.reached
+    # Where all are found, so they are in every resample. Counting lesions gives a wider limit.
+    certain = ((1 - froc.CONFIDENCE) / 2) ** (1 / len(reached))
+    lower, upper = float(np.minimum(lower, certain)), float(np.maximum(upper, 1 - certain))
     return Flagged(int(reached.sum()), float(reached.mean()), (lower, upper), fp_per_scan)
 
 

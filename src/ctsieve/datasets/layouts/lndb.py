@@ -14,7 +14,7 @@ from ctsieve.datasets.files import files_below, find_table
 from ctsieve.datasets.layouts.images import by_name, downloaded
 from ctsieve.evaluation.matching import hits
 from ctsieve.io.tables import Table, read_table
-from ctsieve.io.tables.names import POSITION
+from ctsieve.io.tables.names import POSITION, key
 from ctsieve.io.tables.numbers import read_numbers
 
 NAME = "LNDb"
@@ -81,14 +81,15 @@ def _folds(folder: Path, listed: Collection[str]) -> dict[str, str]:
     if file is None:
         return {}
     table, folds = read_table(file), {}
-    for name in table.header:
+    table.column("Fold0")
+    for name in (name for name in table.header if re.fullmatch(r"fold\d+", key(name))):
         column = table.take(np.array(table.texts(name, required=False)) != "")
         for row, scan_id in enumerate(_ids(column, name)):
             if scan_id not in listed or scan_id in folds:
                 raise column.error(
                     row, name, "is not in trainCTs.csv, or is in two folds. Correct it."
                 )
-            folds[scan_id] = name.lower().removeprefix("fold")
+            folds[scan_id] = key(name).removeprefix("fold")
     return folds
 
 
@@ -101,8 +102,8 @@ def _images(folder: Path) -> dict[str, Path]:
 
 
 def _ids(table: Table, column: str = "LNDbID") -> list[str]:
-    numbers = table.texts(column)
+    (numbers,) = read_numbers(table, [column])
     for row, number in enumerate(numbers):
-        if not number.isdecimal() or len(number) > 9:
+        if not (number.is_integer() and 0 <= number < 1e9):
             raise table.error(row, column, "is not a whole number. Correct it.")
     return [f"LNDb-{int(number):04d}" for number in numbers]
