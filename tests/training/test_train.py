@@ -179,6 +179,7 @@ def test_an_adapted_model_does_not_pass_its_low_rate_on(model, adapted, tmp_path
 @pytest.mark.parametrize("hurried", [False, True])
 def test_minutes_reach_every_stage_and_add_up(tmp_path, monkeypatch, clock, hurried):
     given = []
+    monkeypatch.setattr("ctsieve.training.proposer.network.RARE_LOGIT", -4)  # candidates at once
     if hurried:
         monkeypatch.setattr("ctsieve.training.held_out.FLOPS_PER_SECOND", 1e3)
 

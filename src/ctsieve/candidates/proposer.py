@@ -24,6 +24,7 @@ from ctsieve.recipe import Recipe
 Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
 CELL = 2  # voxels along a cell's edge
+BORDER = 2  # cells at a block's sides, which see too much padding to be taught or believed
 CHANNELS = 5
 UNIT_DIAMETER = 8.0  # voxels, at a size output of 0
 MULTIPLE = 4  # the network halves its input twice
@@ -93,7 +94,8 @@ def _level_peaks(
         block = _block(level.hu, start, stop + (start - stop) % MULTIPLE)
         output = network(normalised(block, recipe)[None, None])[0]
         output = output[number * CHANNELS : (number + 1) * CHANNELS]
-        cells = _local_maxima(output[0])
+        inner = slice(BORDER, -BORDER)
+        cells = _local_maxima(output[0, inner, inner, inner]) + BORDER
         slices = start[0] + cells[:, 0] * CELL
         cells = cells[(slices >= first) & (slices < first + SLAB)]
         values = output[:, cells[:, 0], cells[:, 1], cells[:, 2]].T.astype(np.float64)

@@ -31,7 +31,8 @@ class Continuation(Fields):
 
     def applied(self, recipe: Recipe, *, verdicts: int = 0, keep: Collection[str] = ()) -> Recipe:
         """`keep` names the fields that the user has set."""
-        changes = self._scaled(recipe, 1)
+        # What could be presumed of the first model's scans says nothing of these.
+        changes = self._scaled(recipe, 1) | {"presume_healthy": False}
         if self.freeze_norm:
             changes["freeze_norm"] = True
         if self.steps_per_verdict and recipe.steps != "epochs":

@@ -25,6 +25,7 @@ class ProposerFields(Fields):
     proposer_batch: Annotated[int, Field(ge=2)] = 12
     proposer_rate: PositiveFloat = 0.004
 
+    presume_healthy: bool = False  # unmarked places in partly annotated scans give negatives
     blended_copies: NonNegativeInt = 80  # in all, of the fully annotated scans
     lesions_per_copy: PositiveInt = 110
     mass_share: Share = 0.75  # of the copies, those that also get masses of 30 to 90 mm

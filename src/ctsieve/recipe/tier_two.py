@@ -27,6 +27,8 @@ class ViewFields(Fields):
     shifts: PositiveInt = 5
     turns: PositiveInt = 5
     max_shift_mm: NonNegativeFloat = 1.5
+    upright_share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    fovea: Share = 0.0
     native_pixels: bool = False
     interpolation: Literal["linear", "bspline"] = "linear"
     window_first: bool = False
@@ -42,6 +44,8 @@ class ViewFields(Fields):
             raise ValueError(f"scales x shifts x turns is {self.view_count}, above {MAX_VIEWS}")
         if self.native_pixels and self.layout not in ("axial", "three-slice"):
             raise ValueError("native_pixels needs the layout axial or three-slice")
+        if self.native_pixels and self.fovea:
+            raise ValueError("native_pixels are all alike: set fovea to 0")
         if self.native_pixels and len(self.scales_mm) > 1:
             raise ValueError("native_pixels has only one scale: give scales_mm one value")
         return self
@@ -50,9 +54,10 @@ class ViewFields(Fields):
 class NetworkFields(Fields):
     """The network of one expert. `widths` lists each stage's channels; pooling ends a stage."""
 
-    network: Literal["planes", "eun", "roth"] = "planes"
+    network: Literal["planes", "volume", "eun", "roth"] = "planes"
     widths: Annotated[tuple[Widths, ...], Field(min_length=1)] = ((16,), (32, 32), (48, 48), (64,))
     kernels: tuple[Annotated[int, Field(ge=1, le=15)], ...] = (3, 3, 3, 3)
+    volume_widths: tuple[Width, Width, Width] = (24, 48, 64)
     hidden_units: Width = 96
     dropout: Share = 0.1
     crop_pixels: Pixels = 24
@@ -95,6 +100,9 @@ class ScheduleFields(Fields):
     intensity_jitter: Share = 0.06
     noise_hu: NonNegativeFloat = 35.0
     blur_pixels: NonNegativeFloat = 0.8
+    negative_zoom: Annotated[float, Field(ge=1, le=4)] = 1.0
+    vary_tissue: bool = False
+    label_smoothing: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     patch_share: Share = 0.5
 
     @model_validator(mode="after")
@@ -107,12 +115,20 @@ class ScheduleFields(Fields):
 class TierTwoFields(ViewFields, NetworkFields, ExpertFields, ScheduleFields):
     """How candidates are scored: by the mean over V views and K experts."""
 
+    @property
+    def takes_patches(self) -> bool:
+        return self.network in ("planes", "volume") and self.patch_share > 0
+
     @model_validator(mode="after")
     def _network_fits_views(self) -> Self:
         if len(self.kernels) != len(self.widths) or any(size % 2 == 0 for size in self.kernels):
             raise ValueError("kernels needs one odd size for each stage of widths")
-        if self.layout == "3d" and self.network != "roth":
-            raise ValueError("the layout 3d needs the network roth")
+        if self.layout == "3d" and self.network not in ("volume", "roth"):
+            raise ValueError("the layout 3d needs the network roth or volume")
+        if self.layout != "3d" and (self.network == "volume" or self.vary_tissue):
+            raise ValueError("the network volume and vary_tissue need the layout 3d")
+        if self.network == "volume" and self.view_pixels % 8:
+            raise ValueError("the network volume needs view_pixels to be a multiple of 8")
         if self.network == "roth":
             if [len(stage) for stage in self.widths[:2]] != [1, 1] or len(self.widths) != 3:
                 raise ValueError("the network roth needs widths like [[64], [64], [64, 32]]")

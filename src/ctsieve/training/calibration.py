@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +24,7 @@ from ctsieve.training.job import Job
 SETTLING_ROUNDS = 2  # thresholds and adaptive views depend on each other, so they take turns
 SUPPORT = 10  # patients, and false positives of one scan each, behind a threshold that is trusted
 LEAST_LESIONS_PER_SCAN = 0.5
+SCAN_ML = 8000.0  # about what is searched in a chest; it stands in where no whole scan is held out
 PRIOR_WEIGHT = 0.5
 
 
@@ -92,9 +93,11 @@ def fit_calibration(held_out: Sequence[HeldOut], recipe: Recipe, *, fuse: bool) 
         return Calibration()
     labels = np.concatenate([label_marks(each.marks, each.scan.case, recipe) for each in usable])
     weights = marks.columns["weight"] * np.isin(labels, (TRUE, FALSE))
-    if any(each.scan.copy_of for each in usable):
-        real = max(LEAST_LESIONS_PER_SCAN * len(usable), sum(e.scan.is_real.sum() for e in usable))
-        weights[labels == TRUE] *= real / sum(len(each.scan.case.lesions) for each in usable)
+    if any(each.scan.copy_of or each.scan.case.sub_volume for each in usable):
+        whole = [each.scan.is_real.sum() for each in usable if not each.scan.case.sub_volume]
+        rate = max(LEAST_LESIONS_PER_SCAN, float(np.mean(whole)) if whole else 1.0)
+        real = rate * sum(scans_worth(usable))
+        weights[labels == TRUE] *= real / max(1, sum(len(e.scan.case.lesions) for e in usable))
     evidence = np.column_stack(
         [mean_logit(marks.probabilities), marks.columns["logit"] * fuse, np.ones(len(marks))]
     )
@@ -119,39 +122,56 @@ def operating_points(
     With `doubtful`, every threshold is labelled as extrapolated.
     """
     usable = [each for each in held_out if each.scan.case.fully_annotated]
-    scans_of = Counter(each.scan.case.patient_id for each in usable)
+    scans_of: defaultdict[str, float] = defaultdict(float)
     parts = []
-    for each in usable:
+    for each, worth in zip(usable, scans_worth(usable), strict=True):
+        scans_of[each.scan.case.patient_id] += worth
         marks = each.marks.take(label_marks(each.marks, each.scan.case, recipe) == FALSE)
         patient = np.full(len(marks), each.scan.case.patient_id)
-        parts.append(replace(marks, columns={**marks.columns, "patient": patient}))
+        parts.append(
+            replace(marks, columns={"weight": marks.columns["weight"], "patient": patient})
+        )
     false = Marks.concatenate(parts).ranked()
-    rates = np.cumsum(false.columns["weight"]) / len(usable) if len(false) else np.zeros(0)
-    limits = rates + _margins(false, scans_of)
+    rates = np.cumsum(false.columns["weight"] / sum(scans_of.values()) if len(false) else [])
+    limits = rates + _margins(false, rates, scans_of)
+    # Sub-volumes add evidence, but they lack the hila and the like, so they vouch for no threshold.
+    patients = sum(min(1.0, scans) for scans in scans_of.values())
+    whole = len({each.scan.case.patient_id for each in usable if not each.scan.case.sub_volume})
     points = []
     for rate in FP_RATES:
-        enough = min(rate, 1) * len(scans_of) >= SUPPORT
+        enough = min(rate, 1) * patients >= SUPPORT
         too_many = np.flatnonzero((rates if enough else limits) > rate)
         if len(too_many):
             threshold = min(1.0, float(np.nextafter(false.probabilities[too_many[0]], 2)))
         else:
             threshold = min([0.5, *false.probabilities[-1:].tolist()])
-        supported = enough and len(too_many) > 0 and not doubtful
+        supported = min(rate, 1) * whole >= SUPPORT and len(too_many) > 0 and not doubtful
         points.append(
             OperatingPoint(fp_per_scan=rate, threshold=threshold, extrapolated=not supported)
         )
     return points
 
 
-def _margins(false: Marks, scans_of: Counter[str]) -> NDArray[np.float64]:
-    """Half the 95% interval of the patients' mean rate, as each ranked false mark is let in."""
+def scans_worth(held_out: Sequence[HeldOut]) -> list[float]:
+    """How many scans each stands for: 1, or a sub-volume's share of what is searched in one."""
+    scans = [each.scan for each in held_out]
+    if not any(scan.case.sub_volume for scan in scans):
+        return [1.0] * len(scans)
+    whole = [s.searched_ml() for s in scans if not s.case.sub_volume and "distance" in s.affines]
+    usual_ml = float(np.mean(whole)) if any(whole) else SCAN_ML
+    return [scan.searched_ml() / usual_ml if scan.case.sub_volume else 1.0 for scan in scans]
+
+
+def _margins(
+    false: Marks, rates: NDArray[np.float64], scans_of: Mapping[str, float]
+) -> NDArray[np.float64]:
+    """Half the 95% interval of the rate over patients, as each ranked false mark is let in."""
     count = len(scans_of)
     if count < 2 or not len(false):
         return np.zeros(len(false))
-    total, squares = np.zeros(len(false)), np.zeros(len(false))
+    squares = np.zeros(len(false))
     for patient, scans in scans_of.items():
-        rates = np.cumsum(false.columns["weight"] * (false.columns["patient"] == patient)) / scans
-        total += rates
-        squares += rates**2
-    variances = (squares - total**2 / count).clip(0) / (count - 1)
-    return np.asarray(stdtrit(count - 1, 0.975) * np.sqrt(variances / count))
+        own = np.cumsum(false.columns["weight"] * (false.columns["patient"] == patient))
+        squares += (own - rates * scans) ** 2
+    errors = np.sqrt(squares * count / (count - 1)) / sum(scans_of.values())
+    return np.asarray(stdtrit(count - 1, 0.975) * errors)

@@ -25,13 +25,14 @@ from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import FALSE, label_marks, reference_of, with_rims
 from ctsieve.training.data.preparation import counted
 from ctsieve.training.experts.fit import Fitted
-from ctsieve.training.job import Job
+from ctsieve.training.job import Job, can_host
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.views.poses import fixed_poses
 
 FIRST_VIEWS = 16  # their mean is within about 0.03 of that of a hundred
 FLOPS_PER_SECOND = 3e10  # a cautious guess; it only decides how much fits into a time limit
 LEAST_FALSE_PER_SCAN = 20
+ENOUGH_REAL_LESIONS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +111,13 @@ def first_passes(
 ) -> list[FirstPass]:
     """Of the scans of one part. Short of time, it takes fewer views, and then fewer false marks."""
     tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph))
+    # Blended lesions stand in for real ones only where those are too few.
+    real = [case for case in job.cases if case.fully_annotated]
+    enough = sum(len(case.lesions) for case in real) >= ENOUGH_REAL_LESIONS
     pairs = [
         (scan, marks)
         for scan, marks in zip(first.scans, first.candidates, strict=True)
-        if scan.part == part and marks is not None
+        if scan.part == part and marks is not None and not (scan.copy_of and enough)
     ]
     flops = fitted.flops_per_view
     affordable = budget.seconds * FLOPS_PER_SECOND / flops / max(1, sum(len(m) for _, m in pairs))
@@ -148,16 +152,18 @@ def validation_figures(
 ) -> dict[str, float]:
     """Nothing, where time allowed only a sample of the false candidates to be scored."""
     sampled = any((each.marks.columns["weight"] > 1).any() for each in candidates)
-    judged = any(each.scan.case.fully_annotated for each in candidates)
+    judged = any(can_host(each.scan.case) for each in candidates)
     if sampled or not judged or not any(len(each.scan.case.lesions) for each in candidates):
         return {}
     both = held_out_matches(findings, recipe)
     figures = {
-        "scans": len(findings),
+        "scans": sum(not each.scan.case.sub_volume for each in findings),
         "lesions": len(both.lesions),
         "candidate_ceiling": both.reached.mean(),
         "cpm": sensitivity_at(both, FP_RATES).mean(),
     }
+    if sub_volumes := sum(each.scan.case.sub_volume for each in findings):
+        figures["sub_volumes"] = sub_volumes
     if learned:
         first = held_out_matches([each.by_tier_one() for each in candidates], recipe)
         figures["tier_one_cpm"] = sensitivity_at(first, FP_RATES).mean()

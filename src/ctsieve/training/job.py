@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from ctsieve.core.dataset import Case
+from ctsieve.core.errors import InputError
 from ctsieve.datasets.crops import Crop
 from ctsieve.datasets.patches import Patch
 from ctsieve.model.card import PROPOSER
@@ -61,6 +62,9 @@ class Job:
     device: torch.device
     parent: Model | None = None
     base: Recipe | None = None  # with a parent, the recipe before its rates were lowered
+    outlined: tuple[
+        Crop, ...
+    ] = ()  # lesions in their own tissue, with masks to learn outlines from
 
     @property
     def has_candidates(self) -> bool:
@@ -80,7 +84,7 @@ class Job:
 
     @property
     def blends(self) -> bool:
-        hosts = any(case.fully_annotated for case in self.cases)
+        hosts = any(map(can_host, self.cases))
         return bool(self.crops and self.recipe.blended_copies and hosts and not self.has_candidates)
 
     @cached_property
@@ -135,13 +139,46 @@ class Job:
         return shares
 
 
+def can_host(case: Case) -> bool:
+    """Whether lesions may be blended into it."""
+    return case.fully_annotated and not case.sub_volume
+
+
+def patients_named(job: Job, names: Collection[str]) -> set[str]:
+    """The patients that a list to leave out means, by their id or a scan's, in any letter case.
+
+    A list that means nobody is a mistake, and one that would leak test patients into training.
+    """
+    wanted = {name.strip().casefold() for name in names}
+    extras: list[Crop | Patch] = [*job.crops, *job.patches]
+    known = [(c.patient_id, name) for c in job.cases for name in (c.patient_id, c.id, c.cut_from)]
+    known += [(e.patient_id, name) for e in extras for name in (e.patient_id, e.scan_id)]
+    found = [(patient, name.casefold()) for patient, name in known if name.casefold() in wanted]
+    if wanted and not found:
+        raise InputError(
+            f"none of the patients to leave out, such as {min(names)!r}, is in the training data, "
+            f"whose patients are like {job.cases[0].patient_id!r}. Correct the list, or drop it."
+        )
+    if absent := wanted - {name for _, name in found}:
+        example = min(name for name in names if name.strip().casefold() in absent)
+        log.warning(
+            "warning: %d of the %d patients to leave out, such as %r, are not in the data.",
+            len(absent),
+            len(wanted),
+            example,
+        )
+    return {patient for patient, _ in found}
+
+
 def without_patients(job: Job, patients: Collection[str]) -> Job:
     """The job without these patients, nor those of `test` crops and patches, in any form."""
     extras: list[Crop | Patch] = [*job.crops, *job.patches]
     gone = {*patients, *(each.patient_id for each in extras if each.split == "test")}
     # A crop may name its patient otherwise than the data set does, but not its scan.
-    scans = {case.id for case in job.cases if case.patient_id in gone}
+    scans = {case.cut_from or case.id for case in job.cases if case.patient_id in gone}
     gone |= {each.patient_id for each in extras if each.scan_id in scans}
+    scans |= {each.scan_id for each in extras if each.patient_id in gone}
+    gone |= {case.patient_id for case in job.cases if (case.cut_from or case.id) in scans}
     kept = replace(
         job,
         cases=tuple(case for case in job.cases if case.patient_id not in gone),
@@ -168,7 +205,9 @@ def divide(cases: Sequence[Case], share: float, seed: int, *, blended: bool) -> 
         ill |= annotated
     parts = dict.fromkeys(patients, 0)
     rng = np.random.default_rng(seed)
-    for kind in (annotated & ill, annotated - ill, ill - annotated):
+    whole = {case.patient_id for case in cases if not case.sub_volume}
+    kinds = (annotated & ill, annotated - ill, ill - annotated)
+    for kind in (*(kind & whole for kind in kinds), *(kind - whole for kind in kinds)):
         members = [patient for patient in patients if patient in kind]
         count = max(1, int(share * len(members))) if len(members) > 1 else 0
         parts |= {members[row]: 1 for row in rng.permutation(len(members))[:count]}

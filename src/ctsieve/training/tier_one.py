@@ -23,7 +23,8 @@ from ctsieve.training.data.cache import StoredScan, case_key, crops_key, scan_ke
 from ctsieve.training.data.labels import near_lesions
 from ctsieve.training.data.preparation import counted, store_cases, store_copies
 from ctsieve.training.job import Job
-from ctsieve.training.proposer.fit import fit_proposer, proposals_for
+from ctsieve.training.proposer.fit import fit_proposer
+from ctsieve.training.proposer.mining import proposals_for
 from ctsieve.training.proposer.targets import OWNED_UP_TO
 
 log = logging.getLogger(__name__)
@@ -146,7 +147,11 @@ def _fair_order(scans: Sequence[StoredScan]) -> list[int]:
     """The parts in turn, and the most telling scans first, in case the time runs out."""
     rows = sorted(
         range(len(scans)),
-        key=lambda row: (not scans[row].case.fully_annotated, not len(scans[row].case.lesions)),
+        key=lambda row: (
+            not scans[row].case.fully_annotated,
+            scans[row].case.sub_volume,
+            not len(scans[row].case.lesions),
+        ),
     )
     turns = zip_longest(*([row for row in rows if scans[row].part == part] for part in (0, 1)))
     return [row for turn in turns for row in turn if row is not None]

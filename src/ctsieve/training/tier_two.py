@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,16 +17,25 @@ from ctsieve.model.card import EXPERTS
 from ctsieve.model.scoring import zooms_for
 from ctsieve.training.budget import Budget, Timetable
 from ctsieve.training.data.cache import LazyScans, StoredScan
-from ctsieve.training.data.labels import FALSE, TRUE, UNKNOWN, label_marks
+from ctsieve.training.data.labels import (
+    FALSE,
+    TRUE,
+    UNKNOWN,
+    label_marks,
+    lesion_chances,
+    real_boost,
+    taught_labels,
+)
 from ctsieve.training.experts.examples import Examples
 from ctsieve.training.experts.fit import Fitted, fit_experts
 from ctsieve.training.held_out import FirstPass, first_passes
 from ctsieve.training.job import Job, Round
 from ctsieve.training.tier_one import FirstTier
 
-REAL_SHARE = 0.04  # at least, of the lesions drawn, however many blended ones there are
-MASS_SHARE, MASS_ZOOM = 0.12, 2.0  # the same for those whose views widen by more than this
-EASY_WEIGHT = 0.1  # of a false candidate that tier one all but dismissed, against 1 for the hardest
+MASS_SHARE, MASS_ZOOM = 0.06, 2.0  # at least, of the lesions drawn, for views that widen this much
+EASY_WEIGHT = (
+    0.03  # of a false candidate that tier one all but dismissed, against 1 for the hardest
+)
 RANDOM_PLACES = 10  # per scan, so that the experts also know what no detector would propose
 
 
@@ -72,31 +82,37 @@ def fit_round(
 def examples_of(job: Job, first: FirstTier, parts: Collection[int], *, training: bool) -> Examples:
     """The labelled candidates of some parts. Lesions are injected for training only."""
     recipe, rows = job.recipe, []
+    copies = Counter(scan.copy_of for scan in first.scans)
     for row, (scan, found) in enumerate(zip(first.scans, first.candidates, strict=True)):
         if scan.part not in parts:
             continue
         case = scan.case
+        # Its copies together repeat a scan's mistakes as often as the scan does itself.
+        share = 1 / copies[scan.copy_of] if scan.copy_of else 1.0
         groups: list[tuple[Marks, ArrayLike]] = [(case.rejected, 1.0)]
         if found is not None:
-            hardness = EASY_WEIGHT + expit(found.columns["logit"] + 1.5) if first.graph else 1.0
-            groups.append((found, hardness))
+            hardness = EASY_WEIGHT + expit(0.6 * found.columns["logit"] + 0.9)
+            groups.append((found, hardness if first.graph else 1.0))
         if training and (recipe.inject_lesions or not case.fully_annotated):
             groups.append((case.lesions, 0.0))
         if training and first.graph and case.fully_annotated:
             groups.append((_random_places(scan, [job.seed, row]), EASY_WEIGHT))
         for marks, chances in groups:
-            labels = label_marks(marks, case, recipe)
+            labels = (taught_labels if training else label_marks)(marks, case, recipe)
             sizes_mm = marks.columns["proposed_mm"] if marks is found else marks.diameters_mm
             zooms = zooms_for(sizes_mm, recipe) if first.graph else np.ones(len(marks))
-            weights = np.where(labels == FALSE, chances, 1.0)
+            weights = np.where(labels == FALSE, np.multiply(chances, share), 1.0)
+            weights[labels == TRUE] = lesion_chances(
+                scan.scan(), marks.take(labels == TRUE), recipe
+            )
             origin = np.tile((row, scan.copy_of is None), (len(marks), 1))
             table = np.column_stack([origin, marks.centres_mm, labels, zooms, weights])
             rows.append(table[labels != UNKNOWN])
     table = np.concatenate(rows)
     lesion, weights = table[:, 5] == TRUE, table[:, 7].copy()
-    for rare, share in ((table[:, 6] > MASS_ZOOM, MASS_SHARE), (table[:, 1] == 1, REAL_SHARE)):
-        rare &= lesion
-        weights[rare] = max(1.0, share * lesion.sum() / max(1, rare.sum()))
+    weights[lesion] *= real_boost(table[lesion, 1] == 1)
+    if (masses := lesion & (table[:, 6] > MASS_ZOOM)).any():
+        weights[masses] *= max(1.0, MASS_SHARE * weights[lesion].sum() / weights[masses].sum())
     scans = LazyScans(first.scans)
     return Examples(scans, table[:, 0].astype(np.intp), table[:, 2:5], lesion, table[:, 6], weights)
 
@@ -104,7 +120,8 @@ def examples_of(job: Job, first: FirstTier, parts: Collection[int], *, training:
 def _random_places(scan: StoredScan, seed: list[int]) -> Marks:
     points, rng = scan.region().points_mm(), np.random.default_rng(seed)
     points = points[rng.permutation(len(points))[:RANDOM_PLACES]]
-    return Marks.of(scan.case.id, points + rng.uniform(-3, 3, points.shape))
+    points = points + rng.uniform(-3, 3, points.shape)
+    return Marks.of(scan.case.id, points[scan.is_clear_of_edges(points)])
 
 
 def _patch_examples(patches: Sequence[Patch]) -> Examples | None:

@@ -15,7 +15,7 @@ from ctsieve.batch.reviewed import reviewed_dataset
 from ctsieve.core.dataset import Dataset
 from ctsieve.core.errors import InputError
 from ctsieve.datasets.checks import check_dataset
-from ctsieve.datasets.crops import Crop, read_crops
+from ctsieve.datasets.crops import Crop, crops_of, read_crops
 from ctsieve.datasets.layouts import read_dataset
 from ctsieve.datasets.patches import Patch, read_patches
 from ctsieve.model.detector import Model, load_model
@@ -26,7 +26,7 @@ from ctsieve.store.folders import training_folder
 from ctsieve.training.budget import Budget
 from ctsieve.training.calibration import calibrate
 from ctsieve.training.data.labels import with_diameters
-from ctsieve.training.job import Job, without_patients
+from ctsieve.training.job import Job, patients_named, without_patients
 from ctsieve.training.loop import torch_device
 from ctsieve.training.packaging import card_of, check_output, model_files, write_model
 from ctsieve.training.tier_one import first_tier_of
@@ -48,6 +48,7 @@ def train(
     recipe: Recipe | str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     crops: Sequence[Crop] | str | Path | None = None,
+    cubes: Dataset | str | Path | None = None,
     patches: Sequence[Patch] | str | Path | None = None,
     leave_out: Collection[str] = (),
     verdicts: str | Path | None = None,
@@ -62,9 +63,10 @@ def train(
 ) -> Model:
     """Fit both tiers, or tier two alone where the data set brings candidates.
 
-    The patients of `test` scans, crops and patches, and those in `leave_out`, are not used in any
-    form. `task` defaults to lung nodules, or to that of `start_from`. Checkpoints go to `work`,
-    by default a folder beside `output` that is removed at the end; a second call resumes there.
+    `cubes` is a data set of annotated sub-volumes, to learn from beside `dataset`. The patients
+    of `test` scans, cubes, crops and patches, and those in `leave_out`, are not used in any form.
+    `task` defaults to lung nodules, or to that of `start_from`. Checkpoints go to `work`, by
+    default a folder beside `output` that is removed at the end; a second call resumes there.
     A model holds no picture of a patient; the file `gallery` gets some of each category's, if any.
     """
     budget, folder = Budget.of_minutes(minutes), Path(output)
@@ -77,6 +79,7 @@ def train(
     if resolved.cross_fit and budget.seconds < 60 * CROSS_FIT_MINUTES:
         log.info("too little time to fit three times: some patients are held out of one fit")
         resolved = resolved.changed(cross_fit=False)
+    masked = [crop for part in (dataset, cubes) for crop in _masked_lesions(part)]
     if verdicts is not None:
         if isinstance(dataset, Dataset):
             raise InputError("verdicts need the path of the scans, not a Dataset in memory.")
@@ -84,23 +87,31 @@ def train(
     elif not isinstance(dataset, Dataset):
         dataset = read_dataset(dataset, coordinates=coordinates)
     check_dataset(dataset, resolved)
+    if cubes is not None:
+        cubes = (
+            cubes if isinstance(cubes, Dataset) else read_dataset(cubes, coordinates=coordinates)
+        )
+        check_dataset(cubes, resolved)
+        dataset = _joined(dataset, cubes)
     home = Path(work) if work else folder.resolve().with_name(f"{folder.resolve().name}.work")
-    job = without_patients(
-        Job(
-            dataset.name,
-            tuple(with_diameters(case, resolved) for case in dataset.cases),
-            tuple(read_crops(crops) if isinstance(crops, str | Path) else crops or ()),
-            tuple(read_patches(patches) if isinstance(patches, str | Path) else patches or ()),
-            resolved,
-            home,
-            budget,
-            seed,
-            where,
-            parent,
-            base,
-        ),
-        dataset.test_patients | set(leave_out),
+    given = tuple(read_crops(crops) if isinstance(crops, str | Path) else crops or ())
+    job = Job(
+        dataset.name,
+        tuple(with_diameters(case, resolved) for case in dataset.cases),
+        (*given, *masked),
+        tuple(read_patches(patches) if isinstance(patches, str | Path) else patches or ()),
+        resolved,
+        home,
+        budget,
+        seed,
+        where,
+        parent,
+        base,
     )
+    job = without_patients(job, dataset.test_patients | patients_named(job, leave_out))
+    job = replace(job, outlined=tuple(crop for crop in job.crops if crop not in given))
+    if not job.blends:
+        job = replace(job, crops=tuple(crop for crop in job.crops if crop in given))
     _refuse_hopeless(job)
     if not any(case.fully_annotated for case in job.cases):
         job = _adapting(job, keep=settings or ())
@@ -116,6 +127,23 @@ def train(
         card = card_of(job, first, second.fitted, calibrated, seconds=seconds, notes=notes)
         write_model(card, model_files(first, second.fitted), folder)
     return load_model(folder)
+
+
+def _masked_lesions(dataset: Dataset | str | Path | None) -> list[Crop]:
+    """Those of a data set of sub-volumes, which are blended like any other crop."""
+    return list(crops_of(dataset).values()) if isinstance(dataset, str | Path) else []
+
+
+def _joined(dataset: Dataset, cubes: Dataset) -> Dataset:
+    if shared := {case.id for case in dataset.cases} & {case.id for case in cubes.cases}:
+        raise InputError(
+            f"{cubes.name}: {min(shared)} is in {dataset.name} too. Give each case its own id."
+        )
+    if dataset.has_candidates != cubes.has_candidates:
+        raise InputError(
+            f"{cubes.name} and {dataset.name}: only one has a candidates.csv. Give both one."
+        )
+    return replace(dataset, cases=(*dataset.cases, *cubes.cases))
 
 
 def _parent(start_from: Model | str | Path | None) -> Model | None:
@@ -160,7 +188,7 @@ def _refuse_hopeless(job: Job) -> None:
             f"{job.name}: crops are blended into fully annotated scans, whose candidates tier one "
             "then finds. Leave out --crops, or use such scans without a candidates.csv."
         )
-    if job.patches and not (job.recipe.network == "planes" and job.recipe.patch_share):
+    if job.patches and not job.recipe.takes_patches:
         raise InputError(
             f"the recipe {job.recipe.name} cannot learn from --patches. Leave them out."
         )

@@ -33,12 +33,15 @@ def view_shape(recipe: ViewFields) -> tuple[int, ...]:
 
 
 @cache
-def grid(layout: Layout, pixels: int, whole_steps: bool = False) -> Floats:
+def grid(layout: Layout, pixels: int, whole_steps: bool = False, fovea: float = 0.0) -> Floats:
     """Read-only (C, [D,] H, W, 3) offsets along x, y and z, in pixels from the view's centre.
 
     With `whole_steps` the centre is a pixel, so that native pixels are copied and not blended.
+    With a `fovea`, the pixels at the centre are smaller by that share, and the outer ones larger.
     """
     steps = np.arange(pixels) - (pixels // 2 if whole_steps else (pixels - 1) / 2)
+    if fovea:
+        steps = steps * (1 - fovea + fovea * (2 * steps / pixels) ** 2)
     planes = np.array([steps[:, None, None] * down + steps[:, None] * on for down, on in PLANES])
     if layout == "3d":
         points = (planes[0] + steps[:, None, None, None] * Z)[None]

@@ -16,6 +16,7 @@ from ctsieve.recipe.tier_two import TierTwoFields, ViewFields
 FLAT_LAYOUTS = ("axial", "three-slice")  # these shift in the axial plane and turn about z
 SQUARE_SYMMETRIES = 8
 COPY_SHIFTS = 7
+UPRIGHT_TILT = 0.2  # radians, about each axis
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ def fixed_poses(recipe: ViewFields) -> Poses:
     flat = recipe.layout in FLAT_LAYOUTS
     counts = (len(recipe.scales_mm), recipe.shifts, recipe.turns)
     shifts = _shifts(counts[0] * counts[1], recipe.max_shift_mm, flat, rng).reshape(*counts[:2], 3)
-    turns = _turns(recipe.view_count, flat, rng).reshape(*counts, 3, 3)
+    turns = _turns(recipe.view_count, recipe, rng).reshape(*counts, 3, 3)
     shifts[:, 0], turns[:, :, 0] = 0.0, np.eye(3)
     scale, shift, turn = _fair_order(counts)
     return Poses(np.array(recipe.scales_mm)[scale], shifts[scale, shift], turns[scale, shift, turn])
@@ -89,7 +90,7 @@ def fixed_poses(recipe: ViewFields) -> Poses:
 def random_poses(recipe: TierTwoFields, count: int, rng: np.random.Generator) -> Poses:
     """Training poses: drawn as the fixed ones are, then mirrored and jittered in scale."""
     flat = recipe.layout in FLAT_LAYOUTS
-    shifts, turns = _shifts(count, recipe.max_shift_mm, flat, rng), _turns(count, flat, rng)
+    shifts, turns = _shifts(count, recipe.max_shift_mm, flat, rng), _turns(count, recipe, rng)
     shifts[rng.integers(recipe.shifts, size=count) == 0] = 0.0
     turns[rng.integers(recipe.turns, size=count) == 0] = np.eye(3)
     if recipe.mirror:
@@ -120,11 +121,17 @@ def _shifts(count: int, longest_mm: float, flat: bool, rng: np.random.Generator)
     return directions * rng.uniform(0, longest_mm, (count, 1))
 
 
-def _turns(count: int, flat: bool, rng: np.random.Generator) -> Floats:
-    if flat:
+def _turns(count: int, recipe: ViewFields, rng: np.random.Generator) -> Floats:
+    if recipe.layout in FLAT_LAYOUTS:
         return _about_z(rng.uniform(0, 2 * np.pi, count))
+    matrices = rng.standard_normal((count, 3, 3))
+    if recipe.upright_share:
+        # A scan is blurred along z, and an upright view lets a network learn that.
+        upright = rng.random(count) < recipe.upright_share
+        standing = _about_z(rng.uniform(0, 2 * np.pi, count)) * rng.choice([-1, 1], (count, 1, 3))
+        matrices[upright] = (standing + UPRIGHT_TILT * matrices)[upright]
     # With these signs, Q of a normal matrix is uniform over the orthogonal matrices.
-    q, r = np.linalg.qr(rng.standard_normal((count, 3, 3)))
+    q, r = np.linalg.qr(matrices)
     q = q * np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None]
     return q * np.sign(np.linalg.det(q))[:, None, None]
 

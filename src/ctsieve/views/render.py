@@ -48,7 +48,7 @@ def render_each(
     zooms = np.ones(len(poses)) if zooms is None else zooms
     place = _in_native_pixels if recipe.native_pixels else _in_millimetres
     matrices = place(scan, centres_mm, poses.zoomed(zooms), recipe)
-    offsets = grid(layout, recipe.view_pixels, recipe.native_pixels)
+    offsets = grid(layout, recipe.view_pixels, recipe.native_pixels, recipe.fovea)
     window: dict[str, Any] = {"window_hu": recipe.window_hu, "window_first": recipe.window_first}
     if recipe.interpolation == "linear":
         views = render(scan.hu, matrices, offsets, **window)

@@ -25,6 +25,9 @@ def command(
     crops: Annotated[
         Path | None, typer.Option(help="A table of lesions with masks, to blend into the scans.")
     ] = None,
+    cubes: Annotated[
+        Path | None, typer.Option(help="A data set of annotated sub-volumes, to learn from too.")
+    ] = None,
     patches: Annotated[
         Path | None, typer.Option(help="A table of labelled axial patches, for tier two.")
     ] = None,
@@ -77,6 +80,7 @@ def command(
         recipe=recipe,
         settings=parse_settings(settings or ()),
         crops=crops,
+        cubes=cubes,
         patches=patches,
         leave_out=set(read_scan_list(leave_out).values()) if leave_out else (),
         verdicts=verdicts,

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ctsieve.core.scan import AIR_HU, MAX_HU, Scan
 from ctsieve.geometry.resampling import rescaled
+from ctsieve.training.data.variation import sharpen
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,6 @@ def imitated(scan: Scan, scanner: Scanner, rng: np.random.Generator) -> Scan:
 
 
 def _filtered(plane: NDArray[np.float32], sharpness: float) -> NDArray[np.float32]:
-    """Three taps along each axis, in place."""
     if sharpness:
-        plane[1:-1] += sharpness * (2 * plane[1:-1] - plane[2:] - plane[:-2])
-        plane[:, 1:-1] += sharpness * (2 * plane[:, 1:-1] - plane[:, 2:] - plane[:, :-2])
+        sharpen(plane, (sharpness, sharpness))
     return plane

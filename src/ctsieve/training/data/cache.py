@@ -24,6 +24,8 @@ from ctsieve.store.keys import content_key, files_key
 from ctsieve.store.records import TRAINING
 
 INDEX = "index.json"
+MIRRORED_VOXELS = 14
+EDGE_MM = 3.0  # of a sub-volume, where too little is seen to call anything healthy or a lesion
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,31 @@ class StoredScan:
     def level(self, number: int) -> Scan:
         return self.volume(f"level-{number}")
 
+    def continued(self, name: str) -> Scan:
+        """A volume for training to cut from. That of a sub-volume goes on in its mirror image.
+
+        Its lesion lies in the middle, so air in view would tell a network where not to look.
+        """
+        return self.volume(f"mirrored-{name}" if self.case.sub_volume else name)
+
+    def is_clear_of_edges(self, points_mm: Floats) -> NDArray[np.bool_]:
+        """Which of (..., 3) points lie well inside a sub-volume. In a whole scan, all do."""
+        if not self.case.sub_volume:
+            return np.ones(points_mm.shape[:-1], bool)
+        scan = self.scan()
+        middle = (np.array(scan.hu.shape) - 1) / 2
+        apart = np.abs(scan.to_index(points_mm) - middle)
+        return np.asarray((apart <= middle - EDGE_MM / scan.spacing_mm).all(axis=-1))
+
+    def searched_ml(self) -> float:
+        """The volume in which a false mark counts."""
+        if self.case.sub_volume:
+            scan = self.scan()
+            edges_mm = (np.array(scan.hu.shape) - 1) * scan.spacing_mm - 2 * EDGE_MM
+            return float(edges_mm.clip(0).prod() / 1000)
+        distance = self.volume("distance")
+        return float((distance.hu <= self.margin_mm).sum() * distance.spacing_mm.prod() / 1000)
+
     def region(self) -> Region:
         distance = self.volume("distance")
         return Region(np.asarray(distance.hu) == 0, distance.affine, self.margin_mm)
@@ -80,7 +107,11 @@ class LazyScans(Sequence[Scan]):
     @overload
     def __getitem__(self, row: slice) -> LazyScans: ...
     def __getitem__(self, row: int | slice) -> Scan | LazyScans:
-        return LazyScans(self._stored[row]) if isinstance(row, slice) else self._stored[row].scan()
+        return (
+            LazyScans(self._stored[row])
+            if isinstance(row, slice)
+            else self._stored[row].continued("scan")
+        )
 
 
 def scan_key(case: Case) -> str:
@@ -93,7 +124,7 @@ def scan_key(case: Case) -> str:
 def case_key(case: Case, of_scan: str) -> str:
     """Of all that training learns from a case, given its `scan_key`."""
     marks = (case.lesions, case.excluded, case.rejected, case.candidates)
-    return content_key(of_scan, marks, case.patient_id, case.fully_annotated)
+    return content_key(of_scan, marks, case.patient_id, case.fully_annotated, case.sub_volume)
 
 
 def crops_key(crops: Sequence[Crop]) -> str:
@@ -116,7 +147,13 @@ def is_stored(folder: Path) -> bool:
 
 
 def store_scan(
-    scan: Scan, folder: Path, recipe: Recipe, *, region: Region | None = None, searched: bool = True
+    scan: Scan,
+    folder: Path,
+    recipe: Recipe,
+    *,
+    region: Region | None = None,
+    searched: bool = True,
+    mirrored: bool = False,
 ) -> None:
     """Write the scan and, if tier one will search it, its levels and region."""
     volumes = {"scan": scan}
@@ -127,6 +164,8 @@ def store_scan(
         distances = np.ceil(region.distances_mm.clip(0, 1000)).astype(np.int16)
         volumes["distance"] = Scan(distances, region.affine)
         volumes |= {f"level-{number}": level for number, level in enumerate(levels)}
+    if mirrored:
+        volumes |= {f"mirrored-{n}": _mirrored(v) for n, v in volumes.items() if n != "distance"}
     folder.mkdir(parents=True, exist_ok=True)
     (folder / INDEX).unlink(missing_ok=True)
     for name, volume in volumes.items():
@@ -137,6 +176,12 @@ def store_scan(
         "acquisition": acquisition_of(scan, region).model_dump(),
     }
     TRAINING.write(folder / INDEX, index)
+
+
+def _mirrored(scan: Scan) -> Scan:
+    affine = scan.affine.copy()
+    affine[:3, 3] = scan.to_mm([-MIRRORED_VOXELS] * 3)
+    return Scan(np.pad(scan.hu, MIRRORED_VOXELS, "reflect"), affine)
 
 
 def open_stored(case: Case, folder: Path, *, part: int, copy_of: str | None = None) -> StoredScan:

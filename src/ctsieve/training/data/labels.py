@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Scan
 from ctsieve.evaluation.matching import Reference
 from ctsieve.recipe import Recipe
 from ctsieve.training.blending.transplant import renamed
@@ -19,6 +20,9 @@ TRUE, FALSE, UNKNOWN = 1, 0, -1
 RIM_MM = 3.0  # a mark this near a lesion's edge is neither a hit nor healthy tissue
 EXCLUDED_RADIUS_MM = 5.0  # LUNA16's, for a finding without a size
 SAME_PLACE_MM = 4.0
+PRESUMED_BELOW = 0.0  # tier one's logit, below which an unmarked place may be presumed healthy
+FAINT_BELOW_HU, FAINT_CHANCE = -350, 2.0  # such lung nodules are rare and hard, so drawn more often
+REAL_SHARES, HALF_REAL_AT = (0.05, 0.72), 300  # of the lesions drawn; the count that gives half
 
 
 def with_diameters(case: Case, recipe: Recipe) -> Case:
@@ -34,7 +38,7 @@ def reference_of(cases: Sequence[Case], recipe: Recipe) -> Reference:
         {case.id: case.patient_id for case in cases},
         Marks.concatenate(replace(renamed(c.lesions, c.id), columns={}) for c in cases),
         Marks.concatenate(replace(renamed(c.excluded, c.id), columns={}) for c in cases),
-        frozenset(case.id for case in cases if not case.fully_annotated),
+        frozenset(case.id for case in cases if case.sub_volume or not case.fully_annotated),
         recipe.hit_radius_mm,
         recipe.default_diameter_mm,
     )
@@ -55,6 +59,38 @@ def label_marks(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
     if "class" in marks.columns:
         hit |= marks.columns["class"] == 1
     return np.where(hit, TRUE, np.where(healthy, FALSE, UNKNOWN))
+
+
+def as_taught(case: Case, recipe: Recipe) -> Case:
+    """The case itself or, if the recipe presumes its unmarked places healthy, a copy that does."""
+    presumed = recipe.presume_healthy and not case.fully_annotated
+    return replace(case, fully_annotated=True) if presumed else case
+
+
+def taught_labels(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
+    """`label_marks`, with the negatives that are only presumed. No figure may rest on those."""
+    labels, taught = label_marks(marks, case, recipe), as_taught(case, recipe)
+    if taught is case or "logit" not in marks.columns:
+        return labels
+    unlikely = marks.columns["logit"] < PRESUMED_BELOW
+    return np.where(unlikely, label_marks(marks, taught, recipe), labels)
+
+
+def lesion_chances(scan: Scan, lesions: Marks, recipe: Recipe) -> NDArray[np.float64]:
+    """How often each is drawn, relative to the others."""
+    if recipe.region != "lung" or not len(lesions):
+        return np.ones(len(lesions))
+    return np.where(scan.sample(lesions.centres_mm) < FAINT_BELOW_HU, FAINT_CHANCE, 1.0)
+
+
+def real_boost(real: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Factors that give the real lesions their share among blended ones, however many those are.
+
+    The share grows with their number: a few would only be learned by heart.
+    """
+    count = int(real.sum())
+    share = np.clip(count / (count + HALF_REAL_AT), *REAL_SHARES)
+    return np.where(real, max(1.0, share / (1 - share) * (len(real) - count) / max(1, count)), 1.0)
 
 
 def near_lesions(marks: Marks, lesions: Marks, recipe: Recipe) -> NDArray[np.bool_]:

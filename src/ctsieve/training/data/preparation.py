@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ctsieve.candidates.regions import is_sub_volume
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.checks import check_case
 from ctsieve.io.scans import as_scan
@@ -26,7 +27,7 @@ from ctsieve.training.blending.transplant import blended_case, pick_masses, rena
 from ctsieve.training.budget import Budget
 from ctsieve.training.data.cache import StoredScan, is_stored, open_stored, store_scan
 from ctsieve.training.data.labels import with_rims
-from ctsieve.training.job import Job
+from ctsieve.training.job import Job, can_host
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +43,27 @@ def store_cases(job: Job, scan_keys: Sequence[str]) -> list[StoredScan]:
     settings = (job.recipe.region, job.recipe.proposer_spacings_mm, _is_searched(job))
     stored = []
     for case, key in counted("reading scans", list(zip(job.cases, scan_keys, strict=True))):
-        folder = job.work / "scans" / content_key(key, settings)
-        if is_stored(folder):
-            check_case(case, open_stored(case, folder, part=0).scan())
-        else:
-            scan = as_scan(case.source)
-            check_case(case, scan)
-            store_scan(scan, folder, job.recipe, searched=_is_searched(job))
-        stored.append(open_stored(case, folder, part=job.part_of(case.patient_id)))
+        folder = job.work / "scans" / content_key(key, settings, case.sub_volume)
+        known = is_stored(folder)
+        scan = open_stored(case, folder, part=0).scan() if known else as_scan(case.source)
+        check_case(case, scan)
+        # No such volume holds a lung, whichever kind of list it came in.
+        small = case.sub_volume or (job.recipe.region == "lung" and is_sub_volume(scan))
+        if not known:
+            store_scan(scan, folder, job.recipe, searched=_is_searched(job), mirrored=small)
+        case = replace(case, sub_volume=small)
+        stored.append(_without_rim(open_stored(case, folder, part=job.part_of(case.patient_id))))
     return stored
+
+
+def _without_rim(scan: StoredScan) -> StoredScan:
+    """A lesion on the edge of a sub-volume is only partly there, so it teaches nothing."""
+    case = scan.case
+    clear = scan.is_clear_of_edges(case.lesions.centres_mm)
+    if clear.all():
+        return scan
+    excluded = Marks.concatenate([case.excluded, case.lesions.take(~clear)])
+    return replace(scan, case=replace(case, lesions=case.lesions.take(clear), excluded=excluded))
 
 
 def store_copies(
@@ -59,7 +72,7 @@ def store_copies(
     """Blended copies of the fully annotated scans. A crop goes only into scans of its own part."""
     recipe, record = job.recipe, folder / "count.json"
     crops = [[crop for crop in job.crops if job.part_of(crop.patient_id) == n] for n in (0, 1)]
-    hosts = [s for s in originals if s.case.fully_annotated and s.region().mask.any()]
+    hosts = [s for s in originals if can_host(s.case) and s.region().mask.any()]
     hosts = [hosts[row] for row in np.random.default_rng(job.seed).permutation(len(hosts))]
     hosts = [host for host in hosts if crops[host.part]]
     enough = max(2, MOST_USES_OF_A_CROP * len(job.crops) // recipe.lesions_per_copy)

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.recipe import Recipe
+from ctsieve.training.data.variation import cut_sides, sharpen, vary_lung
 from ctsieve.training.experts.examples import Examples, Rows, Urn
 from ctsieve.views.poses import Poses, copy_poses, random_poses
 
 LESION_SHARES = (0.05, 0.9)  # a natural balance is kept within these, so both classes are seen
+CUT_SHARE = 0.12
 SHARPENING = 0.6  # the most that a view is sharpened, as a share of what blurring would remove
 
 
@@ -61,7 +63,12 @@ class Sampler:
             poses = self._copies(labels, rng)
         else:
             poses = random_poses(self.recipe, size, rng)
+        if augmented and self.recipe.negative_zoom > 1:
+            enlarged = self.recipe.negative_zoom ** (rng.random(size) * ~labels)
+            poses = poses.zoomed(1 / enlarged)
         views = self.examples.views(rows, poses, self.recipe)
+        if augmented and self.recipe.vary_tissue:
+            _vary_tissue(views, self.recipe, rng)
         if augmented:
             views = augment(views, self.recipe, rng)
         return Batch(views, labels, self.kinds[rows])
@@ -69,6 +76,19 @@ class Sampler:
     def _copies(self, labels: NDArray[np.bool_], rng: np.random.Generator) -> Poses:
         copies = rng.integers(self.recipe.lesion_copies, size=len(labels))
         return copy_poses(self.recipe)[copies * (labels | self.recipe.copy_negatives)]
+
+
+def _vary_tissue(cubes: NDArray[np.float32], recipe: Recipe, rng: np.random.Generator) -> None:
+    """What only a cube can show: other lungs, thicker slices and the ends of a scan. In place."""
+    low, high = recipe.window_hu
+    for (cube,) in cubes:
+        hu = cube * np.float32(high - low) + np.float32(low)
+        if recipe.region == "lung":
+            vary_lung(hu, rng)
+        sharpen(hu, (rng.uniform(-0.25, 0.15),))
+        if rng.random() < CUT_SHARE:
+            cut_sides(hu, rng)
+        cube[:] = (hu - low) / (high - low)
 
 
 def augment(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +14,21 @@ from torch.utils.flop_counter import FlopCounterMode
 from ctsieve.recipe import Recipe
 from ctsieve.training.experts.networks import Ensemble, EunNetwork, Network, PlanesNetwork
 from ctsieve.training.experts.roth import RothNetwork
+from ctsieve.training.experts.volume import VolumeNetwork
 from ctsieve.training.export import export_graph
 from ctsieve.views.grids import view_shape
+
+NETWORKS: dict[str, Callable[[Recipe, int], Network]] = {
+    "planes": PlanesNetwork,
+    "volume": VolumeNetwork,
+    "eun": EunNetwork,
+    "roth": RothNetwork,
+}
 
 
 def build_members(recipe: Recipe, experts: int) -> list[Network]:
     """One network with a head for each expert, or a separate network for each."""
-    make = {"planes": PlanesNetwork, "eun": EunNetwork, "roth": RothNetwork}[recipe.network]
+    make = NETWORKS[recipe.network]
     if recipe.shared_trunk:
         return [make(recipe, experts)]
     return [make(recipe, 1) for _ in range(experts)]

@@ -120,7 +120,7 @@ def fit_experts(
         torch.manual_seed(seed + number)
         progress = fit_member(
             "experts" if len(members) == 1 else f"expert {number + 1} of {len(members)}",
-            _placed(network, recipe, where),
+            _placed(network, where),
             sampler,
             schedule,
             validation=held,
@@ -165,10 +165,10 @@ def _can_validate(validation: Examples | None) -> bool:
 def _patch_sampler(patches: Examples | None, recipe: Recipe) -> Sampler | None:
     if patches is None or not len(patches) or not recipe.patch_share:
         return None
-    if recipe.network != "planes":
-        raise InputError("single-slice patches can train only the network planes.")
+    if not recipe.takes_patches:
+        raise InputError("single-slice patches can train only the networks planes and volume.")
     _require_both_classes(patches, "patches")
-    axial = recipe.changed(layout="axial")
+    axial = recipe.changed(layout="axial", network="planes", vary_tissue=False)
     return Sampler.of(patches, np.full(len(patches), EVERY_EXPERT), axial)
 
 
@@ -184,11 +184,11 @@ def _mean_view(sampler: Sampler, seed: int) -> torch.Tensor:
     return torch.from_numpy(np.mean(means, axis=0))
 
 
-def _placed(network: Network, recipe: Recipe, device: torch.device) -> Network:
+def _placed(network: Network, device: torch.device) -> Network:
     """On its device, with channels last: pooling and batch norm are much quicker that way."""
-    layout = torch.channels_last_3d if recipe.layout == "3d" else torch.channels_last
     for layer in network.to(device).modules():
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
+            layout = torch.channels_last if layer.weight.ndim == 4 else torch.channels_last_3d
             layer.weight.data = layer.weight.data.to(memory_format=layout)
     return network
 

@@ -44,6 +44,8 @@ def fit_member(
     `kind_count` is how many kinds there are among this network's negatives.
     """
     recipe, device = training.recipe, next(network.parameters()).device
+    smoothing = recipe.label_smoothing
+    nothing = np.empty((0, 1, recipe.view_pixels, recipe.view_pixels), np.float32)
 
     def batch(step: int, share: float) -> tuple[Batch, Batch | None]:
         rng = np.random.default_rng([seed, step])
@@ -55,11 +57,12 @@ def fit_member(
         drawn, flat = pair
         views = torch.from_numpy(drawn.views).to(device)
         if not isinstance(network, PlanesNetwork):
-            return expert_loss(network.logits(views), drawn, kind_count)
-        slices = torch.from_numpy(flat.views).to(device) if flat else views[:0, :1]
+            return expert_loss(network.logits(views), drawn, kind_count, smoothing)
+        slices = torch.from_numpy(flat.views if flat else nothing).to(device)
         experts, planes, of_patches = network.training_logits(views, slices)
-        total = expert_loss(experts, drawn, kind_count) + PLANE_LOSS_WEIGHT * _loss(planes, drawn)
-        return total + _loss(of_patches, flat) if flat else total
+        total = expert_loss(experts, drawn, kind_count, smoothing)
+        total = total + PLANE_LOSS_WEIGHT * _loss(planes, drawn, smoothing)
+        return total + _loss(of_patches, flat, smoothing) if flat else total
 
     check = _validator(network, validation, validation_views, kind_count) if validation else None
     return optimise(
@@ -113,22 +116,26 @@ def _stage(recipe: Recipe, schedule: Schedule, share: float) -> Stage:
     return recipe.stages[int(np.searchsorted(ends[:-1], share * ends[-1], side="right"))]
 
 
-def expert_loss(logits: Tensor, batch: Batch, kind_count: int) -> Tensor:
+def expert_loss(logits: Tensor, batch: Batch, kind_count: int, smoothing: float = 0.0) -> Tensor:
     """The mean cross-entropy of (n, heads) logits, each view counting only for its own heads."""
     heads = np.arange(logits.shape[1]) % kind_count
     own = (batch.kinds[:, None] < 0) | (batch.kinds[:, None] % kind_count == heads)
     weights = torch.from_numpy(own / own.sum(axis=1, keepdims=True)).float().to(logits.device)
-    labels = torch.from_numpy(batch.labels).float().to(logits.device)[:, None].expand_as(logits)
+    labels = _targets(batch, smoothing).to(logits.device)[:, None].expand_as(logits)
     return cross_entropy(logits.float(), labels, weights, reduction="sum") / len(logits)
 
 
-def _loss(logits: Tensor, batch: Batch) -> Tensor:
-    return cross_entropy(logits.float(), torch.from_numpy(batch.labels).float().to(logits.device))
+def _loss(logits: Tensor, batch: Batch, smoothing: float) -> Tensor:
+    return cross_entropy(logits.float(), _targets(batch, smoothing).to(logits.device))
+
+
+def _targets(batch: Batch, smoothing: float) -> Tensor:
+    return torch.from_numpy(batch.labels).float().clamp(smoothing, 1 - smoothing)
 
 
 def _patch_count(recipe: Recipe, views: int) -> int:
     """Enough patches to be `patch_share` of the planes in a batch."""
-    planes = views * view_shape(recipe)[0]
+    planes = views * (3 if recipe.network == "volume" else view_shape(recipe)[0])
     return max(2, round(planes * recipe.patch_share / (1 - recipe.patch_share)))
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ctsieve.recipe import Recipe
+from ctsieve.training.layers import decay_groups
 from ctsieve.views.grids import view_shape
 
 NORM_MOMENTUM = 0.1
@@ -25,11 +26,7 @@ class Network(nn.Module):
         return torch.sigmoid(self.logits(views))
 
     def parameter_groups(self, recipe: Recipe) -> list[dict[str, object]]:
-        """The optimiser's groups. Biases and batch norm do not decay."""
-        return [
-            {"params": [p for p in self.parameters() if p.ndim > 1]},
-            {"params": [p for p in self.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
+        return decay_groups(self)
 
 
 class Ensemble(nn.Module):
@@ -95,7 +92,8 @@ class PlanesNetwork(Network):
 
         Their initial variance of 1 is so far off that it would spoil a short training.
         """
-        norms = [m for m in self.encoder if isinstance(m, nn.BatchNorm1d | nn.BatchNorm2d)]
+        kinds = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
+        norms = [m for m in self.modules() if isinstance(m, kinds)]
         seen = int(norms[0].get_buffer("num_batches_tracked"))
         for norm in norms:
             norm.momentum = max(NORM_MOMENTUM, 1 / (seen + 1))

@@ -13,28 +13,27 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss, softplus
 
-from ctsieve.candidates.proposer import CHANNELS, Network, propose
-from ctsieve.core.marks import Marks
+from ctsieve.candidates.proposer import CHANNELS
 from ctsieve.recipe import Recipe
 from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Progress
 from ctsieve.training.data.cache import StoredScan
-from ctsieve.training.data.labels import FALSE, label_marks
+from ctsieve.training.data.labels import PRESUMED_BELOW
 from ctsieve.training.export import export_graph, load_weights
-from ctsieve.training.loop import Schedule, optimise
+from ctsieve.training.layers import decay_groups
+from ctsieve.training.loop import Schedule, half_precision, optimise
 from ctsieve.training.proposer.batches import Batch, CropSampler
+from ctsieve.training.proposer.mining import mined
 from ctsieve.training.proposer.network import Proposer
 from ctsieve.training.proposer.targets import CROP
 
-HARDEST_PER_CROP = 8
-SHAPE_WEIGHT = 1.0
+NEGATIVE_WEIGHT, SHAPE_WEIGHT = 0.5, 1.0
+DOUBT = 0.01  # the share of a lesion's target that says "healthy", which keeps its logit finite
 CHECKS = 12
 VALIDATION_BATCHES = 12
-STEPS_PER_MINED_SCAN = 160
-MISTAKES_PER_SCAN = 50
+STEPS_PER_MINED_SCAN = 250
 MINING_SHARE = 0.12  # of a timed budget, at most
-REMEMBERED_ROUNDS = 4
 
 
 def fit_proposer(
@@ -69,9 +68,7 @@ def fit_proposer(
         count = max(1, schedule.steps // CHECKS // STEPS_PER_MINED_SCAN)
         allowed = budget.part(MINING_SHARE / checks)
         rng = np.random.default_rng([seed, check])
-        found = _mistakes(training, partial(_infer, network), recipe, count, allowed, rng)
-        kept = sampler.mistakes[-(REMEMBERED_ROUNDS - 1) * max(len(found), MISTAKES_PER_SCAN) :]
-        sampler.mistakes = np.concatenate([kept, found])
+        sampler.mistakes = mined(sampler, partial(_infer, network), count, allowed, rng)
         save_arrays(notebook, {"mistakes": sampler.mistakes})
 
     short = schedule.steps < 50 * CHECKS or budget.seconds < 120
@@ -87,7 +84,7 @@ def fit_proposer(
     progress = optimise(
         name,
         network,
-        torch.optim.AdamW(network.parameters(), recipe.proposer_rate, weight_decay=0.05),
+        torch.optim.AdamW(decay_groups(network), recipe.proposer_rate, weight_decay=0.05),
         replace(schedule, checks=checks, patience=CHECKS // 2),
         batch=sampler.batch,
         loss=partial(_loss, network),
@@ -104,11 +101,6 @@ def fit_proposer(
     return progress
 
 
-def proposals_for(scan: StoredScan, network: Network, recipe: Recipe, limit: int) -> Marks:
-    levels = [scan.level(number) for number in range(len(recipe.proposer_spacings_mm))]
-    return propose(levels, scan.region(), network, recipe, limit=limit)
-
-
 def _on_device(network: Proposer, values: NDArray[np.generic]) -> Tensor:
     return torch.from_numpy(values).to(network.head.weight.device)
 
@@ -118,12 +110,14 @@ def _forward(network: Proposer, voxels: NDArray[np.float32]) -> Tensor:
 
 
 def _infer(network: Proposer, voxels: NDArray[np.float32]) -> NDArray[np.float32]:
-    with torch.no_grad():
+    device = network.head.weight.device
+    half = half_precision(device)
+    with torch.no_grad(), torch.autocast(device.type, half, enabled=half is not None):
         return _forward(network, voxels).cpu().numpy()
 
 
 def _loss(network: Proposer, batch: Batch) -> Tensor:
-    """Each lesion's best central cell against the hardest negative cells, plus place and size."""
+    """Each lesion's best central cell against all negative cells, plus place and size."""
     count, targets = len(batch.targets), batch.targets
     output = _forward(network, batch.voxels).permute(0, 2, 3, 4, 1).unflatten(-1, (-1, CHANNELS))
     output = output[torch.arange(count), :, :, :, torch.from_numpy(batch.levels)]
@@ -135,34 +129,16 @@ def _loss(network: Proposer, batch: Batch) -> Tensor:
     best = logits.new_zeros(int(firsts[-1])).scatter_reduce(
         0, core[core >= 0], logits[core >= 0], "amax", include_self=False
     )
-    false = logits[_on_device(network, np.stack([each.negative for each in targets]))]
-    hardest = false.topk(min(len(false), HARDEST_PER_CROP * count)).values
+    negative = _on_device(network, np.stack([each.negative for each in targets]))
+    # What looks like a lesion in a scan that nobody has read in full may well be one.
+    negative &= (logits < PRESUMED_BELOW) | ~_on_device(network, batch.presumed)[
+        :, None, None, None
+    ]
+    score = (softplus(-best) + DOUBT * softplus(best)).sum()
+    score = score + NEGATIVE_WEIGHT * softplus(logits[negative]).sum()
 
     weight = _on_device(network, np.stack([each.shape_weight for each in targets]))
     wanted = _on_device(network, np.stack([each.shape for each in targets]))[weight > 0]
     errors = smooth_l1_loss(output[weight > 0][:, 1:], wanted, reduction="none", beta=0.15)
     shape = (errors.sum(dim=1) * weight[weight > 0]).sum()
-    return (softplus(-best).sum() + softplus(hardest).sum() + SHAPE_WEIGHT * shape) / count
-
-
-def _mistakes(
-    scans: Sequence[StoredScan],
-    network: Network,
-    recipe: Recipe,
-    count: int,
-    budget: Budget,
-    rng: np.random.Generator,
-) -> NDArray[np.float64]:
-    """The strongest false peaks of a few scans, as `CropSampler.mistakes` rows."""
-    found = [np.empty((0, 5))]
-    rows = [row for row, scan in enumerate(scans) if scan.case.fully_annotated]
-    for row in rng.permutation(rows)[:count]:
-        scan = scans[row]
-        marks = proposals_for(scan, network, recipe, 3 * MISTAKES_PER_SCAN + len(scan.case.lesions))
-        false = marks.take(label_marks(marks, scan.case, recipe) == FALSE)
-        false = false.take(slice(MISTAKES_PER_SCAN))
-        rows_here = np.full(len(false), row)
-        found.append(np.column_stack([rows_here, false.columns["level"], false.centres_mm]))
-        if budget.is_spent:
-            break
-    return np.concatenate(found)
+    return (score + SHAPE_WEIGHT * shape) / count

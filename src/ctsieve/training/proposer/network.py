@@ -5,13 +5,9 @@ from torch import Tensor, nn
 
 from ctsieve.candidates.proposer import CHANNELS
 from ctsieve.recipe import Recipe
+from ctsieve.training.layers import block
 
-RARE_LOGIT = -4.0
-
-
-def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
+RARE_LOGIT = -7.0
 
 
 class Proposer(nn.Module):
@@ -20,11 +16,11 @@ class Proposer(nn.Module):
     def __init__(self, recipe: Recipe) -> None:
         super().__init__()
         fine, coarse = recipe.proposer_widths
-        self.near = nn.Sequential(_block(1, fine, 4, 2), _block(fine, fine))
-        self.down = _block(fine, coarse, 2, 2)
-        self.far = nn.ModuleList(_block(coarse, coarse) for _ in range(3))
+        self.near = nn.Sequential(block(1, fine, 4, 2), block(fine, fine))
+        self.down = block(fine, coarse, 2, 2)
+        self.far = nn.ModuleList(block(coarse, coarse) for _ in range(3))
         self.up = nn.Sequential(nn.Conv3d(coarse, fine, 1, bias=False), nn.BatchNorm3d(fine))
-        self.join = _block(fine, fine)
+        self.join = block(fine, fine)
         self.head = nn.Conv3d(fine, CHANNELS * len(recipe.proposer_spacings_mm), 1)
         assert self.head.bias is not None
         with torch.no_grad():
@@ -33,8 +29,8 @@ class Proposer(nn.Module):
     def forward(self, voxels: Tensor) -> Tensor:
         near = self.near(voxels)
         far = self.down(near)
-        for block in self.far:
-            far = far + block(far)
+        for layer in self.far:
+            far = far + layer(far)
         return self.head(self.join(_plus_doubled(near, self.up(far))))
 
 

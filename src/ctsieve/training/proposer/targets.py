@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.candidates.proposer import CELL, UNIT_DIAMETER
+from ctsieve.candidates.proposer import BORDER, CELL, UNIT_DIAMETER
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, transform
 
 CROP = 40  # voxels along a crop's edge
 CELLS = CROP // CELL
-BORDER = 2  # cells that see too much of the crop's padding to be taught
 GRID = np.moveaxis(np.indices((CELLS,) * 3, np.float32), 0, -1)
 INTERIOR = ((GRID >= BORDER) & (GRID < CELLS - BORDER)).all(axis=-1)
 
