@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from ctsieve import InputError, Marks, evaluate, load_model, load_recipe, read_marks
+from ctsieve import CtsieveError, InputError, Marks, evaluate, load_model, load_recipe, read_marks
 from ctsieve.cli.main import app
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.study import run_study
@@ -50,6 +50,13 @@ def test_tier_two_beats_a_tier_one_that_guesses(study):
     assert list(cpm) == ["default", "default, trained per group", "tier one"]
     assert cpm["default"] > 0.9 > 0.7 > cpm["tier one"]
     assert rows(study.folder, "tier_one")[0]["reached"] == "16"
+
+
+def test_a_study_whose_time_trains_nothing_gives_no_figures(tmp_path, monkeypatch):
+    monkeypatch.setattr("ctsieve.training.budget.LEAST_SECONDS", 1e-6)
+    with pytest.raises(CtsieveError, match=r"had 1 training step.*--minutes"):
+        run_study(DATASET, output=tmp_path, minutes=1e-4, **OPTIONS)
+    assert not (tmp_path / "report.html").exists()
 
 
 def test_a_study_on_dask_gives_the_same_figures(study, tmp_path):

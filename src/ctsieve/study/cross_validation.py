@@ -15,6 +15,7 @@ from ctsieve.datasets.checks import check_dataset
 from ctsieve.datasets.crops import read_crops
 from ctsieve.datasets.layouts import read_dataset
 from ctsieve.evaluation.plausibility import check_reference
+from ctsieve.model.card import read_card
 from ctsieve.recipe import Recipe
 from ctsieve.study.arms import arms_of, tier_one_differences
 from ctsieve.study.folder import check_free, claimed, withdraw_report
@@ -25,6 +26,7 @@ from ctsieve.study.report import write_report
 from ctsieve.study.results import Study, outcomes_of
 from ctsieve.training.budget import Budget
 from ctsieve.training.data.labels import reference_of
+from ctsieve.training.packaging import too_few_steps
 from ctsieve.workers.executor import map_jobs
 
 log = logging.getLogger(__name__)
@@ -80,6 +82,7 @@ def run_study(
         plan = plan_of(dataset, design, arms, terms, work)
         withdraw_report(folder)
         failures = _train(plan, mapper)
+        failures = _starved(plan) | failures
         failures |= _score(plan, mapper, dataset.has_candidates, skipped=failures)
         whole = [arm for arm in arms if arm.name not in failures]
         if not whole:
@@ -113,6 +116,13 @@ def _train(plan: Plan, mapper: Mapper) -> dict[str, str]:
                 failures.setdefault(fit.arm.name, f"{fit.site.name}: {reason}")
                 log.warning("%s: %s failed: %s", fit.site.name, fit.arm.name, reason)
     return failures
+
+
+def _starved(plan: Plan) -> dict[str, str]:
+    """Arms whose time left a network almost untrained. Their figures would be those of chance."""
+    fits = filter(is_trained, plan.fits) if plan.terms.minutes else ()
+    reasons = ((fit, too_few_steps(read_card(fit.model).training)) for fit in fits)
+    return {fit.arm.name: f"{fit.site.name}: {reason}" for fit, reason in reasons if reason}
 
 
 def _score(

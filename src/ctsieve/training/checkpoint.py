@@ -30,6 +30,14 @@ class Progress:
         return self.waited_seconds / self.seconds if self.seconds else 0.0
 
 
+def progress_in(checkpoint: Path) -> Progress:
+    return _progress(load_arrays(checkpoint)["progress"])
+
+
+def _progress(stored: object) -> Progress:
+    return Progress(**json.loads(str(stored)))
+
+
 @dataclass
 class Checkpoint:
     """A network, its optimiser, its best weights so far and its progress."""
@@ -54,7 +62,7 @@ class Checkpoint:
     def restore(self, path: Path) -> None:
         groups: dict[str, dict[str, Tensor]] = {}
         stored = load_arrays(path)
-        self.progress = Progress(**json.loads(str(stored.pop("progress"))))
+        self.progress = _progress(stored.pop("progress"))
         for key, values in stored.items():
             group, _, name = key.partition(":")
             groups.setdefault(group, {})[name] = torch.from_numpy(values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
@@ -20,6 +20,8 @@ from ctsieve.training.job import Job
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.version import __version__
 from ctsieve.views.poses import fixed_poses
+
+LEAST_STEPS = 30
 
 
 def check_output(folder: Path) -> None:
@@ -48,6 +50,14 @@ def write_model(card: Card, files: dict[str, Path], folder: Path) -> None:
             shutil.move(Path(name, target), folder / target)
 
 
+def too_few_steps(training: Mapping[str, float]) -> str:
+    """From a card's `training`, a sentence if a network has had no chance to learn."""
+    for name, tier in (("proposer", "one"), ("expert", "two")):
+        if (steps := training.get(f"{name}_steps", LEAST_STEPS)) < LEAST_STEPS:
+            return f"tier {tier} had {steps:g} training step(s), which is too few. Raise --minutes."
+    return ""
+
+
 def card_of(
     job: Job,
     first: FirstTier,
@@ -59,6 +69,13 @@ def card_of(
 ) -> Card:
     recipe, parent = job.recipe, job.parent
     known = [scan.acquisition for scan in first.scans] + ([parent.card.known] if parent else [])
+    training: dict[str, float] = {"seconds": round(seconds)}
+    for name, progress in (("expert", fitted), ("proposer", first.progress)):
+        if progress:
+            training[f"{name}_steps"] = progress.steps
+            training[f"{name}_data_wait_share"] = round(progress.data_wait_share, 3)
+    if job.budget.is_limited and (starved := too_few_steps(training)):
+        notes = [f"Too little time: {starved}", *notes]
     return Card(
         ctsieve_version=__version__,
         recipe=recipe,
@@ -69,7 +86,7 @@ def card_of(
         known=worst(known),
         files={name: sha256(path) for name, path in model_files(first, fitted).items()},
         trained_on=TrainingData(
-            name=job.name,
+            name="data set",  # its own name is that of a folder, which may identify someone
             scans=len(job.cases),
             fully_annotated_scans=sum(case.fully_annotated for case in job.cases),
             patients=len({case.patient_id for case in job.cases}),
@@ -87,12 +104,7 @@ def card_of(
         parameters=fitted.parameters,
         flops_per_view=fitted.flops_per_view,
         seed=job.seed,
-        training={
-            "expert_steps": fitted.steps,
-            "expert_data_wait_share": round(fitted.data_wait_share, 3),
-            "proposer_data_wait_share": round(first.data_wait_share, 3),
-            "seconds": round(seconds),
-        },
+        training=training,
         validation=calibrated.figures,
         notes=[*calibrated.notes, *notes],
     )

@@ -19,11 +19,12 @@ from ctsieve.recipe import Recipe
 from ctsieve.store.arrays import load_marks, save_marks
 from ctsieve.store.keys import content_key
 from ctsieve.training.budget import Budget, Timetable
+from ctsieve.training.checkpoint import Progress, progress_in
 from ctsieve.training.data.cache import StoredScan, case_key, crops_key, scan_key
 from ctsieve.training.data.labels import near_lesions
 from ctsieve.training.data.preparation import counted, store_cases, store_copies
 from ctsieve.training.job import Job
-from ctsieve.training.proposer.fit import fit_proposer
+from ctsieve.training.proposer.fit import checkpoint_of, fit_proposer
 from ctsieve.training.proposer.mining import proposals_for
 from ctsieve.training.proposer.targets import OWNED_UP_TO
 
@@ -43,7 +44,7 @@ class FirstTier:
     candidates: Sequence[Marks | None]
     graph: Path | None
     folder: Path
-    data_wait_share: float
+    progress: Progress | None  # of the last proposer that was fitted
 
 
 def first_tier_of(job: Job) -> tuple[Job, FirstTier, Timetable]:
@@ -89,14 +90,14 @@ def _with_needed_levels(job: Job) -> Job:
 
 def _fitted(job: Job, scans: Sequence[StoredScan], folder: Path, timetable: Timetable) -> FirstTier:
     graphs: dict[int, Path | None] = dict.fromkeys((0, 1), job.inherited_proposer)
-    last, waited = job.inherited_proposer, 0.0
+    last, progress = job.inherited_proposer, None
     for one in job.rounds if job.fits_proposer else ():
         graph = folder / f"proposer-{one.name.replace(' ', '-')}.onnx"
         if graph.exists():
             timetable.skip(f"proposer, {one.name}")
         else:
             with timetable.stage(f"proposer, {one.name}") as budget:
-                waited = fit_proposer(
+                fit_proposer(
                     f"proposer, {one.name}",
                     [scan for scan in scans if scan.part in one.parts],
                     [scan for scan in scans if scan.part == one.held],
@@ -107,15 +108,15 @@ def _fitted(job: Job, scans: Sequence[StoredScan], folder: Path, timetable: Time
                     seed=job.seed + job.rounds.index(one),
                     device=job.device,
                     start_from=last if one.held is None else job.inherited_proposer,
-                ).data_wait_share
-        last = graph
+                )
+        last, progress = graph, progress_in(checkpoint_of(graph))
         if len(job.rounds) == 1:
             graphs = dict.fromkeys((0, 1), graph)
         elif one.held is not None:
             graphs[one.held] = graph  # so that a scan's candidates come from a stranger to it
     with timetable.stage("candidates") as budget:
         candidates = _all_candidates(job, scans, graphs, folder / "candidates", budget)
-    return FirstTier(scans, candidates, last, folder, waited)
+    return FirstTier(scans, candidates, last, folder, progress)
 
 
 def _all_candidates(

@@ -38,9 +38,10 @@ def reference_of(cases: Sequence[Case], recipe: Recipe) -> Reference:
         {case.id: case.patient_id for case in cases},
         Marks.concatenate(replace(renamed(c.lesions, c.id), columns={}) for c in cases),
         Marks.concatenate(replace(renamed(c.excluded, c.id), columns={}) for c in cases),
-        frozenset(case.id for case in cases if case.sub_volume or not case.fully_annotated),
+        frozenset(case.id for case in cases if not case.fully_annotated),
         recipe.hit_radius_mm,
         recipe.default_diameter_mm,
+        frozenset(case.id for case in cases if case.sub_volume),
     )
 
 

@@ -17,7 +17,7 @@ class VolumeNetwork(PlanesNetwork):
     """Views are (n, 1, D, H, W). The even heads judge the cube, and the odd ones its planes."""
 
     def __init__(self, recipe: Recipe, heads: int) -> None:
-        super().__init__(recipe.changed(network="planes", layout="2.5d"), heads)
+        super().__init__(recipe.model_copy(update={"layout": "2.5d"}), heads)
         fine, middle, coarse = recipe.volume_widths
         self.volume = nn.Sequential(
             block(1, fine, 4, 2),

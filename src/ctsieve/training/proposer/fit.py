@@ -88,7 +88,7 @@ def fit_proposer(
         replace(schedule, checks=checks, patience=CHECKS // 2),
         batch=sampler.batch,
         loss=partial(_loss, network),
-        checkpoint=graph.with_suffix(".checkpoint.npz"),
+        checkpoint=checkpoint_of(graph),
         validate=validate if held else None,
         between=mine,
         clip_norm=5.0,
@@ -99,6 +99,10 @@ def fit_proposer(
         network, example, graph, input_name="voxels", output_name="cells", dynamic_axes=axes
     )
     return progress
+
+
+def checkpoint_of(graph: Path) -> Path:
+    return graph.with_suffix(".checkpoint.npz")
 
 
 def _on_device(network: Proposer, values: NDArray[np.generic]) -> Tensor:
