@@ -12,7 +12,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from ctsieve.io.dicom.header import Header, parsing, read_header, text
 from ctsieve.io.scans import ScanError
 from ctsieve.io.sources.storage import File
-from ctsieve.reports.dicom.items import derived_uid
+from ctsieve.reports.dicom.items import derived_uid, item
 from ctsieve.reports.flagged import PRODUCT
 from ctsieve.version import __version__
 
@@ -46,7 +46,7 @@ def save_in_study(dataset: Dataset, source: Header, path: Path) -> None:
 
     So a PACS keeps one copy of an export that is repeated, and takes a changed one as new.
     """
-    dataset.update(COMMON)
+    dataset.update(item(**COMMON))
     _inherit(dataset, source)
     encoded = io.BytesIO()
     dcmwrite(encoded, dataset, implicit_vr=False, little_endian=True)
