@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
 
+from ctsieve import Scan
+from ctsieve.candidates.regions import search_region
 from ctsieve.geometry.organ import Region
-from ctsieve.measure.side import midline_mm, side_of
+from ctsieve.geometry.sides import midline_mm
+from ctsieve.measure.side import side_of
 from tests.measure.chest import LEFT_LUNG, RIGHT_LUNG, chest
 from tests.measure.shapes import LUNG, ball, scanned
 
@@ -35,6 +38,21 @@ def test_a_lung_that_crosses_the_midline_keeps_its_side():
     scan = chest((0, 0, 0), lungs=[RIGHT_LUNG, ball((50, 20, 90), (-30, -50, 0)), LEFT_LUNG])
     lungs = Region(scan.hu == LUNG, scan.affine, 0)
     assert side_of(scan, np.array([12.0, -50, 0]), lungs) == "right"
+
+
+@pytest.mark.parametrize(("sign", "side"), [(1, "left"), (-1, "right")])
+def test_one_lung_without_the_spine_shows_its_side_by_its_shape(sign, side):
+    z, y, x = np.ogrid[-120:120:3, -90:90:3, -55:55:3]
+    lung = (x / 52) ** 2 + (y / 85) ** 2 + (z / 115) ** 2 < 1
+    lung &= np.hypot(sign * x + 55, y) > 45  # the heart
+    scan = Scan.from_array(np.where(lung, LUNG, 30), np.diag([3, 3, 3, 1])[:, [2, 1, 0, 3]])
+    lungs = Region(lung, scan.affine, 0)
+    assert {side_of(scan, point, lungs) for point in lungs.points_mm()[::2000]} == {side}
+
+
+def test_a_sub_volume_has_no_side():
+    scan = scanned(LUNG, [(ball(5), 30)])
+    assert side_of(scan, np.zeros(3), search_region(scan, "lung")) == ""
 
 
 def test_a_crop_has_no_side():

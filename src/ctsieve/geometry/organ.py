@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.core.scan import Floats, Mask, to_index, transform
+from ctsieve.geometry.midline import dividing_column
 
 REGION_SPACING_MM = 2.5
 FAR_MM = float(np.finfo(np.float32).max)  # from an empty mask
@@ -30,9 +31,14 @@ class Region:
     margin_mm: float
     limits: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def volume_ml(self) -> float:
-        return float(self.mask.sum() * abs(np.linalg.det(self.affine[:3, :3])) / 1000)
+        return float(np.count_nonzero(self.mask) * abs(np.linalg.det(self.affine[:3, :3])) / 1000)
+
+    @cached_property
+    def midline_mm(self) -> float:
+        """For a mask of the lungs, the x that divides the right one from the left."""
+        return float(transform(self.affine, (0, 0, dividing_column(self.mask) - 0.5))[0])
 
     @cached_property
     def _nearest(self) -> NDArray[np.int32]:
