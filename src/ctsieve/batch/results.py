@@ -42,7 +42,7 @@ class Result:
 
 
 _NOTED = ("device", "picture", "seen_in_training")
-_PICTURE_STRIDE = 4
+_PICTURE_STRIDE = 8
 
 
 @dataclass(frozen=True)

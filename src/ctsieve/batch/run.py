@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from ctsieve.batch.folder import FINDINGS, INDEX, INFO, RESULTS, SCORED, WORK
 from ctsieve.batch.results import Failure, ResultStore, content_of, scan_key
 from ctsieve.batch.tables import finding_columns
+from ctsieve.core.data_frames import data_frame
 from ctsieve.core.dataset import ScanSource
-from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
@@ -23,7 +24,6 @@ from ctsieve.store.records import RUN
 if TYPE_CHECKING:
     import pandas
 
-_SCAN_COLUMNS = ["id", "status", "reasons", "findings", "flagged", "seen_in_training"]
 _READING_OPTIONS = ("allow_gaps", "assume_hu", "trust_header")
 
 
@@ -79,20 +79,21 @@ class Run:
         """
         if table not in ("findings", "scans"):
             raise InputError(f"a run has no table {table!r}. Give 'findings' or 'scans'.")
-        try:
-            import pandas
-        except ImportError as error:
-            raise CtsieveError("to_pandas needs pandas. Run `pip install pandas`.") from error
-        scans = pandas.DataFrame(self.info["scans"], columns=_SCAN_COLUMNS)
-        scans = scans.rename(columns={"id": "seriesuid"})
+        scans = self.info["scans"]
         if table == "scans":
-            scans["reasons"] = scans["reasons"].map(" ".join)
-            scans["seen_in_training"] = scans["seen_in_training"].notna()
-            return scans.astype({"findings": "Int64", "flagged": "Int64"})
+            columns = {
+                "seriesuid": [scan["id"] for scan in scans],
+                "status": [scan["status"] for scan in scans],
+                "reasons": [" ".join(scan["reasons"]) for scan in scans],
+                "findings": [scan.get("findings") for scan in scans],
+                "flagged": [scan.get("flagged") for scan in scans],
+                "seen_in_training": [scan.get("seen_in_training", False) for scan in scans],
+            }
+            return data_frame(columns).astype({"findings": "Int64", "flagged": "Int64"})
         results = (self.store.load(self.result_name(s), s, outlines=False) for s in self.scan_ids)
-        frame = pandas.DataFrame(finding_columns(Marks.concatenate(r.findings for r in results)))
-        statuses = dict(zip(scans["seriesuid"], scans["status"], strict=True))
-        return frame.assign(status=frame["seriesuid"].map(statuses))
+        marks = Marks.concatenate(result.findings for result in results)
+        statuses = {scan["id"]: scan["status"] for scan in scans}
+        return data_frame(finding_columns(marks) | {"status": [*map(statuses.get, marks.scan_ids)]})
 
     def source(self, scan_id: str) -> ScanSource:
         entry = self._entry(scan_id)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsieve.core.dataset import ScanSource
+from ctsieve.io.channels import with_case_ids
 from ctsieve.io.search import Failed, Found, Search, Skipped
 from ctsieve.io.sources.refusal import ScanError, printable
 from ctsieve.io.sources.scan_ids import distinct_ids, location
@@ -56,7 +57,7 @@ def find_scans(
 
 
 def distinct(found: Sequence[Found]) -> list[Found]:
-    by_source = {each.source: each for each in found}
+    by_source = dict(zip(with_case_ids(each.source for each in found), found, strict=True))
     ids = distinct_ids(by_source).items()
     return [replace(by_source[source], source=replace(source, id=id)) for source, id in ids]
 

@@ -26,6 +26,7 @@ from ctsieve.io.sources.archives import open_members
 from ctsieve.io.sources.refusal import ScanError
 from ctsieve.io.sources.scan_ids import location, with_distinct_ids
 from ctsieve.io.sources.storage import Archive, File
+from ctsieve.io.sub_volumes import check_units
 from ctsieve.io.volumes.read import read_volume, volume_id, volume_layout
 
 __all__ = [
@@ -61,6 +62,12 @@ def read_scan(
     names its command-line option. `trust_header` switches off the check of the header against the
     anatomy, which can make a scan `limited`.
     """
+    if isinstance(path, ScanSource) and path.sub_volume and not assume_hu:
+        scan = read_scan(
+            path, series=series, allow_gaps=allow_gaps, assume_hu=True, trust_header=True
+        )
+        check_units(scan, path.path)
+        return scan
     source = _resolved(path, series)
     with open_files(source) as files:
         if volume_id(files[0].name):

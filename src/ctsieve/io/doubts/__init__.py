@@ -15,6 +15,7 @@ from ctsieve.io.doubts.values import is_measured, value_doubts
 
 log = logging.getLogger(__name__)
 
+OVERRULE = "If the scan is sound, pass --trust-header (in Python, trust_header=True)."
 FEWEST_SLICES, FEWEST_ACROSS = 8, 64
 # A scan that is smaller than both of these is a crop. Either measure alone may be the wrong one.
 WHOLE_FROM_MM, WHOLE_FROM_VOXELS = 150.0, 160
@@ -37,10 +38,5 @@ def scan_limits(scan: Scan) -> tuple[str, ...]:
     """All that makes a scan `limited` whatever is sought in it. Doubts are logged as warnings."""
     doubts = header_doubts(scan)
     if doubts:
-        log.warning(
-            "warning: %s: %s If the scan is sound, pass --trust-header (in Python, "
-            "trust_header=True to read_scan or as_scan).",
-            scan.id,
-            " ".join(doubts),
-        )
+        log.warning("warning: %s: %s %s", scan.id, " ".join(doubts), OVERRULE)
     return tuple(dict.fromkeys((*doubts, *scan.caveats)))
