@@ -1,115 +1,156 @@
-"""Outlines and types against the radiologists' masks of LIDC-IDRI nodules.
+"""Sizes and types against the readers' outlines of real nodules in their own tissue.
 
-python -m benchmarks.outlines ../shared/data [--side train]
+python -m benchmarks.outlines DATA [--side test] [--model MODEL] [--classical] [--scanners]
+
+Each cube is searched as `detect` would search it, so every outline starts from the detector's own
+centre and size. Choose on the validation side; run the test side only for a model that will ship.
 """
 
 import argparse
-import csv
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ctsieve.core.scan import transform
-from ctsieve.datasets.crops import Crop, read_crops
-from ctsieve.measure import measure
-from ctsieve.measure.density import TYPES
-from ctsieve.recipe import Recipe, load_recipe
+import ctsieve
+from benchmarks.experiments import print_table, with_interval
+from benchmarks.train_outliner import cubes_of
+from ctsieve.core.findings import Findings
+from ctsieve.core.scan import Floats
+from ctsieve.datasets.crops import Crop
+from ctsieve.measure.density import SUBSOLID, TYPES
+from ctsieve.model.card import OUTLINER
+from ctsieve.training.blending.scanners import Scanner, imitated
 
-HINTS = {"25% off": (0.75, 1.25), "none": (np.nan,)}
-SIZES_MM = ((0, 6), (6, 10), (10, 20), (20, 99))
-TRAINING_SCAN_IN_SUBSET_7 = "LIDC-IDRI-0007"
+RESAMPLES = 1000
+SIZES_MM = {"Under 6 mm": (0, 6), "6 to 10 mm": (6, 10), "10 mm and more": (10, np.inf)}
+SCANNERS = {
+    "3 mm slices": Scanner(slice_mm=3),
+    "5 mm slices": Scanner(slice_mm=5),
+    "Sharp and noisy": Scanner(sharpness=0.4, noise_hu=50, pixel_mm=0.7),
+}
 
 
 @dataclass(frozen=True)
-class Result:
-    true_diameter_mm: float
-    true_type: str
-    dice: float
-    error_mm: float
+class Figure:
+    """A value over so many nodules, and its values when the patients are drawn again."""
+
+    value: float
+    resampled: Floats
+    count: int
+    form: str
+
+    def __str__(self) -> str:
+        return with_interval(self.value, self.resampled, self.form) if self.count else ""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A nodule and its best finding. Without an outline, its size is the detector's estimate."""
+
+    crop: Crop
+    diameter_mm: float
     type: str
 
+    @property
+    def error_mm(self) -> float:
+        return self.diameter_mm - self.crop.diameter_mm
 
-def crops_of(data: Path, side: str) -> list[Crop]:
-    def rows(name: str) -> list[dict[str, str]]:
-        return list(csv.DictReader((data / name).read_text().splitlines()))
-
-    test = {row["patient_id"] for row in rows("luna16/scans.csv") if row["subset"] == "7"}
-    test.discard(TRAINING_SCAN_IN_SUBSET_7)
-    test |= {row["patient_id"] for row in rows("scans/scans.csv") if row["split"] == "test"}
-    reserved = set((data / "reserved_patients.txt").read_text().split())
-    return [
-        crop
-        for crop in read_crops(data / "nodules/nodules.csv")
-        if crop.patient_id not in reserved and (crop.patient_id in test) == (side == "test")
-    ]
+    @property
+    def rated(self) -> str:
+        """By the readers' median: texture runs from 1 to 5, and calcification 6 is none."""
+        if float(self.crop.columns["calcification"]) < 6:
+            return "calcified"
+        texture = float(self.crop.columns["texture"])
+        return "ground-glass" if texture < 2.5 else "part-solid" if texture < 4 else "solid"
 
 
-def rated_type(crop: Crop) -> str:
-    """From LIDC's ratings: texture runs from 1 to 5, and calcification 6 means none."""
-    if crop.columns["calcification"] != "6":
-        return "calcified"
-    texture = int(crop.columns["texture"])
-    return "ground-glass" if texture < 3 else "part-solid" if texture == 3 else "solid"
+def measured_nodules(cubes: Iterable[tuple[Crop, Findings]]) -> list[Measured]:
+    """The nodules that a measured finding hits by LUNA16's rule."""
+    nodules = []
+    for crop, found in cubes:
+        on_it = np.linalg.norm(found.centres_mm - crop.centre_mm, axis=1) < crop.diameter_mm / 2
+        if rows := [row for row in np.flatnonzero(on_it) if row <= max(found.outlines, default=0)]:
+            kind = str(found.columns["type"][rows[0]])
+            nodules.append(Measured(crop, float(found.diameters_mm[rows[0]]), kind))
+    return nodules
 
 
-def scored(crop: Crop, factors: tuple[float, ...], seed: int, recipe: Recipe) -> Result:
-    """Measure from a centre that is 1 to 2 mm off. A nodule left without an outline scores 0."""
-    scan, truth = crop.load()
-    rng = np.random.default_rng(seed)
-    shift = rng.normal(size=3)
-    index = scan.to_index(crop.centre_mm + shift * rng.uniform(1, 2) / np.linalg.norm(shift))
-    centre_mm = scan.to_mm(index.clip(-0.49, np.array(truth.shape) - 0.51))
-    found = measure(scan, centre_mm, crop.diameter_mm * rng.choice(factors), None, recipe)
-    true_mm = float(np.cbrt(6 / np.pi * truth.sum() * abs(np.linalg.det(scan.affine))))
-    if found.outline is None:
-        return Result(true_mm, rated_type(crop), 0.0, -true_mm, "")
-    points_mm = transform(found.outline.affine, np.argwhere(found.outline.mask))
-    shared = truth[tuple(np.rint(scan.to_index(points_mm)).astype(int).T)].sum()
-    dice = 2 * shared / (truth.sum() + len(points_mm))
-    return Result(true_mm, rated_type(crop), dice, found.diameter_mm - true_mm, found.type)
+def outline_figures(nodules: Sequence[Measured]) -> dict[str, Figure]:
+    """The headline figures, each with a 95% interval over patients."""
+    _, patients = np.unique([each.crop.patient_id for each in nodules], return_inverse=True)
+    count = patients.max() + 1
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+
+    def figure(values: Iterable[float], average: Callable[[Floats], float], form: str) -> Figure:
+        given = np.array(list(values), float)
+        known = ~np.isnan(given)
+        given, repeats = given[known], draws[:, patients[known]]
+        resampled = [average(np.repeat(given, row)) for row in repeats if row.any()]
+        return Figure(
+            average(given) if known.any() else np.nan, np.array(resampled), len(given), form
+        )
+
+    def share(values: Iterable[float]) -> Figure:
+        return figure(values, np.mean, ".1%")
+
+    errors = np.array([each.error_mm for each in nodules])
+    return {
+        "Median error, mm": figure(np.abs(errors), np.median, ".2f"),
+        "Bias (median), mm": figure(errors, np.median, "+.2f"),
+        "Over 2 mm out": share(np.abs(errors) > 2),
+        "Wrong side of 6 mm": share(
+            (n.diameter_mm < 6) != (n.crop.diameter_mm < 6) for n in nodules
+        ),
+        "Solid typed so": share(
+            n.type == "solid" if n.rated == "solid" else np.nan for n in nodules
+        ),
+        "Subsolid typed so": share(
+            n.type in SUBSOLID if n.rated in SUBSOLID else np.nan for n in nodules
+        ),
+    }
 
 
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|")
+def print_figures(groups: dict[str, Sequence[Measured]]) -> None:
+    figures = {name: outline_figures(nodules) for name, nodules in groups.items() if nodules}
+    rows = [(name, len(groups[name]), *each.values()) for name, each in figures.items()]
+    print_table(("Nodules", "Count", *next(iter(figures.values()))), rows)
 
 
-def print_overlap(name: str, results: list[Result]) -> None:
-    if results:
-        dice, errors = np.array([(result.dice, result.error_mm) for result in results]).T
-        medians = (np.median(dice), np.median(np.abs(errors)), np.median(errors))
-        print_row(name, len(results), *(f"{value:.2f}" for value in medians), (dice < 0.5).sum())
+def print_types(nodules: Sequence[Measured]) -> None:
+    pairs = [(each.rated, each.type) for each in nodules]
+    rows = [(rated, *(pairs.count((rated, kind)) for kind in (*TYPES, ""))) for rated in TYPES]
+    print_table(("Rated as", *(f"Called {kind}" for kind in TYPES), "No outline"), rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?", default=Path("../shared/data"))
-    parser.add_argument("--side", choices=("train", "test"), default="test")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--side", choices=("validation", "test"), default="validation")
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--classical", action="store_true", help="leave the outliner out")
+    parser.add_argument("--scanners", action="store_true", help="also imitate other scanners")
     arguments = parser.parse_args()
-    crops, recipe = crops_of(arguments.data, arguments.side), load_recipe()
+    model, crops = ctsieve.load_model(arguments.model), cubes_of(arguments.data, arguments.side)
+    if arguments.classical:
+        files = {name: digest for name, digest in model.card.files.items() if name != OUTLINER}
+        model = replace(model, card=model.card.model_copy(update={"files": files}))
     print(f"{len(crops)} nodules of {len({crop.patient_id for crop in crops})} patients\n")
-    results = {
-        name: [scored(crop, factors, seed, recipe) for seed, crop in enumerate(crops)]
-        for name, factors in HINTS.items()
-    }
-    hinted = results["25% off"]
 
-    print_row("Nodules", "Count", "Dice", "Diameter error, mm", "Signed, mm", "Dice below 0.5")
-    print_row(*["---"] * 6)
-    print_overlap("All", hinted)
-    print_overlap("All, with no hint", results["none"])
-    for low, high in SIZES_MM:
-        name = f"{low} to {high} mm" if high < 99 else f"{low} mm and more"
-        print_overlap(name, [r for r in hinted if low <= r.true_diameter_mm < high])
-    for kind in TYPES:
-        print_overlap(kind.capitalize(), [r for r in hinted if r.true_type == kind])
+    def nodules_with(scanner: Scanner) -> list[Measured]:
+        rng = np.random.default_rng(0)
+        scans = (imitated(crop.load()[0], scanner, rng) for crop in crops)
+        return measured_nodules(zip(crops, map(model.detect, scans), strict=True))
 
-    print()
-    print_row("Rated", *(f"Called {kind}" for kind in TYPES), "No outline")
-    print_row(*["---"] * 6)
-    for kind in TYPES:
-        called = [r.type for r in hinted if r.true_type == kind]
-        print_row(kind.capitalize(), *(called.count(other) for other in (*TYPES, "")))
+    nodules = nodules_with(Scanner())
+    groups: dict[str, Sequence[Measured]] = {"All": nodules}
+    for name, (low, high) in SIZES_MM.items():
+        groups[name] = [each for each in nodules if low <= each.crop.diameter_mm < high]
+    if arguments.scanners:
+        groups |= {name: nodules_with(scanner) for name, scanner in SCANNERS.items()}
+    print_figures(groups)
+    print_types(nodules)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Scan, transform
 from ctsieve.geometry.organ import Region
 from ctsieve.measure import measure
+from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import core_mean_hu
 from ctsieve.recipe import load_recipe
 from tests.measure.shapes import LUNG, ball, dice, scanned, tube, wall
@@ -153,3 +155,24 @@ def test_odd_places_give_an_outline_with_numbers_or_neither(region, shape):
     for hint in (np.nan, np.inf, -1, 0, 0.01, 6, 1e6):
         found = measure(scan, rng.uniform(-0.6, np.array(shape) - 0.4), hint, None, recipe)
         assert (found.outline is not None) == (found.volume_mm3 > 0)
+
+
+def test_the_axes_come_from_the_largest_slice_and_not_from_a_longer_sliver():
+    rows, columns = np.indices((21, 21)) - 10
+    disc, sliver = np.hypot(rows, columns) <= 7, np.hypot(rows / 4, columns / 8) <= 1
+    outline = Outline(np.stack([sliver, disc]), np.diag([2.5, 0.5, 0.5, 1]))
+    assert axial_axes_mm(outline) == pytest.approx((7.3, 7.3), abs=0.3)
+
+
+def test_a_faint_nodule_on_thick_slices_is_never_solid():
+    for found in roughly(scanned(LUNG, [(ball(2.5), -330)], slice_mm=3), 5):
+        assert found.mean_hu < -500
+        assert (found.type, found.solid_mm) == ("ground-glass", 0)
+
+
+def test_the_solid_part_and_the_notes():
+    found = roughly(scanned(LUNG, [(ball(8), -550), (ball(4), 20)]), 16)[0]
+    assert (found.mean_axis_mm, found.solid_mm) == pytest.approx((16, 8), abs=1)
+    assert found.size_note == ""
+    at_end = scanned(LUNG, [(ball(7, (0, 0, 17)), 30)], slice_mm=5)
+    assert roughly(at_end, 13, (0, 0, 16))[0].size_note == "cut by the scan's edge; thick slices"

@@ -9,7 +9,7 @@ from ctsieve.core.scan import Floats, Scan, transform
 from ctsieve.geometry.masks import filled
 from ctsieve.geometry.organ import Region
 from ctsieve.measure.axes import axial_axes_mm
-from ctsieve.measure.density import nodule_type, solid_part
+from ctsieve.measure.density import consistent_type, nodule_type, solid_part
 from ctsieve.measure.lesion import Lesion, ball_diameter_mm
 from ctsieve.measure.outline import trace
 from ctsieve.measure.search import find_envelope
@@ -30,15 +30,16 @@ def classical_lesion(
     outline = Outline(filled(tissue.mask), tissue.affine)
     volume_mm3 = float(outline.mask.sum() * abs(np.linalg.det(outline.affine[:3, :3])))
     kind = nodule_type(hu, tissue, ball_diameter_mm(volume_mm3)) if region == "lung" else ""
-    solid_axes_mm = (0.0, 0.0)
-    if kind == "part-solid":
-        solid_axes_mm = axial_axes_mm(Outline(solid_part(hu, tissue), tissue.affine))
+    core = Outline(solid_part(hu, tissue), tissue.affine)
+    kind = consistent_type(
+        kind, float(hu[tissue.mask].mean()), has_solid_part=bool(core.mask.any())
+    )
     return Lesion(
         outline=outline,
         centre_mm=transform(outline.affine, np.argwhere(outline.mask).mean(axis=0)),
         volume_mm3=volume_mm3,
         axes_mm=axial_axes_mm(outline),
-        solid_axes_mm=solid_axes_mm,
+        solid_axes_mm=axial_axes_mm(core),
         type=kind,
         leaked=bool(envelope.free.mean() < LEAKED_FREE_SHARE),
     )

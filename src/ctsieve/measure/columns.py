@@ -31,4 +31,9 @@ FINDING_COLUMNS = {
     "mean_hu": 1,
     "side": 0,
     "type": 0,
+    "mean_axis_mm": 2,
+    "solid_mm": 2,
+    "image_number": 0,
+    "lobe": 0,
+    "size_note": 0,
 }

@@ -11,6 +11,7 @@ from ctsieve.core.scan import Mask, Scan, transform
 from ctsieve.geometry.masks import IN_PLANE, largest_part
 
 TYPES = ("solid", "part-solid", "ground-glass", "calcified")
+SUBSOLID = TYPES[1:3]
 
 CALCIUM_HU = 260.0
 SOLID_HU = -190.0
@@ -39,9 +40,17 @@ def nodule_type(hu: NDArray[np.int16], outline: Outline, diameter_mm: float) -> 
         return "part-solid" if _has_solid_part(hu, outline, inner) else "ground-glass"
     if faint + lost_hu < GLASS_HU and diameter_mm >= SMALLEST_PART_SOLID_MM:
         return "part-solid"
-    if hu[outline.mask].mean() < FAINTEST_SOLID_HU:
-        return "part-solid" if diameter_mm >= SMALLEST_PART_SOLID_MM else "ground-glass"
     return "solid"
+
+
+def consistent_type(kind: str, tissue_hu: float, *, has_solid_part: bool) -> str:
+    """The type, unless the nodule's own figures contradict it.
+
+    `tissue_hu` is its mean, rim and all, but without a cavity.
+    """
+    if kind == "part-solid" or (kind == "solid" and tissue_hu < FAINTEST_SOLID_HU):
+        return "part-solid" if has_solid_part else "ground-glass"
+    return kind
 
 
 def solid_part(hu: NDArray[np.int16], outline: Outline) -> Mask:

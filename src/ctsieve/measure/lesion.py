@@ -14,7 +14,7 @@ from ctsieve.core.scan import Floats, Scan
 
 @dataclass(frozen=True, eq=False)
 class Lesion:
-    """`axes_mm` are the long and the short axis; `solid_axes_mm` are those of its solid part."""
+    """`axes_mm` are the long and the short axis; `solid_axes_mm` are those of a solid core."""
 
     outline: Outline
     centre_mm: Floats

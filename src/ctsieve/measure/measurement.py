@@ -14,6 +14,7 @@ from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import Region
 from ctsieve.measure.classical import classical_lesion
 from ctsieve.measure.columns import CUT_OFF, LEAKED, THICK_SLICES
+from ctsieve.measure.learned import learned_lesion
 from ctsieve.measure.lesion import Lesion, ball_diameter_mm, first_voxel, hu_inside
 from ctsieve.measure.side import side_of
 from ctsieve.measure.window import Network
@@ -32,7 +33,8 @@ class Measurement:
     part. `size_note` says why the sizes are less certain than usual, if they are.
 
     Where nothing stands out from its surroundings there is no outline, and the numbers are NaN.
-    Words are empty where they are unknown; only lung nodules have a type and a lobe.
+    Words are empty where they are unknown; only lung nodules have a type. `Model.measure` also
+    fills in `image_number` and `lobe`.
     """
 
     outline: Outline | None = None
@@ -72,7 +74,10 @@ def measure(
     in_lung = recipe.region == "lung"
     lungs = region if in_lung and region is not None and region.mask.any() else None
     side = side_of(scan, centre, lungs)
-    lesion = classical_lesion(scan, centre, diameter_hint_mm, recipe.region, lungs)
+    if outliner is None:
+        lesion = classical_lesion(scan, centre, diameter_hint_mm, recipe.region, lungs)
+    else:
+        lesion = learned_lesion(scan, centre, diameter_hint_mm, outliner)
     if lesion is None:
         return Measurement(side=side)
     return Measurement(

@@ -32,11 +32,11 @@ def trace(
     """The lesion's tissue, and the scan's HU in its box. None if no voxel is left."""
     radii = envelope.radii_mm + np.minimum(SLACK * envelope.radii_mm, MOST_SLACK_MM) + SLACK_MM
     loose = Envelope(envelope.centre_mm, radii, envelope.free, envelope.levels)
-    box = _box(scan, loose.points_mm)
+    box = box_around(scan, loose.points_mm)
     hu = scan.hu[box]
     if hu.size == 0:
         return None
-    affine = _moved(scan.affine, box)
+    affine = moved(scan.affine, box)
     offsets = _offsets_mm(affine, hu.shape, envelope.centre_mm)
     depth = loose.depth(*offsets)
     mask = envelope.levels.holds(_denoised(hu, scan, envelope)) & (depth <= 1)
@@ -46,17 +46,17 @@ def trace(
         return None
     mask = largest_part(mask)
     tight = bounding_box(mask)
-    return Outline(mask[tight], _moved(affine, tight)), hu[tight]
+    return Outline(mask[tight], moved(affine, tight)), hu[tight]
 
 
-def _box(scan: Scan, points_mm: Floats, stride: Any = (1, 1, 1)) -> Box:
+def box_around(scan: Scan, points_mm: Floats, stride: Any = (1, 1, 1)) -> Box:
     index = scan.to_index(points_mm)
     low = np.floor(index.min(axis=0)).astype(int).clip(0, scan.hu.shape)
     high = (np.ceil(index.max(axis=0)).astype(int) + 1).clip(0, scan.hu.shape)
     return tuple(slice(*span) for span in zip(low, high, stride, strict=True))
 
 
-def _moved(affine: Floats, box: Box) -> Floats:
+def moved(affine: Floats, box: Box) -> Floats:
     """The affine of a box cut from a grid."""
     moved = affine @ np.diag([*(span.step or 1 for span in box), 1.0])
     moved[:3, 3] = transform(affine, [span.start for span in box])
@@ -91,8 +91,8 @@ def _short_of_wall(
     reach_mm = WALL_REACH * envelope.radius_mm + 2
     corners = envelope.centre_mm + reach_mm * np.array(list(product((-1, 1), repeat=3)))
     stride = np.ceil(2 * reach_mm / WALL_SAMPLES / scan.spacing_mm).astype(int)
-    box = _box(scan, corners, stride)
-    around = _moved(scan.affine, box)
+    box = box_around(scan, corners, stride)
+    around = moved(scan.affine, box)
     air = ~envelope.levels.holds(scan.hu[box])
     x, y, z = _offsets_mm(around, air.shape, envelope.centre_mm)
     air &= x * x + y * y + z * z < reach_mm**2

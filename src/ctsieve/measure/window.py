@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,10 +67,9 @@ def voxel_indices() -> Values:
     return np.moveaxis(np.indices((SIZE,) * 3, np.float32), 0, -1)
 
 
-def centre_and_size(shares: Values, window: Floats) -> tuple[Floats, float]:
+def centre_and_size(points_mm: Floats, shares: NDArray[Any]) -> tuple[Floats, float]:
     """A lesion's centroid, and the diameter of a ball that is as spread out as it is."""
-    weights = shares.ravel().astype(np.float64) / shares.sum()
-    points = voxel_indices().reshape(-1, 3) @ window[:3, :3].T
-    centre = weights @ points
-    spread = weights @ (points * points).sum(axis=1) - centre @ centre
-    return centre + window[:3, 3], float(np.sqrt(max(spread, 0) * 20 / 3))
+    weights = shares / shares.sum(dtype=np.float64)
+    centre_mm = weights @ points_mm
+    spread = weights @ ((points_mm - centre_mm) ** 2).sum(axis=1)
+    return centre_mm, float(np.sqrt(spread * 20 / 3))

@@ -25,6 +25,7 @@ from ctsieve.io.scans import as_scan
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, OperatingPoint, read_card
 from ctsieve.model.domain import acquisition_of, departures
+from ctsieve.model.measuring import Measurer
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
 from ctsieve.model.sessions import Graph, open_graph, providers_for
 from ctsieve.store.keys import sha256
@@ -128,8 +129,9 @@ class Model:
             )
         if scan not in self._regions:
             self._regions[scan] = search_region(scan, self.card.recipe.region)
-        measured = self.tier_two.measurer(scan, self._regions[scan])
-        return list(map(measured, marks.centres_mm, np.broadcast_to(hints, len(marks))))
+        measurer = Measurer(scan, self._regions[scan], self.card.recipe, self.tier_two.outliner)
+        found = list(map(measurer.at, marks.centres_mm, np.broadcast_to(hints, len(marks))))
+        return measurer.placed(found, marks.centres_mm)
 
     def view_probabilities(self, scan: Any, marks: Marks | ArrayLike) -> NDArray[np.float32]:
         """Each expert's uncalibrated probability for each view, as (marks, views, experts)."""

@@ -2,56 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ctsieve.candidates.merge import merged
-from ctsieve.core.findings import Findings, Outline
-from ctsieve.core.scan import Floats, Scan
-from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
+from ctsieve.core.findings import Findings
+from ctsieve.core.marks import Marks
+from ctsieve.measure.columns import LEAKED, MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.measure.measurement import Measurement
-
-# A point and a rough diameter give what is measured there.
-Measurer = Callable[[Floats, float], Measurement]
+from ctsieve.model.joining import as_one
+from ctsieve.model.measuring import Measurer
 
 MOST_FINDINGS = 100  # LUNA16's limit for one scan
 ALWAYS_MEASURED = 3
+PEER_SCORE = 0.25  # times a finding's probability; a less likely mark never changes its outline
 
 
 def ranked_findings(
-    scan: Scan, scored: Findings, measure: Measurer, *, measured_from: float, limit: int
+    scored: Findings, measurer: Measurer, *, measured_from: float, limit: int
 ) -> Findings:
     """Marks of at least `measured_from`, and the best few, are measured.
 
-    A mark inside the outline of a better one is the same lesion, and is dropped.
+    The outlines decide which marks are one lesion, and it has the probability of its best mark.
     """
-    marks = merged(scored, limit=limit)
-    kept: list[int] = []
-    measurements: dict[int, Measurement] = {}
-    outlines: dict[int, Outline] = {}
-    for row, centre in enumerate(marks.centres_mm):
-        if any(outline.contains(centre) for outline in outlines.values()):
-            continue
-        if len(kept) < ALWAYS_MEASURED or marks.probabilities[row] >= measured_from:
-            result = measure(centre, float(marks.diameters_mm[row]))
-            measurements[len(kept)] = result
-            if result.outline is not None:
-                outlines[len(kept)] = result.outline
-        kept.append(row)
+    marks = merged(scored, limit=limit, grow=False)
+    kept, measured = _lesions(marks, measurer, measured_from)
     marks = marks.take(np.array(kept, int))
+    centres, diameters = marks.centres_mm.copy(), marks.diameters_mm.copy()
+    outlines = {row: found.outline for row, found in enumerate(measured) if found.outline}
+    for row in outlines:
+        diameters[row] = measured[row].diameter_mm
+        # A learned outline's centroid is steadier than the mark, and nearer the truth.
+        if measurer.outliner and LEAKED not in measured[row].size_note:
+            centres[row] = measured[row].centre_mm
 
     columns = {name: np.full(len(marks), np.nan) for name in MEASURED_NUMBERS}
     columns |= {name: np.full(len(marks), "", object) for name in MEASURED_WORDS}
-    diameters = marks.diameters_mm.copy()
-    for row, result in measurements.items():
+    columns["image_number"][:] = measurer.image_numbers(centres)
+    for row, found in enumerate(measurer.placed(measured, centres[: len(measured)])):
         for name, values in columns.items():
-            values[row] = getattr(result, name)
-        if row in outlines:
-            diameters[row] = result.diameter_mm
+            values[row] = getattr(found, name)
     return Findings(
         marks.scan_ids,
-        marks.centres_mm,
+        centres,
         diameters,
         marks.probabilities,
         {**marks.columns, **columns},
@@ -59,3 +51,30 @@ def ranked_findings(
         outlines,
         scored.seconds,
     )
+
+
+def _lesions(
+    marks: Marks, measurer: Measurer, measured_from: float
+) -> tuple[list[int], list[Measurement]]:
+    """The row of each lesion's best mark, and the measurements of the first so many lesions."""
+    kept: list[int] = []
+    measured: list[Measurement] = []
+    taken = np.zeros(len(marks), bool)  # by an outline
+    for row, probability in enumerate(marks.probabilities):
+        if taken[row]:
+            continue
+        if len(kept) >= ALWAYS_MEASURED and not probability >= measured_from:
+            kept.append(row)
+            continue
+        found = measurer.at(marks.centres_mm[row], float(marks.diameters_mm[row]))
+        for number, better in enumerate(measured):
+            is_peer = probability >= PEER_SCORE * marks.probabilities[kept[number]]
+            if whole := as_one(better, found, measurer if is_peer else None):
+                measured[number] = found = whole
+                break
+        else:
+            kept.append(row)
+            measured.append(found)
+        if found.outline:
+            taken |= found.outline.contains(marks.centres_mm)
+    return kept, measured

@@ -15,10 +15,10 @@ from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import Region
-from ctsieve.measure.measurement import measure
 from ctsieve.model.aggregate import Scorer, SeenViews, StoppingRule, aggregate
 from ctsieve.model.card import Calibration, OperatingPoint
-from ctsieve.model.ranking import MOST_FINDINGS, Measurer, ranked_findings
+from ctsieve.model.measuring import Measurer
+from ctsieve.model.ranking import MOST_FINDINGS, ranked_findings
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
 from ctsieve.views.poses import Poses
@@ -120,15 +120,8 @@ class TierTwo:
         """What `score` gave, as it is reported: merged, ranked and measured."""
         # Whatever any operating point would flag is measured, so the rows never depend on it.
         lowest = min(point.threshold for point in self.points)
-        return ranked_findings(
-            scan, scored, self.measurer(scan, region), measured_from=lowest, limit=limit
-        )
-
-    def measurer(self, scan: Scan, region: Region | None) -> Measurer:
-        """`measure` for one scan, with this model's outliner if it has one."""
-        return lambda centre_mm, hint_mm: measure(
-            scan, centre_mm, hint_mm, region, self.recipe, outliner=self.outliner
-        )
+        measurer = Measurer(scan, region, self.recipe, self.outliner)
+        return ranked_findings(scored, measurer, measured_from=lowest, limit=limit)
 
     def view_scorer(self, scan: Scan, marks: Marks, evidence: Evidence) -> Scorer:
         """Each expert's uncalibrated probability, for any of the marks in any of the views."""

@@ -1,0 +1,44 @@
+"""How a model measures in one scan: with its own outline, and with the anatomy's names."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ctsieve.candidates.anatomy.lobes import lobes_at
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.geometry.organ import Region
+from ctsieve.measure.measurement import Measurement, measure
+from ctsieve.model.sessions import Graph
+from ctsieve.recipe import Recipe
+
+
+@dataclass(frozen=True, eq=False)
+class Measurer:
+    """Without an `outliner`, the outline is the classical one."""
+
+    scan: Scan
+    region: Region
+    recipe: Recipe
+    outliner: Graph | None = None
+
+    def at(self, point_mm: Floats, hint_mm: float) -> Measurement:
+        return measure(
+            self.scan, point_mm, hint_mm, self.region, self.recipe, outliner=self.outliner
+        )
+
+    def placed(self, found: Sequence[Measurement], points_mm: Floats) -> list[Measurement]:
+        """Each with the image number and, in the lung, the lobe of its row of (N, 3) points."""
+        in_lung = self.recipe.region == "lung" and len(found)
+        lobes = lobes_at(self.scan, self.region, points_mm) if in_lung else [""] * len(found)
+        return [
+            replace(each, image_number=image, lobe=lobe)
+            for each, image, lobe in zip(found, self.image_numbers(points_mm), lobes, strict=True)
+        ]
+
+    def image_numbers(self, points_mm: Floats) -> list[str]:
+        """As text, which keeps them whole numbers in a column that has blanks."""
+        numbers = self.scan.image_number_at(points_mm)
+        return ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]

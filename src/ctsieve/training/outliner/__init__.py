@@ -1,0 +1,1 @@
+"""The outliner: a small network for a lesion's outline, type and solid part."""
