@@ -121,7 +121,8 @@ def with_nodules(scan, nodules):
     """The scan with real nodules set in: each is (cube, mask, centre in the cube, place, zoom)."""
     hu = scan.hu.copy()
     for cube, mask, centre_mm, place_mm, zoom in nodules:
-        middle, reach = scan.to_index(place_mm), 24 * zoom / scan.spacing_mm
+        radius_mm = np.abs(cube.to_mm(np.argwhere(mask)) - centre_mm).max() + 3
+        middle, reach = scan.to_index(place_mm), radius_mm * zoom / scan.spacing_mm + 1
         low = np.maximum(middle - reach, 0).astype(int)
         high = np.minimum(middle + reach, hu.shape).astype(int)
         if (high <= low).any():

@@ -31,7 +31,7 @@ def table(path):
 
 
 def story(report, site):
-    """The rows of the nodule that the first exam has at a site. Others are the detector's affair."""
+    """The rows of the nodule that the first exam has at a site."""
 
     def distance(row):
         return np.linalg.norm([row[f"coord{axis}"] for axis in "XYZ"] - sites()[site])

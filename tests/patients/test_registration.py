@@ -37,7 +37,7 @@ def test_another_person_and_a_scan_without_lung_are_refused():
     other = register(chest(0), chest(1))
     assert "different people" in other.refusal
     assert not other.trusted(sites(1)).any()
-    water = Scan.from_array(np.zeros((20, 20, 20)), np.diag([3, 3, 3, 1]))
+    water = Scan.from_array(np.zeros((50, 50, 50)), np.diag([3, 3, 3, 1]))
     assert "no lung" in register(chest(), water).refusal
 
 

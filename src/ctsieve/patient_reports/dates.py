@@ -15,7 +15,7 @@ FIRST_YEAR, LAST_YEAR = 1900, 2200  # anonymisers shift dates, so the future is 
 REMEDY = "Write it as year-month-day, like 2024-01-31."
 
 _YEAR = re.compile(r"(?<![\d:+])\d{4}(?:\d{4}|\d{10})?(?!\d)")
-_YEAR_LAST = re.compile(r"(?<![\d:])(\d{1,2})\s*([-/. ])\s*(\d{1,2})\s*\2\s*\d{4}(?!\d)")
+_YEAR_LAST = re.compile(r"(?<![\d:])(\d{1,2})\s*([-/. ])\s*(\d{1,2})[-/., ]+\d{4}(?!\d)")
 
 
 def read_dates(table: Table, name: str) -> list[date | None]:
@@ -47,7 +47,7 @@ def _parsed(cell: str, day_first: bool) -> date:
     text = re.sub(r"(?<=\d)\. (?=\d)", ".", cell)
     with warnings.catch_warnings(action="ignore"):  # about time zones, which no date needs
         first, second = (
-            parser.parse(text, default, dayfirst=day_first, ignoretz=True).date()
+            parser.parse(text, default=default, dayfirst=day_first, ignoretz=True).date()
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
     if first != second or not FIRST_YEAR <= first.year <= LAST_YEAR:

@@ -31,7 +31,7 @@ _NODULE_IDS = re.compile(r"(?:N\d+[\s,;]*)+")
 
 
 def _word(words: Mapping[str, bool | None]) -> Callable[[str], bool | None]:
-    return lambda cell: words[key(cell.removesuffix(".0"))]
+    return lambda cell: words[cell.casefold().removesuffix(".0")]
 
 
 def _age(cell: str) -> float:
