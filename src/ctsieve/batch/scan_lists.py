@@ -39,7 +39,7 @@ def scan_list(scans: ScansLike, split: str | None = None) -> ScanList:
         path = Path(scans)
         file = find_table("scans.csv", path) or find_table("cubes.csv", path) or path
         return replace(_from_table(file, split), file=file)
-    if is_data_frame(scans):
+    if is_data_frame(scans) or not isinstance(scans, Iterable):
         return _from_table(scans, split)
     if split is not None:
         raise InputError("split needs a scan table with a `split` column, not a list of ids.")

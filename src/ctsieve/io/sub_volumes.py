@@ -45,4 +45,4 @@ def read_shares(path: Path) -> tuple[Scan, NDArray[np.float32]]:
     for k, plane in enumerate(stored):
         rescale_into(voxels[k], plane, layout.slope * _WHOLE, layout.intercept * _WHOLE, file)
     grid = Scan.from_array(voxels, affine)
-    return grid, grid.hu.clip(0, _WHOLE).astype(np.float32) / _WHOLE
+    return grid, (grid.hu.clip(0, _WHOLE) / _WHOLE).astype(np.float32)

@@ -14,7 +14,7 @@ from ctsieve.core.scan import Scan
 from ctsieve.datasets.checks.cases import case_problems
 from ctsieve.datasets.checks.datasets import dataset_problems, leaks, with_several
 from ctsieve.datasets.checks.facts import DatasetFacts, ScanFacts, dataset_facts, scan_facts
-from ctsieve.datasets.checks.frames import dataset_verdict, fit_of
+from ctsieve.datasets.checks.frames import Fit, dataset_verdict, fit_of
 from ctsieve.datasets.checks.problems import Problem, some
 from ctsieve.datasets.checks.sheet import MAX_TILES, lesion_tile, write_sheet
 from ctsieve.datasets.layouts import is_dataset, layout_name, lymph_nodes, read_dataset
@@ -134,7 +134,8 @@ def _inspect_images(dataset: Dataset, result: Inspection, options: Options) -> l
     lesions = [(case, row) for case in sources for row in range(len(case.lesions))]
     spread = np.linspace(0, len(lesions) - 1, min(len(lesions), MAX_TILES)).round().astype(int)
     shown = [lesions[n] for n in spread]
-    tiles, voxels, headers, fits = [], {}, {}, []
+    tiles, voxels, headers = [], {}, {}
+    fits: list[Fit] = []
     problems: list[Problem] = []
     for case, source in sources.items():
         if (scan := _read(source, result, options)) is None:

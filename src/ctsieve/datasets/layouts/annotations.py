@@ -29,7 +29,7 @@ def with_annotations(
     cases: Sequence[Case],
     listed: ScanList | None,
     *,
-    lesions: Path,
+    lesions: Path | None,
     excluded: Path | None,
     candidates: Path | None,
     rejected: Path | None = None,
