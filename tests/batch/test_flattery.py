@@ -61,6 +61,15 @@ def test_a_data_sets_own_list_must_hold_every_annotated_scan(tmp_path):
         score(truth=tmp_path / "annotations.csv", scans=tmp_path / "scans.csv")
 
 
+def test_a_list_may_leave_out_scans_that_the_data_set_knows(tmp_path):
+    write_marks(TRUTH, tmp_path / "annotations.csv")
+    rest = FOUND.take(FOUND.scan_ids != SICK), tmp_path / "annotations.csv", set(IDS) - {SICK}
+    with pytest.raises(InputError, match="not in the scan list"):
+        score(*rest)
+    save_text(tmp_path / "scans.csv", "seriesuid", *IDS)
+    assert score(*rest).cpm > 0
+
+
 def test_lesions_in_the_exclusion_file():
     with pytest.raises(InputError, match="are the lesions themselves"):
         score(excluded=replace(TRUTH, centres_mm=TRUTH.centres_mm.round(1)))

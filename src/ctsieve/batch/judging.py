@@ -68,7 +68,7 @@ class Judge:
         in_run = {references.listed_id(scan, listed): known for scan, known in in_run.items()}
         if not self.allowed.unlisted_scans:
             real = () if self.truth.complete else (*marks.scan_ids, *in_run)
-            known = {*listed.others, *real}
+            known = {*listed.others, *self.truth.annotated, *real}
             flattery.check_unlisted_lesions(reference, known, complete=self.truth.complete)
         seen = self._training_scans(in_run, name)
         if seen:

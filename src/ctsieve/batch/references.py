@@ -8,6 +8,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,12 +19,13 @@ from ctsieve.batch.scan_lists import ScanList, ScansLike, in_split, scan_list
 from ctsieve.core.dataset import Case, Dataset
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.datasets.files import exclusions_near, find_table, lacks_exclusions
+from ctsieve.datasets.files import exclusions_near, find_table, lacks_exclusions, luna16_table
 from ctsieve.datasets.lesions import counted_once, too_few_readers
 from ctsieve.evaluation.matching import DEFAULT_DIAMETER_MM, Reference
 from ctsieve.geometry.coordinates import converted_to_lps, to_lps
 from ctsieve.geometry.frames import frame_named
 from ctsieve.io.marks import read_marks
+from ctsieve.io.scan_lists import read_scan_list
 from ctsieve.io.tables import TableLike
 
 log = logging.getLogger(__name__)
@@ -37,11 +39,16 @@ _CHANNEL = re.compile(r"_0000$")
 
 @dataclass(frozen=True)
 class Truth:
-    """What the detectors are judged by. A `complete` list is that of the annotations' data set."""
+    """What the detectors are judged by.
+
+    `annotated` are the scans in the list that lies beside the annotations, if one does. The scans
+    that count are `complete` if they come from that very list.
+    """
 
     reference: Reference
     listed: ScanList
     complete: bool = False
+    annotated: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
 
 
@@ -56,7 +63,7 @@ def read_truth(
 ) -> Truth:
     """The scans that count, their lesions, and the findings that count as nothing."""
     datasets = _datasets(annotations, coordinates)
-    complete, notes = False, []
+    complete, annotated, notes = False, set(), []
     if datasets:
         listed, cases = _of_datasets(datasets, scans, split)
         lesions = Marks.concatenate(_named(case.lesions, case) for case in cases)
@@ -71,9 +78,11 @@ def read_truth(
         lesions, ignored = _in_lps(_read_lesions(annotations), coordinates, listed), Marks.empty()
         if isinstance(annotations, str | os.PathLike):
             folder = Path(annotations).absolute().parent
-            complete = listed.file is not None and listed.file.absolute() == find_table(
-                "scans.csv", folder
-            )
+            own = find_table("scans.csv", folder)
+            complete = listed.file is not None and listed.file.absolute() == own
+            if not complete and (beside := own or luna16_table("seriesuids.csv", folder)):
+                with suppress(InputError):  # the user did not name it, so it need be no list
+                    annotated = set(read_scan_list(beside))
             if excluded is None and (excluded := exclusions_near(folder)):
                 log.info("Using the excluded findings in %s.", excluded)
     if excluded is not None:
@@ -88,7 +97,7 @@ def read_truth(
         listed.partly_annotated,
         sub_volumes=listed.sub_volumes,
     )
-    return Truth(reference, listed, complete, tuple(notes))
+    return Truth(reference, listed, complete, frozenset(annotated), tuple(notes))
 
 
 def with_hit_rule(truth: Truth, hit_radius_mm: float | None, task: FilePath | None) -> Truth:

@@ -5,7 +5,7 @@ from ctsieve import InputError, load_recipe, read_dataset, read_scan
 from ctsieve.datasets.checks import check_case, check_dataset
 from ctsieve.datasets.crops import crops_of
 from ctsieve.datasets.layouts import dataset_sources, write_dataset
-from tests.small_datasets import HEADER, NODULE, ball, save_text, two_cubes
+from tests.small_datasets import HEADER, NODULE, ball, save_text, save_volume, two_cubes
 
 
 @pytest.fixture
@@ -35,6 +35,14 @@ def test_without_annotations_each_cube_has_its_rows_lesion(folder):
     (folder / "annotations.csv").unlink()
     centres = [case.lesions.centres_mm.tolist() for case in read_dataset(folder).cases]
     assert centres == [[[12, 9, 120]], [[-6, 9, 120]]]
+
+
+def test_a_cube_needs_no_air_but_must_be_in_hu(folder):
+    source = read_dataset(folder).cases[1].source
+    assert read_scan(source).hu.min() == -90
+    save_volume(ball(NODULE, 10) * 0.5, source.path)
+    with pytest.raises(InputError, match="normalised"):
+        read_scan(source)
 
 
 def test_a_mask_gives_shares(folder):

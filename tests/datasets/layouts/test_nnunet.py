@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from ctsieve import Marks, evaluate, find_scans, read_dataset
-from ctsieve.io.channels import with_case_ids
+from ctsieve import Marks, evaluate, find_scans, read_dataset, read_scan
 from tests.small_datasets import NODULE, ball, lung, save_text, save_volume
 
 KITS = {"background": 0, "kidney": [1, 2, 3], "masses": [2, 3], "tumor": 2}
@@ -39,7 +38,8 @@ def test_the_folds_lie_in_the_preprocessed_folder(tmp_path, monkeypatch, place):
 
 def test_a_scan_has_one_id_with_or_without_its_channel(tmp_path):
     folder = task(tmp_path)
-    found = with_case_ids(find_scans(folder / "imagesTr").sources)
+    found = find_scans(folder / "imagesTr").sources
+    assert read_scan(folder / "imagesTr/case_00001_0000.nii").id == "case_00001"
     assert [source.id for source in found] == ["case_00000", "case_00001"]
     marks = Marks.of(["case_00000_0000", "case_00001"], [NODULE] * 2, probabilities=1)
     assert evaluate(marks, folder, resamples=0).cpm == 1
