@@ -9,7 +9,8 @@ from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
 from ctsieve.measure import measure
 from ctsieve.recipe import load_recipe
-from ctsieve.reports.review.report import ReportEntry, write_report
+from ctsieve.reports.review.page import ReportEntry
+from ctsieve.reports.review.report import write_report
 from ctsieve.reports.review.scan_data import scan_review
 from tests.measure.chest import NODULE, chest
 
@@ -45,11 +46,11 @@ def chest_review(scores=SCORES, limits=()):
     return review_of(chest(MIDDLE), scores, limits)
 
 
-def entry(folder, id, review, status="ok"):
+def entry(folder, id, review, status="ok", key="key"):
     path = folder / "reviews" / f"{hash(review)}.json"
     path.parent.mkdir(exist_ok=True)
     path.write_text(review)
-    return ReportEntry(id, status, (), path)
+    return ReportEntry(id, status, (), path, key)
 
 
 def report(folder, entries, **options):

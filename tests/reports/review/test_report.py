@@ -12,7 +12,7 @@ from PIL import Image
 from ctsieve.core.scan import transform
 from ctsieve.io.scans import read_scan
 from ctsieve.reports.review import pictures
-from ctsieve.reports.review.report import ReportEntry
+from ctsieve.reports.review.page import ReportEntry
 from ctsieve.reports.review.stored import LEVEL_HU
 from tests.dicom_files import write_series
 from tests.measure.chest import chest

@@ -44,16 +44,27 @@ class Grid:
         grid = self.affine[:, [2, 1, 0, 3]]
         return regridded(voxels, affine, grid, tuple(self.size[::-1]))
 
-    def described(self, levels: NDArray[np.uint8], quality: int) -> dict[str, Any]:
-        file = BytesIO()
-        image = Image.fromarray(levels.reshape(-1, self.size[0]))
-        image.save(file, "JPEG", quality=quality, optimize=True)
+    def run_lengths(self, outline: Outline) -> list[int]:
+        """An outline on this grid, as counts of samples: out, in, out and so on."""
+        mask = np.pad(outline.mask, 1).astype(np.int16)
+        padded = outline.affine.copy()
+        padded[:3, 3] -= padded[:3, :3].sum(axis=1)
+        inside = self.sample(mask, padded).ravel() >= 0.5
+        changes = np.flatnonzero(np.diff(inside, prepend=False, append=False))
+        return np.diff(changes, prepend=0).tolist()
+
+    def placed(self) -> dict[str, Any]:
         return {
             "origin": self.origin_mm.round(3).tolist(),
             "step": self.step_mm.round(5).tolist(),
             "size": self.size.tolist(),
-            "jpeg": b64encode(file.getvalue()).decode("ascii"),
         }
+
+    def described(self, levels: NDArray[np.uint8], quality: int) -> dict[str, Any]:
+        file = BytesIO()
+        image = Image.fromarray(levels.reshape(-1, self.size[0]))
+        image.save(file, "JPEG", quality=quality, optimize=True)
+        return self.placed() | {"jpeg": b64encode(file.getvalue()).decode("ascii")}
 
 
 def cube(
@@ -72,12 +83,7 @@ def cube(
     picture = grid.described(_levels(grid.sample(scan.hu, scan.affine)), CUBE_QUALITY)
     picture["field"] = round(field_mm, 1)
     if outline is not None:
-        mask = np.pad(outline.mask, 1).astype(np.int16)
-        padded = outline.affine.copy()
-        padded[:3, 3] -= padded[:3, :3].sum(axis=1)
-        inside = grid.sample(mask, padded).ravel() >= 0.5
-        changes = np.flatnonzero(np.diff(inside, prepend=False, append=False))
-        picture["outline"] = np.diff(changes, prepend=0).tolist()  # run lengths: out, in, out, ...
+        picture["outline"] = grid.run_lengths(outline)
     return picture
 
 

@@ -1,0 +1,73 @@
+"""The `review` command."""
+
+import getpass
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ctsieve.cli.summary import printable
+
+
+def command(
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="A folder that `detect` or `score` wrote.")
+    ],
+    reader: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Whose verdicts these are. [default: your login name]"),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, max=65535, help="The port to use. [default: 8642, or any free one]"
+        ),
+    ] = None,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
+    patients: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of the scans' patients and dates."),
+    ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="The model that measures added lesions. [default: the run's own]",
+        ),
+    ] = None,
+) -> None:
+    """Read a run's whole scans in the browser, judge the findings and add what was missed.
+
+    Only this machine can reach the page, and only with the address that is printed. Each verdict
+    is saved at once in RUN/verdicts.
+
+    \b
+    Example:
+      ctsieve review out --reader ann
+    """
+    from ctsieve.batch.run import open_run
+    from ctsieve.server.app import Review
+    from ctsieve.server.listening import listen
+
+    name = _login_name() if reader is None else reader
+    review = Review(open_run(run), reader=name, model=model, patients=patients)
+    listener = listen(port)
+    typer.echo(listener.address)
+    where = f"{review.described['reader']} are saved in {review.ledger.folder}"
+    typer.echo(printable(f"The verdicts of {where}. Press Ctrl+C to stop."), err=True)
+    if no_browser or not listener.open_browser():
+        tunnel = f"ssh -C -N -L {listener.port}:127.0.0.1:{listener.port} USER@THIS-MACHINE"
+        typer.echo(f"To read on another computer, run this there first: {tunnel}", err=True)
+    with suppress(KeyboardInterrupt):
+        listener.server(review).run([listener.socket])
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have none
+        return "reader"
