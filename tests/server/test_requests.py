@@ -60,7 +60,7 @@ def test_the_ticket_that_starts_a_browser_works_once(client, listener):
 def test_it_serves_no_file_and_refuses_bad_requests(client, run):
     for path in ("/run.json", "/ctsieve-work/index.json", "/%2e%2e/run/run.json", "/scans/6"):
         assert client.get(path).status_code == 404
-    for slab in ("3/0/0", "2/5/4", "2/0/71"):
+    for slab in ("3/0/0", "2/5/4", "2/500/500"):
         assert "has no slab" in client.get(f"/scans/0/slab/{slab}").text
     assert "outside" in client.post("/scans/0/measure", json={"point": [0, 0, 9000]}).text
     assert client.post("/scans/0/measure", content=b"{").status_code == 422

@@ -71,7 +71,9 @@ def reviewed_dataset(path: str | os.PathLike[str], verdicts: str | os.PathLike[s
         sources = [run.source(scan_id) for scan_id in run.scan_ids] if run else _scans_in(place)
         _refuse_unknown(given, {source.id for source in sources}, os.fspath(path))
         judged = [source for source in sources if source.id in given.by_scan]
-        dataset = Dataset(_unannotated(judged, run.datasets if run else []), place.resolve().name)
+        dataset = Dataset(
+            unannotated_cases(judged, run.datasets if run else []), place.resolve().name
+        )
 
     def reviewed(case: Case) -> Case:
         if case.id not in given.by_scan:
@@ -105,7 +107,7 @@ def _refuse_unknown(verdicts: Verdicts, known: set[str], where: str) -> None:
         refuse_unknown_scans(table, known, where)
 
 
-def _unannotated(sources: list[ScanSource], datasets: list[Path]) -> tuple[Case, ...]:
+def unannotated_cases(sources: list[ScanSource], datasets: list[Path]) -> tuple[Case, ...]:
     """A test patient must stay one, so patients and splits come from the scans' data sets."""
     listed = listed_cases(sources, datasets)
     test_patients = Dataset(listed).test_patients

@@ -5,7 +5,9 @@ from __future__ import annotations
 import asyncio
 import math
 import threading
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,6 +69,16 @@ class Review:
             self.measurer()
         if patients:
             self.exams()
+
+    def read_ahead(self) -> None:
+        """Read the scan that the page is likely to open, while the browser starts."""
+        rows = self.ledger.read()[1]
+        said = Counter(row.scan_id for row in rows if row.reader == self.described["reader"])
+        for scan in self.described["scans"]:
+            if sum(finding["flagged"] for finding in scan["findings"]) > said[scan["id"]]:
+                with suppress(CtsieveError, OSError):  # the page will ask, and be told
+                    self.shelf.planes(scan["id"])
+                return
 
     def app(self) -> Starlette:
         scan = "/scans/{scan:int}"

@@ -1,6 +1,7 @@
 """The `review` command."""
 
 import getpass
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -62,6 +63,7 @@ def command(
     if no_browser or not listener.open_browser():
         tunnel = f"ssh -C -N -L {listener.port}:127.0.0.1:{listener.port} USER@THIS-MACHINE"
         typer.echo(f"To read on another computer, run this there first: {tunnel}", err=True)
+    threading.Thread(target=review.read_ahead, daemon=True).start()
     with suppress(KeyboardInterrupt):
         listener.server(review).run([listener.socket])
 

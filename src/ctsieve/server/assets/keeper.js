@@ -100,6 +100,7 @@ const keeper = {
   },
   async showEveryone() {
     link.everyone = true;
+    while (link.sending) await new Promise((resolve) => setTimeout(resolve, 50));
     await refresh(true);
   },
   hasUnsaved: () => outbox.length > 0,

@@ -23,12 +23,13 @@ function assignRows(scan, items, rows) {
   const ordered = rows.filter(centreOf).map((row) => [row.added ? 2e6 : nearest(row), row]).sort((a, b) => a[0] - b[0]);
   for (const [, row] of ordered) {
     const apart = (item) => distance(item.centre, centreOf(row));
+    const vouched = row.scan_key || !row.probability; // a row of version 1 may be another scan's
     const reach = (item) => {
+      if (!vouched) return RUN.samePlaceMm;
       if (item.said.size && (row.added || item.lesion)) return Math.max(radiusOf(item), Number(row.diameter_mm ?? 10) / 2);
       return row.added && !item.flagged ? -1 : Math.max(radiusOf(item), RUN.samePlaceMm);
     };
     let home = smallest(items.filter((item) => !item.said.has(readerOf(row)) && apart(item) <= reach(item)), apart);
-    const vouched = row.scan_key || !row.probability;
     if (!home && vouched && (row.added || row.verdict !== "reject")) items.push((home = lesionOf(scan, row)));
     home?.said.set(readerOf(row), row);
   }
