@@ -31,8 +31,10 @@ CANDIDATE_WITHIN_MM = 2.5  # beyond half that radius, of a place that its surrou
 COST_PER_MM_OF_RADIUS = 0.5  # decides between lesions that lie side by side
 ALIGNED_FROM = 0.3
 ABSENT_BELOW, PRESENT_FROM, ALIKE_FROM = 0.4, 0.65, 0.6
-CONFIRMING_SHARE = 0.3  # of the density that the outlines say was gained, which must be seen
-UNCHANGED_FROM = 0.6
+SMALLER = 0.85
+# Of a lesion's tissue: the surplus that confirms a change, at least and as a share of what the
+# outlines say, and the surplus that casts doubt on outlines that show none.
+CONFIRMING_FROM, CONFIRMING_SHARE, SUSPICIOUS_FROM = 0.1, 0.35, 0.25
 
 SAME_DAY = "The exams are of one day, so their order is unknown and no true change is possible."
 
@@ -89,16 +91,22 @@ class Pair:
         guess_mm = view.mapped(lesion.centre_mm)
         place_mm, alignment = view.aligned() if view.covered(guess_mm) else (guess_mm, 0.0)
         place_mm = place_mm if alignment >= ALIGNED_FROM else guess_mm
-        if (row := _candidate(other, place_mm, lesion.radius_mm, taken)) is not None:
+        row = _candidate(other, place_mm, lesion.radius_mm, taken)
+        if row is not None and other.findings.flagged[row]:
             return Look(place_mm, other.lesion(row))
         if not view.covered(place_mm):
             return Look(place_mm, doubt=f"Its place is not covered by {name}.")
+        share, likeness = view.remaining(place_mm)
+        # A weak candidate may be the vessel that the nodule lay on, so the images must agree.
+        if row is not None and (weak := other.lesion(row)).size.outline:
+            smaller = share < PRESENT_FROM and weak.radius_mm < SMALLER * lesion.radius_mm
+            if smaller or (share >= ABSENT_BELOW and likeness >= ALIKE_FROM):
+                return Look(place_mm, weak)
         in_later_mm = place_mm if forward else lesion.centre_mm
         if alignment < ALIGNED_FROM or not self.registration.trusted(in_later_mm, lesion.radius_mm):
             return Look(place_mm, doubt=f"Its place could not be found with certainty in {name}.")
         if any(each.size.outline and each.size.outline.contains(place_mm) for each in taken):
             return Look(place_mm, doubt=f"Its place in {name} is part of another nodule.")
-        share, likeness = view.remaining(place_mm)
         if share >= PRESENT_FROM and likeness >= ALIKE_FROM:
             return Look(place_mm, other.lesion_at(place_mm, 2 * lesion.radius_mm))
         if not share < ABSENT_BELOW:
@@ -120,22 +128,19 @@ class Pair:
             return change
         forward = change.word == SHRINKING
         large, small = (before, after) if forward else (after, before)
-        share = self._shared(large, small, forward)
+        view = self._comparison(large, forward)
+        aligned_mm = view.aligned()[0]
+        surplus = view.surplus([aligned_mm, small.centre_mm])
         if change.word == STABLE:
-            if share < UNCHANGED_FROM and not change.in_doubt:
-                return replace(change, in_doubt=True, note="It looks denser than before.")
+            if surplus >= SUSPICIOUS_FROM and not change.in_doubt:
+                return replace(change, in_doubt=True, note="It looks larger or denser than before.")
             return change
         gained = 1 - small.size.volume_mm3 / large.size.volume_mm3
         if change.word == GROWING and math.isnan(change.doubling_days):  # only the solid part
-            gained = 0.5
-        if not 1 - share >= CONFIRMING_SHARE * gained:
+            gained = 0.3
+        if surplus < max(CONFIRMING_FROM, CONFIRMING_SHARE * gained):
             return _withdrawn(change, "Its outlines differ, but its images hardly do.")
         return change
-
-    def _shared(self, large: Lesion, small: Lesion, forward: bool) -> float:
-        """How much of `large` is there already, whether aligned on the lesion or around it."""
-        view = self._comparison(large, forward)
-        return max(view.remaining(place)[0] for place in (view.aligned()[0], small.centre_mm))
 
     def _comparison(self, lesion: Lesion, forward: bool) -> Comparison:
         if forward:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import linalg, ndimage, signal
 
@@ -21,7 +22,7 @@ SAMPLES_ACROSS = 16  # a large lesion is sampled more coarsely than at 1 mm
 DENSE_HU = 50  # ribs and calcium count as soft tissue
 LUNG_BELOW_HU = -500
 PADDING_HU = -1000  # what lies outside a round field of view is this or less, and without noise
-FAINTEST_HU = 40  # above the lung; a fainter lesion cannot be told from its absence
+FAINTEST = 0.045  # of the way from lung to solid; a fainter lesion cannot be told from its absence
 BLUR_MM = 0.5  # hides the difference between kernels
 PULL = 0.004  # correlation given up per squared sample of shift
 
@@ -41,7 +42,7 @@ class Comparison:
         The lesion takes no part, or a vessel beside its empty place would be taken for it.
         """
         guess_mm = self.mapped(self.lesion.centre_mm)
-        around = (~ndimage.binary_dilation(self._body, iterations=self._rim)).astype(np.float32)
+        around = (~self._near).astype(np.float32)
         own = (self._own - np.average(self._own, weights=around)) * around
         other = self._sampled(self.other, self.own, guess_mm, self._strain, REACH)
         other -= other.mean()
@@ -71,18 +72,39 @@ class Comparison:
         correlation, which is low where the place is dense for another reason. Both are NaN if the
         lesion does not stand out in its own exam.
         """
-        turn = linalg.polar(self._strain)[0]  # the lung stretches with the breath, a nodule not
-        other = self._sampled(self.other, self.own, place_mm, turn, 1)
-        own, other = self._own - _lung_hu(self._own), other - _lung_hu(other)
+        own, others = self._tissue(place_mm)
         inside = own[self._body].clip(0)
-        if inside.mean() < FAINTEST_HU:
+        if inside.mean() < FAINTEST:
             return np.nan, np.nan
-        views = np.lib.stride_tricks.sliding_window_view(other, own.shape).reshape(-1, *own.shape)
-        shares = np.minimum(views[:, self._body], inside).sum(axis=1) / inside.sum()
-        near = ndimage.binary_dilation(self._body, iterations=self._rim)
-        a, b = own[near] - own[near].mean(), views[shares.argmax()][near]
-        b = b - b.mean()
-        return float(shares.max()), float(a @ b / np.sqrt(max((a @ a) * (b @ b), 1)))
+        shares = np.minimum(others[:, self._body], inside).sum(axis=1) / inside.sum()
+        a, b = own[self._near], others[shares.argmax()][self._near]
+        a, b = a - a.mean(), b - b.mean()
+        return float(shares.max()), float(a @ b / np.sqrt(max((a @ a) * (b @ b), 1e-9)))
+
+    def surplus(self, places_mm: Sequence[Floats]) -> float:
+        """The share of the lesion's tissue that the other exam lacks, at the best of some places.
+
+        It is near 0 for an unchanged lesion and near a half for one that has doubled. No outline
+        of the other exam is used, and blur moves tissue without changing how much there is.
+        """
+        sampled = [self._tissue(place_mm) for place_mm in places_mm]
+        own, others = sampled[0][0], np.concatenate([others for _, others in sampled])
+        best = ((others - own)[:, self._near] ** 2).sum(axis=1).argmin()
+        counted = ndimage.binary_dilation(self._body)
+        total = max(own[self._body].sum(), FAINTEST * self._body.sum())
+        return float((own - others[best])[counted].sum() / total)
+
+    def _tissue(self, place_mm: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The lesion's cube, and the other exam's at 27 shifts, from 0 for lung to 1 for solid."""
+        turn = linalg.polar(self._strain)[0]  # the lung stretches with the breath, a nodule not
+        own, other = map(
+            _solidity, (self._own, self._sampled(self.other, self.own, place_mm, turn, 1))
+        )
+        return own, sliding_window_view(other, own.shape).reshape(-1, *own.shape)
+
+    @cached_property
+    def _near(self) -> Mask:
+        return ndimage.binary_dilation(self._body, iterations=int(np.ceil(RIM_MM / self._step_mm)))
 
     @cached_property
     def _step_mm(self) -> float:
@@ -91,10 +113,6 @@ class Comparison:
     @cached_property
     def _half(self) -> int:
         return int(np.ceil((self.lesion.radius_mm + CONTEXT_MM) / self._step_mm))
-
-    @cached_property
-    def _rim(self) -> int:
-        return int(np.ceil(RIM_MM / self._step_mm))
 
     @cached_property
     def _strain(self) -> Floats:
@@ -130,6 +148,7 @@ def _offsets(half: int) -> NDArray[Any]:
     return np.moveaxis(np.indices((2 * half + 1,) * 3), 0, -1) - half
 
 
-def _lung_hu(hu: NDArray[Any]) -> float:
+def _solidity(hu: NDArray[Any]) -> NDArray[Any]:
     aerated = hu[hu < LUNG_BELOW_HU]
-    return float(np.median(aerated)) if len(aerated) else LUNG_BELOW_HU
+    lung_hu = float(np.median(aerated)) if len(aerated) else LUNG_BELOW_HU
+    return (hu - lung_hu) / (DENSE_HU - lung_hu)
