@@ -163,7 +163,7 @@ def print_figures(results):
     )
 
 
-def experiment(data, split, pairs_per_chest=3):
+def experiment(data, split, pairs_per_chest=2):
     model, rng, cubes = ctsieve.load_model(), np.random.default_rng(0), read_cubes(data, split)
     results, errors_mm, agreements, count = {name: [] for name in GUIDELINES}, [], [], 0
     for case in ctsieve.read_dataset(data / "scans").cases:

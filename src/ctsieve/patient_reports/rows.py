@@ -34,7 +34,7 @@ NODULE_COLUMNS = (
     *_WHOSE,
     "nodule_id",
     *POSITION,
-    *dict.fromkeys((*FINDING_COLUMNS, *MEASURED_NUMBERS, *MEASURED_WORDS)),
+    *FINDING_COLUMNS,
     *("change", "volume_change_percent", "doubling_days"),
     *_ASSESSMENT,
     *("counted", "verdict", "compared_with", "diameter_change_mm", "repeat_limit_percent"),
@@ -66,7 +66,7 @@ def nodule_row(
     visit, lesion, change = visits[sighting.visit], sighting.lesion, sighting.change
     cells = finding_cells(sighting, visit)
     cells |= {
-        name: _number(value, FINDING_COLUMNS.get(name, 2))
+        name: _number(value, FINDING_COLUMNS[name])
         for name, value in cells.items()
         if isinstance(value, float)
     }

@@ -32,9 +32,9 @@ COST_PER_MM_OF_RADIUS = 0.5  # decides between lesions that lie side by side
 ALIGNED_FROM = 0.3
 ABSENT_BELOW, PRESENT_FROM, ALIKE_FROM = 0.4, 0.65, 0.6
 SMALLER = 0.85
-# Of a lesion's tissue: the surplus that confirms a change, at least and as a share of what the
-# outlines say, and the surplus that casts doubt on outlines that show none.
-CONFIRMING_FROM, CONFIRMING_SHARE, SUSPICIOUS_FROM = 0.1, 0.35, 0.25
+# A change is confirmed by half the surplus of tissue that the outlines imply, within these bounds.
+CONFIRMING = (0.12, 0.3)
+SUSPICIOUS_FROM = 0.25  # the surplus that casts doubt on outlines that show no change
 
 SAME_DAY = "The exams are of one day, so their order is unknown and no true change is possible."
 
@@ -129,16 +129,13 @@ class Pair:
         forward = change.word == SHRINKING
         large, small = (before, after) if forward else (after, before)
         view = self._comparison(large, forward)
-        aligned_mm = view.aligned()[0]
-        surplus = view.surplus([aligned_mm, small.centre_mm])
+        surplus = view.surplus([view.aligned()[0], small.centre_mm])
         if change.word == STABLE:
             if surplus >= SUSPICIOUS_FROM and not change.in_doubt:
                 return replace(change, in_doubt=True, note="It looks larger or denser than before.")
             return change
         gained = 1 - small.size.volume_mm3 / large.size.volume_mm3
-        if change.word == GROWING and math.isnan(change.doubling_days):  # only the solid part
-            gained = 0.3
-        if surplus < max(CONFIRMING_FROM, CONFIRMING_SHARE * gained):
+        if surplus < np.clip(gained / 2, *CONFIRMING):
             return _withdrawn(change, "Its outlines differ, but its images hardly do.")
         return change
 
