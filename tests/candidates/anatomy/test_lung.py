@@ -120,10 +120,20 @@ def test_emphysema_and_expiration_are_searched(lung_hu):
 
 def test_an_open_airway_does_not_join_the_room_to_the_lungs():
     hu = veined()
-    hu[Y < -110] = -960  # a blanket
+    hu[(hu < -950) & (Y < 0)] += 40  # a blanket
     hu[(np.hypot(X, Y) < 9) & (Z > 0)] = -1000
     hu[(np.hypot(Y, Z) < 8) & (np.abs(X) < 30)] = -1000
     hu[(np.hypot(X, Z - 110) < 9) & (Y < 0)] = -1000
+    region = region_of(hu)
+    assert found(region, LUNGS) > 0.99
+    assert not region.mask[Y < -110].any()
+    assert region.limits == ()
+
+
+def test_a_hole_in_the_chest_wall_does_not_make_the_room_lung():
+    hu = veined()
+    hu[(hu < -950) & (Y < 0)] += 40
+    hu[(np.hypot(X - 70, Z) < 9) & (Y < -60)] = -960
     region = region_of(hu)
     assert found(region, LUNGS) > 0.99
     assert not region.mask[Y < -110].any()

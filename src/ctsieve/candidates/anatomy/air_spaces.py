@@ -38,6 +38,7 @@ MOST_SURFACE_SHARE = 0.5  # of its voxels; more makes it a sheet or a tube
 PLAIN_SURFACE_SHARE = 0.2  # the same for a space without vessels, which may be a table's foam
 POCKET_ML = 0.5  # of gas; anything smaller may be a bronchus or a bleb
 AIRWAY_BELOW_CM2 = 8.0
+CUT_PIECE_INSIDE, WOUND_SLICES = 0.3, 6
 SAMPLED = 3  # spaces are judged on every third slice
 
 
@@ -59,6 +60,7 @@ class _Spaces:
     cores: Mask
     labels: NDArray[np.int32]
     volume_ml: Floats
+    inside: Floats
     is_lung: Mask
     is_gas: Mask
 
@@ -89,7 +91,9 @@ def air_cores(coarse: Scan, empty: Mask) -> tuple[Mask, Mask]:
     fronts = np.bincount(opened.labels[room & grown(lungs, 1, (0,))], None, len(opened.is_lung))
     pieces = fronts * np.prod(coarse.spacing_mm[1:]) / 100 > AIRWAY_BELOW_CM2
     if pieces.any():
-        lungs |= opened.where(pieces)
+        # So does the room at a wound in the chest wall; of that, only the slices of lung count.
+        through = opened.where(pieces) & grown(lungs, WOUND_SLICES, (0,))
+        lungs |= through | opened.where(pieces & (opened.inside > CUT_PIECE_INSIDE))
     return lungs, (room | spaces.where(spaces.is_gas & (spaces.volume_ml > POCKET_ML))) & ~lungs
 
 
@@ -139,4 +143,4 @@ def _judged(cores: Mask, signs: _Signs) -> _Spaces:
     plain = large & (inside > MOSTLY_INSIDE) & (surface < PLAIN_SURFACE_SHARE * voxels)
     plain &= ~is_gas | (total(edge & signs.ribbed) > RIBBED_SHARE * surface)
     bulky = (volume_ml >= SMALL_ML) & (surface < MOST_SURFACE_SHARE * voxels)
-    return _Spaces(cores, labels, volume_ml, (veined | plain) & bulky, is_gas)
+    return _Spaces(cores, labels, volume_ml, inside, (veined | plain) & bulky, is_gas)

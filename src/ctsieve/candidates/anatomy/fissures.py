@@ -86,7 +86,9 @@ def find_fissure(
     rises = np.rint(_rises(arms)).astype(int)
     pad = int(np.abs(rises).max())
     shifted = sliding_window_view(np.pad(signs, ((0, 0), (0, 0), (pad, pad))), shape[2], axis=2)
-    scores = sum(shifted[:, strip, pad + rises[..., strip]] for strip in range(shape[1]))
+    scores = np.zeros((shape[0], *rises.shape[:2], shape[2]))
+    for strip in range(shape[1]):
+        scores += shifted[:, strip, pad + rises[..., strip]]
     heights_mm = expected.height_mm[0] + (np.arange(shape[2]) - (shape[2] - 1) / 2) * LEVEL_MM
     grid = np.ix_(TILTS_MM, BENDS_MM, heights_mm)
     usual = (expected.tilt_mm, expected.bend_mm, expected.height_mm)
