@@ -13,10 +13,11 @@ class DeviceName(StrEnum):
     cuda = "cuda"
 
 
-class FrameName(StrEnum):
-    lps = "lps"
-    ras = "ras"
-    voxel = "voxel"
+def _frame(name: str) -> str:
+    """Refuse an unknown frame at once, and not for each scan."""
+    from ctsieve.geometry.frames import frame_named
+
+    return frame_named(name).name
 
 
 Scans = Annotated[
@@ -91,5 +92,11 @@ TrustHeader = Annotated[
     ),
 ]
 Coordinates = Annotated[
-    FrameName, typer.Option("--coordinates", help="The frame of the points in the table.")
+    str,
+    typer.Option(
+        "--coordinates",
+        metavar="FRAME",
+        callback=_frame,
+        help="The frame of the points in the table: lps, ras, voxel, or one that `check` names.",
+    ),
 ]

@@ -11,6 +11,7 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.identity import Identity
 from ctsieve.datasets.layouts import is_dataset, layout_name, own, read_dataset
 from ctsieve.io.scans import identity_of
+from ctsieve.io.tables.workbook import SUFFIXES
 
 T = TypeVar("T")
 
@@ -21,7 +22,8 @@ def homes(sources: Sequence[ScanSource], datasets: Sequence[Path]) -> list[Path]
     """The data sets that the scans lie in though named one by one, and then `datasets`."""
     placed = [source.path.absolute() for source in sources if source.path.name]
     near = {folder for path in placed for folder in path.parents[:_LEVELS_UP]} - set(datasets)
-    return [*(folder for folder in sorted(near) if (folder / "scans.csv").is_file()), *datasets]
+    lists = (folder / f"scans{suffix}" for folder in sorted(near) for suffix in (".csv", *SUFFIXES))
+    return [*dict.fromkeys(file.parent for file in lists if file.is_file()), *datasets]
 
 
 def listed_cases(sources: Sequence[ScanSource], datasets: Sequence[Path]) -> tuple[Case, ...]:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import AllowGaps, AssumeHu, Series
+from ctsieve.cli.options import AllowGaps, AssumeHu, Coordinates, Series
 
 
 def check(
@@ -27,13 +27,7 @@ def check(
             "[default: lung-nodule, or lymph-node for CT Lymph Nodes]",
         ),
     ] = None,
-    coordinates: Annotated[
-        str,
-        typer.Option(
-            metavar="FRAME",
-            help="The frame of the data set's tables: lps, ras, voxel, or one that `check` names.",
-        ),
-    ] = "lps",
+    coordinates: Coordinates = "lps",
     tables_only: Annotated[
         bool, typer.Option("--tables-only", help="Do not read a data set's scans.")
     ] = False,

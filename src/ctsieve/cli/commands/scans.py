@@ -57,7 +57,7 @@ def score(
         Path, typer.Option(metavar="FILE", help="A table with seriesuid, coordX, coordY, coordZ.")
     ],
     output: options.RunFolder,
-    coordinates: options.Coordinates = options.FrameName.lps,
+    coordinates: options.Coordinates = "lps",
     model: options.ModelFolder = None,
     fp_per_scan: options.FpPerScan = 1.0,
     all_views: options.AllViews = False,
@@ -91,7 +91,7 @@ def score(
         allow_gaps=allow_gaps,
         assume_hu=assume_hu,
         trust_header=trust_header,
-        coordinates=coordinates.value,
+        coordinates=coordinates,
     )
     plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     summary = run_scans(scans, output, asked, plan, candidates=candidates)

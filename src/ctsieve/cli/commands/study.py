@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import Coordinates, Device, DeviceName, FrameName, Scheduler, Workers
+from ctsieve.cli.options import Coordinates, Device, DeviceName, Scheduler, Workers
 from ctsieve.cli.scoring_options import Resamples
 
 
@@ -60,7 +60,7 @@ def command(
         int, typer.Option(metavar="S", help="Decides the folds and every random draw.")
     ] = 0,
     resamples: Resamples = 1000,
-    coordinates: Coordinates = FrameName.lps,
+    coordinates: Coordinates = "lps",
     device: Device = DeviceName.auto,
     workers: Workers = 1,
     scheduler: Scheduler = None,
@@ -72,7 +72,7 @@ def command(
       ctsieve study nodes --task lymph-node --recipe roth-2d --recipe roth-2.5d --folds 3 -o roth
       ctsieve study LUNA16 --task lung-nodule --recipe eun-ae --vary experts=3,5,7,10 -o eun
     """
-    from ctsieve.cli.scoring_text import estimate
+    from ctsieve.evaluation.summary import estimate
     from ctsieve.recipe import parse_settings
     from ctsieve.study import run_study
     from ctsieve.study.arms import parse_variations
@@ -92,7 +92,7 @@ def command(
         minutes=minutes,
         seed=seed,
         resamples=resamples,
-        coordinates=coordinates.value,
+        coordinates=coordinates,
         device=device.value,
         workers=workers,
         scheduler=scheduler,
