@@ -62,6 +62,7 @@ nav:
   - Explanations:
       - explanation/models.md
       - explanation/search-regions.md
+      - explanation/lobes.md
       - explanation/measurements.md
       - explanation/training.md
       - explanation/bundled-model.md

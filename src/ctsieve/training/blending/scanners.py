@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ctsieve.core.scan import AIR_HU, MAX_HU, Scan
 from ctsieve.geometry.resampling import rescaled
-from ctsieve.training.data.variation import sharpen
+from ctsieve.training.variation import sharpen
 
 
 @dataclass(frozen=True)

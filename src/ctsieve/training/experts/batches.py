@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.recipe import Recipe
-from ctsieve.training.data.variation import cut_sides, sharpen, vary_lung
 from ctsieve.training.experts.examples import Examples, Rows, Urn
+from ctsieve.training.variation import cut_sides, sharpen, vary_lung
 from ctsieve.views.poses import Poses, copy_poses, random_poses
 
 LESION_SHARES = (0.05, 0.9)  # a natural balance is kept within these, so both classes are seen

@@ -17,8 +17,8 @@ from ctsieve.geometry.kernel import render
 from ctsieve.recipe import Recipe
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import as_taught, lesion_chances, real_boost
-from ctsieve.training.data.variation import vary_lung, vary_scanner
 from ctsieve.training.proposer.targets import CROP, GRID, Targets, takes, targets_for
+from ctsieve.training.variation import vary_lung, vary_scanner
 
 LESION_SHARE, MISTAKE_SHARE = 0.5, 0.32
 COARSE_SHARE = 0.12

@@ -1,6 +1,6 @@
 import numpy as np
 
-from ctsieve.training.data.variation import cut_sides, vary_lung
+from ctsieve.training.variation import cut_sides, vary_lung
 
 
 def lung_with_vessel():
