@@ -32,7 +32,10 @@ def classical_lesion(
     kind = nodule_type(hu, tissue, ball_diameter_mm(volume_mm3)) if region == "lung" else ""
     core = Outline(solid_part(hu, tissue), tissue.affine)
     kind = consistent_type(
-        kind, float(hu[tissue.mask].mean()), has_solid_part=bool(core.mask.any())
+        kind,
+        float(hu[tissue.mask].mean()),
+        scan.spacing_mm.max(),
+        has_solid_part=bool(core.mask.any()),
     )
     return Lesion(
         outline=outline,

@@ -22,6 +22,7 @@ THIN_SHARE, MIXING_HU = 0.2, 800.0
 SOLID_PART_MM = 2.5
 RIM_MM = 2.0
 FAINTEST_SOLID_HU = -500.0  # a solid nodule's mean, rim and all
+TOO_THICK_MM = 3.5  # thicker slices blur every size, and dilute even a solid nodule below that
 SOLID_EDGE_HU, VESSEL_MM = -300.0, 2.0
 
 
@@ -43,12 +44,13 @@ def nodule_type(hu: NDArray[np.int16], outline: Outline, diameter_mm: float) -> 
     return "solid"
 
 
-def consistent_type(kind: str, tissue_hu: float, *, has_solid_part: bool) -> str:
+def consistent_type(kind: str, tissue_hu: float, slice_mm: float, *, has_solid_part: bool) -> str:
     """The type, unless the nodule's own figures contradict it.
 
     `tissue_hu` is its mean, rim and all, but without a cavity.
     """
-    if kind == "part-solid" or (kind == "solid" and tissue_hu < FAINTEST_SOLID_HU):
+    too_faint = tissue_hu < FAINTEST_SOLID_HU and slice_mm <= TOO_THICK_MM
+    if kind == "part-solid" or (kind == "solid" and too_faint):
         return "part-solid" if has_solid_part else "ground-glass"
     return kind
 

@@ -10,9 +10,11 @@ import numpy as np
 from scipy import ndimage
 
 from ctsieve.core.errors import CtsieveError
+from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Mask, Scan, transform
-from ctsieve.measure.density import SUBSOLID, TYPES, consistent_type
-from ctsieve.measure.lesion import Lesion, hu_inside
+from ctsieve.measure.axes import axial_axes_mm
+from ctsieve.measure.density import FAINTEST_SOLID_HU, SUBSOLID, TYPES, consistent_type, solid_part
+from ctsieve.measure.lesion import Lesion, hu_in_box
 from ctsieve.measure.shares import axes_of_shares, outline_of_shares
 from ctsieve.measure.thresholds import AERATED_HU
 from ctsieve.measure.window import (
@@ -31,15 +33,16 @@ from ctsieve.measure.window import (
 SMALLEST_MM, LARGEST_MM = 2.0, 130.0
 TRIAL_SIZES_MM = (8.0, 24.0, 60.0)
 WORST_HINT = 5.0  # how many times its hint a lesion may turn out to be
-# A lesion may be this many times its hint only if the network is sure of its shares.
-WRONG_HINT, LEAST_SURENESS = 1.6, 0.7
+# A lesion may be this many times its hint only if it is dense, or its shares are crisp.
+WRONG_HINT, DENSE_HU, CRISP = 1.6, -200.0, 0.7
 MOST_PASSES = 7
 SETTLED = 0.04  # of the window's width
 SQUARES_SHRINK = 1.05  # makes up for sizing a lesion by its squared shares
 STRAY_MM = 3.0  # how far outside its lesion a point may lie
-LEAST_PEAK, LEAST_SOLID_PEAK = 0.25, 0.5  # of the shares
+LEAST_PEAK = 0.25  # of the shares
 LEAST_CONTRAST_HU = 40.0
 SMALLEST_CAVITARY_MM = 10.0
+SURE_CORE_MM = 4.0  # a solid part this wide is no vessel
 # The share of the lesion's surface that borders on lung. Elsewhere its edge is a guess.
 LEAST_FREE_SHARE, LEAKED_FREE_SHARE = 0.1, 0.3
 
@@ -51,16 +54,15 @@ class Sighting:
     window: Floats
     hu: Values
     shares: Values
-    solid: Values
     types: Values
     core: Mask
     centre_mm: Floats
     size_mm: float
 
     @property
-    def sureness(self) -> float:
-        """1 if every share is 0 or 1, and less for a blur."""
-        return float((self.shares**2).sum() / self.shares.sum())
+    def is_hazy(self) -> bool:
+        crispness = (self.shares**2).sum() / self.shares.sum()  # 1 if every share is 0 or 1
+        return bool(crispness < CRISP and np.median(self.hu[self.core]) < DENSE_HU)
 
     @cached_property
     def free_share(self) -> float:
@@ -83,7 +85,7 @@ def learned_lesion(scan: Scan, point_mm: Floats, hint_mm: float, network: Networ
 
     def plausible(seen: Sighting) -> bool:
         fits = seen.size_mm <= largest_mm and _reaches(seen, point_mm)
-        doubted = seen.size_mm > WRONG_HINT * hint_mm > 0 and seen.sureness < LEAST_SURENESS
+        doubted = seen.size_mm > WRONG_HINT * hint_mm > 0 and seen.is_hazy
         return fits and not doubted and seen.free_share >= LEAST_FREE_SHARE
 
     for size_mm in sizes_mm:
@@ -122,7 +124,7 @@ def _sighting(scan: Scan, window: Floats, network: Network, *, mirrored: bool) -
     if not np.isfinite(output).all():
         raise CtsieveError("the model gave an outline that is not finite. Train it again.")
     maps, types = parts_of(output)
-    shares, solid = (maps[0] + maps[1, :, ::-1, ::-1, ::-1]) / 2 if mirrored else maps[0]
+    shares = (maps[0, 0] + maps[1, 0, ::-1, ::-1, ::-1]) / 2 if mirrored else maps[0, 0]
     if shares.max() < LEAST_PEAK:
         return None
     labels, _ = ndimage.label(shares >= shares.max() / 2)
@@ -136,8 +138,8 @@ def _sighting(scan: Scan, window: Floats, network: Network, *, mirrored: bool) -
         return None
     # Squares keep a faint haze of shares from drawing the window away.
     centre_mm, size_mm = centre_and_size(points_mm, shares[near] ** 2)
-    solid, size_mm = np.minimum(solid, shares), SQUARES_SHRINK * size_mm
-    return Sighting(window, hu, shares, solid, types.mean(axis=0), core, centre_mm, size_mm)
+    size_mm *= SQUARES_SHRINK
+    return Sighting(window, hu, shares, types.mean(axis=0), core, centre_mm, size_mm)
 
 
 def _grown(mask: Mask, voxels: int) -> Mask:
@@ -157,15 +159,22 @@ def _lesion(scan: Scan, seen: Sighting, *, leaked: bool) -> Lesion:
     subsolid = np.isin(TYPES, SUBSOLID)
     in_likelier_group = subsolid == (seen.types[subsolid].sum() > 0.5)
     kind = TYPES[(seen.types * in_likelier_group).argmax()]
-    has_core = seen.solid.max() > LEAST_SOLID_PEAK
+    hu = hu_in_box(scan, outline)
+    mean_hu, solid_axes_mm = float(hu[outline.mask].mean()), (0.0, 0.0)
+    if kind in SUBSOLID or mean_hu < FAINTEST_SOLID_HU:
+        # A core of a few millimetres needs the scan's own voxels, which are finer than a window's.
+        solid_axes_mm = axial_axes_mm(Outline(solid_part(hu, outline), outline.affine))
+    if kind == "ground-glass" and solid_axes_mm[1] >= SURE_CORE_MM:
+        kind = "part-solid"
+    has_core = solid_axes_mm[0] > 0
     if kind != "solid" or not (has_core and seen.size_mm > SMALLEST_CAVITARY_MM):
-        kind = consistent_type(kind, hu_inside(scan, outline).mean(), has_solid_part=has_core)
+        kind = consistent_type(kind, mean_hu, scan.spacing_mm.max(), has_solid_part=has_core)
     return Lesion(
         outline=outline,
         centre_mm=seen.centre_mm,
         volume_mm3=volume_mm3,
         axes_mm=axes_of_shares(seen.shares, seen.window),
-        solid_axes_mm=axes_of_shares(seen.solid, seen.window) if kind == "part-solid" else (0, 0),
+        solid_axes_mm=solid_axes_mm,
         type=kind,
         leaked=leaked,
     )

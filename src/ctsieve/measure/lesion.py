@@ -35,6 +35,6 @@ def first_voxel(scan: Scan, outline: Outline) -> NDArray[np.int_]:
     return np.rint(scan.to_index(outline.affine[:3, 3])).astype(int)
 
 
-def hu_inside(scan: Scan, outline: Outline) -> NDArray[np.int16]:
+def hu_in_box(scan: Scan, outline: Outline) -> NDArray[np.int16]:
     first = first_voxel(scan, outline)
-    return scan.hu[tuple(map(slice, first, first + outline.mask.shape))][outline.mask]
+    return scan.hu[tuple(map(slice, first, first + outline.mask.shape))]

@@ -14,15 +14,15 @@ from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import Region
 from ctsieve.measure.classical import classical_lesion
 from ctsieve.measure.columns import CUT_OFF, LEAKED, THICK_SLICES
+from ctsieve.measure.density import TOO_THICK_MM
 from ctsieve.measure.learned import learned_lesion
-from ctsieve.measure.lesion import Lesion, ball_diameter_mm, first_voxel, hu_inside
+from ctsieve.measure.lesion import Lesion, ball_diameter_mm, first_voxel, hu_in_box
 from ctsieve.measure.side import side_of
 from ctsieve.measure.window import Network
 from ctsieve.recipe import Recipe
 
 THIN_MM = 1.6  # the guidelines measure on slices of up to 1.5 mm
 ENOUGH_SLICES = 3.0  # across a lesion, if they are thicker
-TOO_THICK_MM = 3.5  # for a lesion of any size
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def measure(
         mean_axis_mm=fmean(lesion.axes_mm),
         solid_mm=_solid_mm(lesion) if in_lung else nan,
         volume_mm3=lesion.volume_mm3,
-        mean_hu=float(hu_inside(scan, lesion.outline).mean()),
+        mean_hu=float(hu_in_box(scan, lesion.outline)[lesion.outline.mask].mean()),
         side=side,
         type=lesion.type if in_lung else "",
         size_note=_size_note(scan, lesion),

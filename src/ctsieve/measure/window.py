@@ -2,6 +2,7 @@
 
 The network takes (n, 3, 24, 24, 24): the lung window, calcium, and the voxels' size. It gives
 (n, 2 * 24**3 + 4): each voxel's share of lesion and of solid part, then each type's probability.
+The solid part's shares only inform the type.
 """
 
 from __future__ import annotations

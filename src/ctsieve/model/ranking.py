@@ -7,6 +7,7 @@ import numpy as np
 from ctsieve.candidates.merge import merged
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats
 from ctsieve.measure.columns import LEAKED, MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.joining import as_one
@@ -14,6 +15,7 @@ from ctsieve.model.measuring import Measurer
 
 MOST_FINDINGS = 100  # LUNA16's limit for one scan
 ALWAYS_MEASURED = 3
+NEAR_MM, MASS_MM = 1.5, 20.0
 PEER_SCORE = 0.25  # times a finding's probability; a less likely mark never changes its outline
 
 
@@ -31,8 +33,7 @@ def ranked_findings(
     outlines = {row: found.outline for row, found in enumerate(measured) if found.outline}
     for row in outlines:
         diameters[row] = measured[row].diameter_mm
-        # A learned outline's centroid is steadier than the mark, and nearer the truth.
-        if measurer.outliner and LEAKED not in measured[row].size_note:
+        if measurer.outliner and _is_better_placed(measured[row], centres[row]):
             centres[row] = measured[row].centre_mm
 
     columns = {name: np.full(len(marks), np.nan) for name in MEASURED_NUMBERS}
@@ -78,3 +79,13 @@ def _lesions(
         if found.outline:
             taken |= found.outline.contains(marks.centres_mm)
     return kept, measured
+
+
+def _is_better_placed(found: Measurement, mark_mm: Floats) -> bool:
+    """Whether a learned outline's centroid should stand for the mark.
+
+    It is the steadier of the two. But far from a nodule's mark, it has taken in a neighbour.
+    """
+    if found.centre_mm is None or LEAKED in found.size_note:
+        return False
+    return found.diameter_mm >= MASS_MM or bool(np.linalg.norm(found.centre_mm - mark_mm) < NEAR_MM)
