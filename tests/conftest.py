@@ -18,3 +18,8 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the real data in ../shared")
     return SHARED
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time of day, and parallel workers must agree on the tests' names."""
+    return argname if isinstance(val, bytes) else None

@@ -6,7 +6,6 @@ import tarfile
 from dataclasses import replace
 from pathlib import Path
 
-import highdicom as hd
 import numpy as np
 import pytest
 
@@ -108,6 +107,7 @@ def test_the_run_exports(home):
     points = [p["position"] for p in json.loads(markups.read_text())["markups"][0]["controlPoints"]]
     stored = numbers(home / "dicom-run/findings.csv")[:flagged, :3]
     np.testing.assert_allclose(points, stored, atol=0.002)
+    hd = pytest.importorskip("highdicom")
     assert len(hd.sr.srread(report).content.get_planar_roi_measurement_groups()) == flagged
     assert hd.seg.segread(outlines).number_of_segments == flagged
 

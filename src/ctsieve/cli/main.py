@@ -1,5 +1,6 @@
 """The `ctsieve` command: gathers the commands and turns errors into messages."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable
@@ -55,6 +56,8 @@ def _root(
 
 def main() -> None:
     """Run the command line. Results go to standard output, messages to standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console need not have every letter of an id
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("ctsieve")
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
