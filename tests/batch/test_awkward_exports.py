@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from ctsieve import read_scan
+from ctsieve.batch.export import export_run
 from tests.batch.builders import statuses
 
 pytestmark = pytest.mark.usefixtures("read")
@@ -47,6 +48,12 @@ def test_series_uid_per_slice(detected):
     ran, _ = detected("series_uid_per_slice")
     assert ran.status == 1 and "has its own series UID" in ran.errors[0]
     assert list(statuses(Path("run")).values()).count("failed") == 1
+
+
+def test_sop_class_hashed(detected):
+    assert detected("sop_class_hashed")[0].status == 0
+    hashed, usual = export_run("run", to="dicom-sr", output="reports")
+    assert "SOP class" in hashed.error and "\n" not in hashed.error and usual.path.is_file()
 
 
 def test_patients_in_archives(detected):

@@ -54,6 +54,10 @@ def test_old_blank_and_impossible_dates(tags, day, tmp_path):
     assert identity_of(source).date == day
 
 
+def test_a_scan_in_words():
+    assert repr(SCAN) == "<Scan small: 9 x 8 x 3 voxels of 0.7 x 0.9 x 2 mm>"
+
+
 def test_a_volume_file_names_nobody(tmp_path):
     (source,) = find_scans(write_volume(SCAN, tmp_path / "a.mha")).sources
     assert identity_of(source) == Identity(source)

@@ -108,6 +108,11 @@ class Scan:
         affine[:3, 3] = image.GetOrigin()
         return cls.from_array(sitk.GetArrayFromImage(image).T, affine, id=id)
 
+    def __repr__(self) -> str:
+        voxels = " x ".join(map(str, self.hu.shape[::-1]))
+        spacing = " x ".join(f"{edge:.3g}" for edge in self.spacing_mm[::-1])
+        return f"<Scan {self.id}: {voxels} voxels of {spacing} mm>"
+
     @property
     def spacing_mm(self) -> Floats:
         """The voxel's edges in array order: between slices, between rows, between columns."""
