@@ -98,7 +98,8 @@ class Sections:
 
     def extent_mm(self, mask: Mask, axis: int) -> Floats:
         """How far the mask reaches along axis 1 or 2 in each section."""
-        return np.asarray(_spanned(mask.any(axis=3 - axis), 1).sum(axis=1) * self.step_mm[axis])
+        shadow = np.asarray(mask.any(axis=3 - axis))
+        return np.asarray(_spanned(shadow, 1).sum(axis=1) * self.step_mm[axis])
 
 
 def _grown(mask: Mask, steps: int) -> Mask:
