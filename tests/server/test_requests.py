@@ -89,6 +89,17 @@ def test_a_damaged_file_is_never_replaced(client, run):
     assert file.read_text() == text
 
 
+def test_a_copy_in_the_folder_counts_once_and_must_agree(tmp_path):
+    for name in ("ann", "copy"):
+        (tmp_path / f"{name}.csv").write_text(
+            "seriesuid,x,y,z,verdict,reader\na,1,2,3,accept,ann\n"
+        )
+    assert len(Ledger(tmp_path).read()[1]) == 1
+    (tmp_path / "copy.csv").write_text("seriesuid,x,y,z,verdict,reader\na,1,2,3,reject,ann\n")
+    with pytest.raises(InputError, match=r"copy.csv, row 2.*contradicts row 2 of .*ann.csv"):
+        Ledger(tmp_path).read()
+
+
 def test_two_servers_on_one_run_lose_nothing(tmp_path):
     def write(x):
         ledger = Ledger(tmp_path)

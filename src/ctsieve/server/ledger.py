@@ -59,11 +59,16 @@ class Ledger:
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
     def read(self) -> tuple[str, list[Verdict]]:
-        """A word that changes whenever the files do, and every reader's rows."""
+        """A word that changes whenever the files do, and every reader's rows, each once."""
         with self._turn:
             files = self._files()
             edition = content_key([(file.name, self._known[file][0]) for file in files])
+        readers = [name for rows in files.values() for name in {row.reader for row in rows}]
+        if len(readers) == len(set(readers)):
             return edition, [row for rows in files.values() for row in rows]
+        # One reader has several files, as when a download was put here. They must agree.
+        by_scan = without_repeats([read_rows(file, unnamed=file.stem) for file in files])
+        return edition, [row for rows in by_scan.values() for row in rows]
 
     def apply(self, changes: Sequence[Change]) -> None:
         """All of the changes or, if another tab has changed one of their rows, none."""

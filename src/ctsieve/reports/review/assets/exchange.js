@@ -52,6 +52,7 @@ function checkedRow(row, number) {
 
 /** Pairs of a row and its number in the file. */
 function fileRows(text) {
+  if (text.includes("\ufffd")) throw new Error("it is not in UTF-8, so names would be garbled. Save it as CSV UTF-8.");
   const lines = parseCsv(text).map((cells, n) => [cells, n + 1]).filter(([cells]) => cells.some(Boolean));
   const known = new Map(RUN.verdictColumns.map((name) => [columnKey(name), name]));
   const named = (cells) => cells.map((name) => known.get(columnKey(name)) ?? name);
