@@ -73,6 +73,26 @@ def test_cubes_and_patches_train_a_model_with_a_3d_expert(tmp_path):
     assert not model.card.validation  # no whole scan, so no rate per scan was measured
 
 
+def test_masks_of_cubes_train_an_outliner_that_later_models_inherit(tmp_path, monkeypatch):
+    monkeypatch.setattr("ctsieve.training.job.LEAST_OUTLINES", 2)
+    uid, rows = "1.2.826.0.1.3680043.8.498.77", []
+    for n in range(3):
+        crop = ball_crop(tmp_path, f"p{n}", background_hu=-850, lesion_hu=20 * n)
+        rows.append(f"c{n},{uid}{n},p{n},{crop.image.name},{crop.mask.name},100,-50,30,10")
+    header = "cube,seriesuid,patient_id,image,mask,coordX,coordY,coordZ,diameter_mm"
+    (tmp_path / "cubes.csv").write_text("\n".join([header, *rows]))
+    lung = {"region": "lung", "window_hu": (-1000, 400), "cross_fit": False, "experts": 1}
+    model = ctsieve.train(
+        tmp_path, output=tmp_path / "model", settings=QUICK | lung | {"outliner_steps": 2}
+    )
+    assert (model.card.trained_on.scans, model.card.trained_on.sub_volumes) == (0, 3)
+    assert model.has_seen(replace(ball_case(0).source, id=f"{uid}1"))
+    later = ctsieve.train(
+        ctsieve.read_dataset(tmp_path), output=tmp_path / "later", start_from=model
+    )
+    assert later.card.files["outliner.onnx"] == model.card.files["outliner.onnx"]
+
+
 def test_a_cube_goes_on_in_its_mirror_image_where_nothing_is_taught(tmp_path):
     cube = stored(cube_case(0), tmp_path)
     scan, wide = cube.scan(), cube.continued("scan")

@@ -37,6 +37,14 @@ def test_a_trained_model_finds_the_lesions_of_a_new_patient(model):
     assert hits(best, case.lesions).any(axis=0).all()
 
 
+def test_a_model_knows_its_training_scans_again_but_names_none(model):
+    renamed = replace(CASES[1].source, id="other")
+    assert model.has_seen(renamed)
+    assert not model.has_seen(replace(ball_case(9).source, id=CASES[1].id))
+    card = (model.path / "card.json").read_text()
+    assert not any(word in card for word in ("patient-", "scan-", "data set"))
+
+
 def test_the_card_has_ordered_thresholds_that_few_patients_do_not_support(model):
     points = model.card.operating_points
     assert [point.fp_per_scan for point in points] == [0.125, 0.25, 0.5, 1, 2, 4, 8]

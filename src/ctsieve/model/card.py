@@ -54,9 +54,10 @@ def mean_logit(means: NDArray[np.float64]) -> NDArray[np.float64]:
 class TrainingData(Fields):
     """What the model has seen. Patients are counted, not named: their ids can identify them."""
 
-    name: str
+    name: str = Field("", exclude=True)  # a folder's, which only the first release wrote
     scans: int
     fully_annotated_scans: int
+    sub_volumes: int = 0
     patients: int
     lesions: int
     crops: int = 0
@@ -93,6 +94,7 @@ class Card(Fields):
     training: dict[str, float]
     validation: dict[str, float]
     notes: list[str] = Field(default_factory=list)
+    scan_tags: list[str] = Field(default_factory=list)  # see `model.seen`
 
     @property
     def base(self) -> Recipe:

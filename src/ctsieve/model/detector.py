@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.candidates.proposer import levels_of, propose
 from ctsieve.candidates.regions import search_region
+from ctsieve.core.dataset import ScanSource
+from ctsieve.model.seen import tags_of
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
@@ -21,6 +23,7 @@ from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
+from ctsieve.io.marks import as_marks
 from ctsieve.io.scans import as_scan
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, OperatingPoint, read_card
@@ -133,6 +136,11 @@ class Model:
         found = list(map(measurer.at, marks.centres_mm, np.broadcast_to(hints, len(marks))))
         return measurer.placed(found, marks.centres_mm)
 
+    def has_seen(self, scan: Scan, source: ScanSource | None = None) -> bool:
+        """Whether the model learned from this scan, or from any part of its series."""
+        ids = (scan.id, source.series_uid if source else None)
+        return not tags_of([scan], ids).isdisjoint(self.card.scan_tags)
+
     def view_probabilities(self, scan: Any, marks: Marks | ArrayLike) -> NDArray[np.float32]:
         """Each expert's uncalibrated probability for each view, as (marks, views, experts)."""
         scan = as_scan(scan)
@@ -217,8 +225,7 @@ class Model:
 
 def _on_scan(marks: Marks | ArrayLike, scan: Scan) -> Marks:
     """The marks, once it is clear that they are this scan's and lie in it."""
-    if not isinstance(marks, Marks):
-        marks = Marks.of(scan.id, marks)
+    marks = as_marks(marks, scan.id)
     if len(set(marks.scan_ids.tolist())) > 1:
         raise InputError("the marks belong to several scans. Pass `marks.by_scan()[scan_id]`.")
     return to_lps(marks, scan)

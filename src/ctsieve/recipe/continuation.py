@@ -49,7 +49,7 @@ class Continuation(Fields):
             value = getattr(recipe, key)
             if isinstance(value, float):
                 changes[key] = value * factor**power
-            elif isinstance(value, int):
+            elif isinstance(value, int) and value:
                 changes[key] = max(1, int(value * factor**power))
         return changes
 

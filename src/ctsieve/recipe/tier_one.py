@@ -41,3 +41,4 @@ class TierOneFields(ProposerFields):
     zoom_above_mm: PositiveFloat | None = None  # views widen for candidates larger than this
     fuse_tier_one: bool = False  # the calibration takes the proposer's score as a second input
     adaptive_views: bool = False
+    outliner_steps: NonNegativeInt = 15_000  # if there are masks to learn from; 0 for none

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
@@ -130,6 +131,12 @@ def first_passes(
         marks = marks.take(~false | (rng.random(len(marks)) < share))
         results.append(FirstPass.of(scan, marks, tier_two, views=views, flops_per_view=flops))
     return results
+
+
+def with_outliner(passes: Sequence[FirstPass], graph: Path | None) -> list[FirstPass]:
+    """Outlines decide which marks are one finding, so the thresholds depend on them."""
+    outliner = open_graph(graph) if graph else None
+    return [replace(each, tier_two=replace(each.tier_two, outliner=outliner)) for each in passes]
 
 
 def held_out_matches(held_out: Sequence[HeldOut], recipe: Recipe) -> Matches:

@@ -27,10 +27,12 @@ TIME_SHARES = {
     "blending": 8,
     "proposer": 48,
     "candidates": 6,
+    "outliner": 20,
     "experts": 32,
     "calibration": 2,  # for each round that gives held-out scores
     "thresholds": 6,
 }
+LEAST_OUTLINES = 100  # with fewer masks, thresholds are the safer way to outline
 FOLD_EFFORT = 0.16  # for each of the two folds; the last round goes on from one
 
 
@@ -70,11 +72,19 @@ class Job:
     def has_candidates(self) -> bool:
         return any(case.candidates is not None for case in self.cases)
 
+    def inherited(self, name: str) -> Path | None:
+        """A file of the model that this one starts from."""
+        return self.parent.path / name if self.parent and name in self.parent.card.files else None
+
     @property
     def inherited_proposer(self) -> Path | None:
-        if self.parent and PROPOSER in self.parent.card.files:
-            return self.parent.path / PROPOSER
-        return None
+        return self.inherited(PROPOSER)
+
+    @property
+    def fits_outliner(self) -> bool:
+        """It knows the types and the tissue of lung nodules alone."""
+        enough = len(self.outlined) >= LEAST_OUTLINES
+        return enough and self.recipe.region == "lung" and self.recipe.outliner_steps > 0
 
     @property
     def fits_proposer(self) -> bool:
@@ -130,6 +140,8 @@ class Job:
             shares["candidates"] += TIME_SHARES["proposer"] / 3
         if self.blends:
             shares["blending"] = TIME_SHARES["blending"]
+        if self.fits_outliner:
+            shares["outliner"] = TIME_SHARES["outliner"]
         for one in self.rounds:
             for stage in ("proposer", "experts") if self.fits_proposer else ("experts",):
                 shares[f"{stage}, {one.name}"] = TIME_SHARES[stage] * one.effort

@@ -8,7 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
-from ctsieve.model.card import CARD, EXPERTS, PROPOSER, Card, TrainingData
+from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, TrainingData
+from ctsieve.datasets.lesions import counted_once
+from ctsieve.model.seen import tags_of
+from ctsieve.training.data.cache import StoredScan
 from ctsieve.model.domain import worst
 from ctsieve.recipe.continuation import rebased
 from ctsieve.store.atomic import PARTIAL_PREFIX
@@ -31,9 +34,9 @@ def check_output(folder: Path) -> None:
         raise InputError(f"{folder} already holds {what}. Give a new or empty folder.")
 
 
-def model_files(first: FirstTier, fitted: Fitted) -> dict[str, Path]:
+def model_files(first: FirstTier, fitted: Fitted, outliner: Path | None) -> dict[str, Path]:
     """Where each file of the model lies in the working folder."""
-    sources = {EXPERTS: fitted.graph, PROPOSER: first.graph}
+    sources = {EXPERTS: fitted.graph, PROPOSER: first.graph, OUTLINER: outliner}
     files = {name: path for name, path in sources.items() if path}
     return files | {weights_path(Path(n)).name: weights_path(path) for n, path in files.items()}
 
@@ -63,12 +66,15 @@ def card_of(
     first: FirstTier,
     fitted: Fitted,
     calibrated: Calibrated,
+    files: Mapping[str, Path],
     *,
     seconds: float,
     notes: Sequence[str],
 ) -> Card:
     recipe, parent = job.recipe, job.parent
     known = [scan.acquisition for scan in first.scans] + ([parent.card.known] if parent else [])
+    own = [scan for scan in first.scans if not scan.copy_of]
+    whole = [scan.case for scan in own if not scan.case.sub_volume]
     training: dict[str, float] = {"seconds": round(seconds)}
     for name, progress in (("expert", fitted), ("proposer", first.progress)):
         if progress:
@@ -84,13 +90,13 @@ def card_of(
         calibration=calibrated.calibration,
         operating_points=calibrated.points,
         known=worst(known),
-        files={name: sha256(path) for name, path in model_files(first, fitted).items()},
+        files={name: sha256(path) for name, path in files.items()},
         trained_on=TrainingData(
-            name="data set",  # its own name is that of a folder, which may identify someone
-            scans=len(job.cases),
-            fully_annotated_scans=sum(case.fully_annotated for case in job.cases),
+            scans=len(whole),
+            fully_annotated_scans=sum(case.fully_annotated for case in whole),
+            sub_volumes=len(own) - len(whole),
             patients=len({case.patient_id for case in job.cases}),
-            lesions=sum(len(case.lesions) for case in job.cases),
+            lesions=sum(len(case.lesions) for case in counted_once(job.cases)),
             crops=len(job.crops),
             crop_patients=len({crop.patient_id for crop in job.crops}),
             blended_copies=len(first.scans) - len(job.cases),
@@ -107,4 +113,12 @@ def card_of(
         training=training,
         validation=calibrated.figures,
         notes=[*calibrated.notes, *notes],
+        scan_tags=sorted({*_tags(job, own), *(parent.card.scan_tags if parent else ())}),
     )
+
+
+def _tags(job: Job, scans: Sequence[StoredScan]) -> set[str]:
+    ids = [name for case in job.cases for name in (case.id, case.cut_from)]
+    ids += [getattr(case.source, "series_uid", "") for case in job.cases]
+    ids += [crop.scan_id for crop in job.crops] + [patch.scan_id for patch in job.patches]
+    return tags_of((scan.scan() for scan in scans), ids)

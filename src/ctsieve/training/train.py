@@ -26,6 +26,8 @@ from ctsieve.store.folders import training_folder
 from ctsieve.training.budget import Budget
 from ctsieve.training.calibration import calibrate
 from ctsieve.training.data.labels import with_diameters
+from ctsieve.training.held_out import with_outliner
+from ctsieve.training.outlines import outliner_of
 from ctsieve.training.job import Job, patients_named, without_patients
 from ctsieve.training.loop import torch_device
 from ctsieve.training.packaging import card_of, check_output, model_files, write_model
@@ -118,14 +120,17 @@ def train(
     torch.set_num_threads(thread_count())
     with training_folder(home, keep=work is not None):
         job, first, timetable = first_tier_of(job)
+        outliner = outliner_of(job, first.scans, timetable)
         second = fit_second_tier(job, first, first.folder / "experts", timetable)
-        calibrated = calibrate(job, second.held_out, timetable, learned=first.graph is not None)
+        held_out = with_outliner(second.held_out, outliner)
+        calibrated = calibrate(job, held_out, timetable, learned=first.graph is not None)
         if gallery and second.fitted.categories:
             with atomic_write(Path(gallery)) as temporary:
                 shutil.copyfile(second.fitted.categories, temporary)
         seconds = timetable.budget.spent_seconds
-        card = card_of(job, first, second.fitted, calibrated, seconds=seconds, notes=notes)
-        write_model(card, model_files(first, second.fitted), folder)
+        files = model_files(first, second.fitted, outliner)
+        card = card_of(job, first, second.fitted, calibrated, files, seconds=seconds, notes=notes)
+        write_model(card, files, folder)
     return load_model(folder)
 
 

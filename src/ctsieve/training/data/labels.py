@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
+from ctsieve.datasets.lesions import counted_once
 from ctsieve.evaluation.matching import Reference
 from ctsieve.recipe import Recipe
 from ctsieve.training.blending.transplant import renamed
@@ -34,6 +35,7 @@ def with_diameters(case: Case, recipe: Recipe) -> Case:
 
 def reference_of(cases: Sequence[Case], recipe: Recipe) -> Reference:
     """What marks on these cases are judged against, by the recipe's rule for a hit."""
+    cases = counted_once(cases)
     return Reference(
         {case.id: case.patient_id for case in cases},
         Marks.concatenate(replace(renamed(c.lesions, c.id), columns={}) for c in cases),

@@ -16,6 +16,7 @@ import numpy as np
 from ctsieve.candidates.regions import is_sub_volume
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.checks import check_case
+from ctsieve.datasets.lesions import excluding
 from ctsieve.io.scans import as_scan
 from ctsieve.store.arrays import load_marks, save_marks
 from ctsieve.store.keys import content_key
@@ -58,12 +59,8 @@ def store_cases(job: Job, scan_keys: Sequence[str]) -> list[StoredScan]:
 
 def _without_rim(scan: StoredScan) -> StoredScan:
     """A lesion on the edge of a sub-volume is only partly there, so it teaches nothing."""
-    case = scan.case
-    clear = scan.is_clear_of_edges(case.lesions.centres_mm)
-    if clear.all():
-        return scan
-    excluded = Marks.concatenate([case.excluded, case.lesions.take(~clear)])
-    return replace(scan, case=replace(case, lesions=case.lesions.take(clear), excluded=excluded))
+    clear = scan.is_clear_of_edges(scan.case.lesions.centres_mm)
+    return replace(scan, case=excluding(scan.case, ~clear))
 
 
 def store_copies(

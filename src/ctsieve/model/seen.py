@@ -1,0 +1,29 @@
+"""Tags by which a model knows its training scans again, without naming them.
+
+A tag is a short hash. It can confirm a scan that someone holds, but it gives nothing else away.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ctsieve.core.scan import Scan
+from ctsieve.store.keys import content_key
+
+PICTURE_STRIDE = 8
+TAG_DIGITS = 12
+# A name such as `case_001` recurs in unrelated data, so only DICOM UIDs can stand for a scan.
+_UID = re.compile(r"[012](\.\d+){2,}")
+_SHORTEST_UID = 24
+
+
+def picture_key(scan: Scan) -> str:
+    """Of a sample of the voxels, so it stays the same when a scan is zipped or converted."""
+    return content_key(scan.hu[:, ::PICTURE_STRIDE, ::PICTURE_STRIDE])
+
+
+def tags_of(scans: Iterable[Scan], ids: Iterable[str | None]) -> set[str]:
+    """Of these scans' voxels, and of those ids that are series UIDs."""
+    uids = (name for name in ids if name and len(name) >= _SHORTEST_UID and _UID.fullmatch(name))
+    return {key[:TAG_DIGITS] for key in (*map(picture_key, scans), *map(content_key, uids))}
