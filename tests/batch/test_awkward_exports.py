@@ -60,3 +60,20 @@ def test_patients_in_archives(detected):
     ran, scans = detected("patients_in_archives")
     assert ran.status == 0 and len(scans) == 3
     assert len({(scan["status"], scan["findings"]) for scan in scans}) == 1
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("identity_affine", "identity affine"),
+        ("lps_array_labelled_ras", "spine lies in front"),
+        ("clipped_at_minus_500", "below -500 HU"),
+    ],
+)
+def test_volumes_that_went_through_an_array(detected, case, words):
+    ran, (scan,) = detected(case)
+    assert ran.status == 0 and scan["status"] == "limited"
+    assert words in " ".join(scan["reasons"]) and words in ran.err and "warning" in ran.err
+    if case == "lps_array_labelled_ras":
+        ran, (scan,) = detected(case, "--trust-header")
+        assert words not in " ".join(scan["reasons"]) + ran.err

@@ -5,6 +5,8 @@ import gzip
 import pytest
 
 from ctsieve import find_scans, read_scan
+from ctsieve.datasets.files import files_below
+from ctsieve.datasets.layouts import is_dataset
 from tests.dicom_files import make_uid, save, slices, write_series
 from tests.small_scans import assert_same, small_scan, write_volume
 
@@ -112,6 +114,7 @@ def test_a_folder_deeper_than_pythons_stack(tmp_path):
     bottom = bottom.rename(bottom.with_suffix(".nii"))
     try:
         assert_same(read_scan(tmp_path), SOUND)
+        assert not is_dataset(tmp_path) and [*files_below(tmp_path)] == [bottom]
     finally:  # pytest's own tidying recurses
         bottom.unlink()
         for folder in reversed(folders):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctsieve.batch.options import Job, Provenance, Setup
-from ctsieve.batch.results import Answer, Failure, Result, picture_key
+from ctsieve.batch.results import Answer, Failure, Result
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.core.findings import Findings
@@ -22,6 +22,7 @@ from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
 from ctsieve.io.doubts import scan_limits
 from ctsieve.io.scans import ScanError, read_scan, source_files
+from ctsieve.model.seen import picture_key
 from ctsieve.model.sessions import device_used
 from ctsieve.reports.review.scan_data import scan_review
 from ctsieve.store.keys import code_key, files_key
@@ -139,13 +140,9 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
     lowest = min(point.threshold for point in model.card.operating_points)
     with timed(seconds, "pictures"):
         review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
-    seen = _has_seen(model, scan, job.source)
+    seen = model.has_seen(scan, job.source)
     device = device_used(options.device)
     return replace(result, device=device, picture=picture_key(scan), seen_in_training=seen), review
-
-
-def _has_seen(model: Any, scan: Scan, source: ScanSource) -> bool:
-    return hasattr(model, "has_seen") and bool(model.has_seen(scan, source))
 
 
 def _candidates(scan: Scan, setup: Setup) -> Findings:

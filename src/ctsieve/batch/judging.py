@@ -8,15 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsieve.batch import references
-from ctsieve.batch.folder import FINDINGS, INFO, SCORED
 from ctsieve.batch.references import MarksLike, Truth
-from ctsieve.batch.run import searched_scans
+from ctsieve.batch.run import searched_scans, seen_in_training
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation import flattery, plausibility
 from ctsieve.evaluation.matching import MAX_MARKS_PER_SCAN, Matches, match
 from ctsieve.evaluation.summary import Evaluation, flagged_figures, summarise
-from ctsieve.store.records import RUN
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +62,7 @@ class Judge:
             marks, reference, name, searched=searched, allow_unmarked=self.allowed.unmarked_scans
         )
         self._check_spelling(marks, name)
-        in_run = _seen_in_training(path) if path else {}
+        in_run = seen_in_training(path) if path else {}
         in_run = {references.listed_id(scan, listed): known for scan, known in in_run.items()}
         if not self.allowed.unlisted_scans:
             real = () if self.truth.complete else (*marks.scan_ids, *in_run)
@@ -122,13 +120,3 @@ class Judge:
                 f"{MAX_MARKS_PER_SCAN} of their scan, or that tie with the next."
             )
         return notes
-
-
-def _seen_in_training(path: Path) -> dict[str, bool]:
-    """Whether the model knew each scan, if `path` is a run or one of its tables."""
-    folder = path.parent if path.name in (FINDINGS, SCORED) else path
-    try:
-        scans = (RUN.read(folder / INFO) or {})["scans"]
-        return {scan["id"]: bool(scan.get("seen_in_training")) for scan in scans}
-    except (KeyError, TypeError, AttributeError):
-        return {}  # no run, or another tool's

@@ -18,7 +18,6 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings, Outline
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
 from ctsieve.io.volumes.read import volume_id
 from ctsieve.store.arrays import load_arrays, marks_as_arrays, marks_from_arrays, save_arrays
 from ctsieve.store.atomic import atomic_write
@@ -42,7 +41,6 @@ class Result:
 
 
 _NOTED = ("device", "picture", "seen_in_training")
-_PICTURE_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -90,11 +88,6 @@ def scan_key(source: ScanSource, name: str) -> str:
     An archive's bytes can hold many scans, so the id counts too, except for a volume file.
     """
     return content_key(content_of(name), "" if volume_id(source.path) else source.id)
-
-
-def picture_key(scan: Scan) -> str:
-    """Of a sample of the voxels, so it stays the same when a scan is zipped or converted."""
-    return content_key(scan.hu[:, ::_PICTURE_STRIDE, ::_PICTURE_STRIDE])
 
 
 @dataclass(frozen=True)

@@ -174,10 +174,24 @@ def searched_scans(path: Path) -> frozenset[str] | None:
 
     This needs no working folder, so it serves for a run that was passed on without one.
     """
-    folder = path.parent if path.name == FINDINGS and not path.is_dir() else path
+    scans = _listed_scans(path, (FINDINGS,))
+    return (
+        None
+        if scans is None
+        else frozenset(n for n, s in scans.items() if s.get("status") != "failed")
+    )
+
+
+def seen_in_training(path: Path) -> dict[str, bool]:
+    """Whether the model knew each scan, if `path` is a run or one of its tables."""
+    scans = _listed_scans(path, (FINDINGS, SCORED)) or {}
+    return {name: bool(scan.get("seen_in_training")) for name, scan in scans.items()}
+
+
+def _listed_scans(path: Path, tables: tuple[str, ...]) -> dict[str, dict[str, Any]] | None:
+    folder = path.parent if path.name in tables and not path.is_dir() else path
     try:
-        scans = (RUN.read(folder / INFO) or {})["scans"]
-        return frozenset(scan["id"] for scan in scans if scan["status"] != "failed")
+        return {scan["id"]: scan for scan in (RUN.read(folder / INFO) or {})["scans"]}
     except (KeyError, TypeError):
         return None  # no run, or another tool's: the marks alone must tell
 

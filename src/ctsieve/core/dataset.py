@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,8 @@ class ScanSource:
 
     `path` is a volume file, a zip or a folder. For DICOM, `series_uid` picks one series there, and
     `members` lists its files relative to `path`, if they are known. A `sub_volume` was cut out of
-    a scan and need hold no air, so its units are tested in another way.
+    a scan and need hold no air, so its units are tested in another way. `trust_header` is
+    that of `read_scan`.
     """
 
     id: str
@@ -28,6 +29,7 @@ class ScanSource:
     series_uid: str | None = None
     members: tuple[str, ...] = ()
     sub_volume: bool = False
+    trust_header: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,6 +97,11 @@ class Dataset:
             | {"annotated": ["fully" if c.fully_annotated else "partly" for c in self.cases]}
             | {"lesions": [len(case.lesions) for case in self.cases]}
         )
+
+    def trusting_headers(self) -> Dataset:
+        """The same, with no header checked against the anatomy."""
+        cases = (replace(c, source=replace(c.source, trust_header=True)) for c in self.cases)
+        return replace(self, cases=tuple(cases))
 
     @property
     def test_patients(self) -> frozenset[str]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PureWindowsPath
 
 from ctsieve.core.errors import InputError
+from ctsieve.io.sources.storage import Folder
 from ctsieve.io.tables.workbook import SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -34,15 +35,7 @@ def entries(folder: Path) -> list[Path]:
 
 def files_below(folder: Path) -> Iterator[Path]:
     """Visible files at any depth. Links to folders are followed, but never in a circle."""
-    seen = set()
-    for parent, children, names in os.walk(folder, followlinks=True):
-        real = os.path.realpath(parent)
-        children[:] = sorted(c for c in children if not c.startswith(".") and c != "__MACOSX")
-        if real in seen:
-            children.clear()
-            continue
-        seen.add(real)
-        yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+    return (folder / name for name in Folder(folder).names())
 
 
 def find_table(name: str, *folders: Path) -> Path | None:

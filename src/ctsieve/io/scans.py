@@ -68,6 +68,7 @@ def read_scan(
         )
         check_units(scan, path.path)
         return scan
+    trust_header |= isinstance(path, ScanSource) and path.trust_header
     source = _resolved(path, series)
     with open_files(source) as files:
         if volume_id(files[0].name):

@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike, NDArray
 from ctsieve.candidates.proposer import levels_of, propose
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.dataset import ScanSource
-from ctsieve.model.seen import tags_of
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
@@ -23,6 +22,7 @@ from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
+from ctsieve.io.doubts import scan_limits
 from ctsieve.io.marks import as_marks
 from ctsieve.io.scans import as_scan
 from ctsieve.measure.measurement import Measurement
@@ -30,6 +30,7 @@ from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, Operatin
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.measuring import Measurer
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
+from ctsieve.model.seen import tags_of
 from ctsieve.model.sessions import Graph, open_graph, providers_for
 from ctsieve.store.keys import sha256
 from ctsieve.views.poses import Poses
@@ -61,7 +62,8 @@ class Survey:
 class Model:
     """Both tiers and their calibration. `hash` covers the card, and through it every file.
 
-    A scan is a `Scan`, a path, a SimpleITK image, or a pair of array and LPS affine.
+    A scan is a `Scan`, a path, a pair of array and LPS affine, or an image of nibabel, MONAI,
+    TorchIO or SimpleITK.
     """
 
     path: Path
@@ -179,7 +181,8 @@ class Model:
             coarse = resampled(levels[0], REGION_SPACING_MM)
         with timed(seconds, "region"):
             region = search_region(scan, recipe.region, coarse=coarse)
-            limits = region.limits + departures(acquisition_of(scan, region), self.card.known)
+            unlike = departures(acquisition_of(scan, region), self.card.known)
+            limits = scan_limits(scan) + region.limits + unlike
         if self._proposer:
             with timed(seconds, "propose"):
                 limit = max(EVIDENCE_PEAKS, recipe.max_candidates)

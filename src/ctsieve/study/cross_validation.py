@@ -49,6 +49,7 @@ def run_study(
     seed: int = 0,
     resamples: int = 1000,
     coordinates: str = "lps",
+    trust_header: bool = False,
     device: str = "auto",
     workers: int = 1,
     scheduler: str | None = None,
@@ -65,6 +66,7 @@ def run_study(
     arms = arms_of(task, recipes, settings=settings or {}, vary=vary or {}, by_group=by_group)
     if not isinstance(dataset, Dataset):
         dataset = read_dataset(Path(dataset).resolve(), coordinates=coordinates)
+    dataset = dataset.trusting_headers() if trust_header else dataset
     check_dataset(dataset, arms[0].recipe)
     design = design_of(dataset, folds, seed)
     notes = check_reference(reference_of(design.scored, arms[0].recipe))

@@ -122,7 +122,7 @@ def first_passes(
     ]
     flops = fitted.flops_per_view
     affordable = budget.seconds * FLOPS_PER_SECOND / flops / max(1, sum(len(m) for _, m in pairs))
-    views = int(np.clip(affordable, 1, FIRST_VIEWS))
+    views = int(np.clip(affordable, 1, min(FIRST_VIEWS, max(2, len(tier_two.poses) // 6))))
     results, rng = [], np.random.default_rng(job.seed)
     for scan, marks in counted("scoring held-out scans", pairs):
         false = label_marks(marks, scan.case, job.recipe) == FALSE

@@ -27,9 +27,9 @@ from ctsieve.training.budget import Budget
 from ctsieve.training.calibration import calibrate
 from ctsieve.training.data.labels import with_diameters
 from ctsieve.training.held_out import with_outliner
-from ctsieve.training.outlines import outliner_of
 from ctsieve.training.job import Job, patients_named, without_patients
 from ctsieve.training.loop import torch_device
+from ctsieve.training.outlines import outliner_of
 from ctsieve.training.packaging import card_of, check_output, model_files, write_model
 from ctsieve.training.tier_one import first_tier_of
 from ctsieve.training.tier_two import fit_second_tier
@@ -60,6 +60,7 @@ def train(
     device: str = "auto",
     work: str | Path | None = None,
     coordinates: str = "lps",
+    trust_header: bool = False,
     notes: Sequence[str] = (),
     gallery: str | Path | None = None,
 ) -> Model:
@@ -88,6 +89,7 @@ def train(
         dataset = reviewed_dataset(dataset, verdicts)
     elif not isinstance(dataset, Dataset):
         dataset = read_dataset(dataset, coordinates=coordinates)
+    dataset = dataset.trusting_headers() if trust_header else dataset
     check_dataset(dataset, resolved)
     if cubes is not None:
         cubes = (

@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctsieve import Scan, read_scan
+from ctsieve import Dataset, InputError, Scan, load_model, read_dataset, read_scan, train
+from ctsieve.datasets.checks import check_case
+from ctsieve.datasets.checks.inspection import Options, inspect
+from ctsieve.datasets.layouts import write_dataset
 from ctsieve.io.doubts import header_doubts, scan_limits
 from ctsieve.io.scans import as_scan
 from ctsieve.phantoms import make_phantom
+from tests.batch.builders import write_model
 from tests.dicom_files import enhanced, save, slices, write_series
-from tests.io.doubts.changes import HARMLESS, SLIPS, part, rearranged
+from tests.io.doubts.changes import HARMLESS, RAS, SLIPS, part, rearranged
 from tests.small_scans import small_scan, write_volume
 
 
@@ -96,3 +100,31 @@ def test_a_filled_gap_that_can_hide_a_nodule_is_a_limit(absent, limits, tmp_path
     save(images[:6] + images[6 + absent :], tmp_path)
     found = scan_limits(read_scan(tmp_path, allow_gaps=True, trust_header=True))
     assert ["gap of 10 mm" in limit for limit in found] == [True] * limits
+
+
+def test_nibabels_affine_given_as_lps_limits_the_result(phantom, tmp_path):
+    model = load_model(write_model(tmp_path / "model"))
+    slipped = phantom.hu, RAS @ phantom.affine
+    assert model.detect((phantom.hu, phantom.affine)).status == "ok"
+    assert "spine lies in front" in model.detect(slipped).limits[0]
+    assert "spine lies in front" in model.candidates(Scan.from_array(*slipped)).limits[0]
+    assert model.detect(as_scan(slipped, trust_header=True)).status == "ok"
+
+
+def test_check_and_train_stop_at_a_doubted_scan_of_a_data_set(tmp_path):
+    sound = make_phantom("lung-nodule")
+    clipped = replace(sound.source, hu=sound.source.hu.clip(None, 400))
+    data = tmp_path / "data"
+    write_dataset(data, [replace(sound, source=clipped)])
+    (problem,) = [p for p in inspect(data, Options(tmp_path)).problems if p.is_error]
+    assert "above 400 HU" in problem.text and "--trust-header" in problem.text
+    assert inspect(data, Options(tmp_path, trust_header=True)).passed
+    (case,) = read_dataset(data).cases
+    (warning,) = inspect(case.source.path, Options(tmp_path)).problems
+    assert "above 400 HU" in warning.text and not warning.is_error
+    other = make_phantom("lung-nodule", number=1)
+    with pytest.raises(InputError, match="above 400 HU"):
+        train(Dataset((case, other)), output=tmp_path / "model")
+    (trusted,) = read_dataset(data).trusting_headers().cases
+    check_case(trusted, clipped)
+    assert read_scan(trusted.source).trust_header

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import AllowGaps, AssumeHu, Coordinates, Series
+from ctsieve.cli.options import AllowGaps, AssumeHu, Coordinates, Series, TrustHeader
 
 
 def check(
@@ -34,6 +34,7 @@ def check(
     series: Series = None,
     allow_gaps: AllowGaps = False,
     assume_hu: AssumeHu = False,
+    trust_header: TrustHeader = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a list of objects.")] = False,
 ) -> None:
     """Say what a scan or a data set is, and what is wrong with it.
@@ -49,7 +50,9 @@ def check(
     from ctsieve.datasets.checks import wording
     from ctsieve.datasets.checks.inspection import Options, inspect_all
 
-    options = Options(output, task, coordinates, tables_only, series, allow_gaps, assume_hu)
+    options = Options(
+        output, task, coordinates, tables_only, series, allow_gaps, assume_hu, trust_header
+    )
     results = []
     for result in inspect_all(paths, options):
         results.append(result)

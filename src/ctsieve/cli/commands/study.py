@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import Coordinates, Device, DeviceName, Scheduler, Workers
+from ctsieve.cli.options import Coordinates, Device, DeviceName, Scheduler, TrustHeader, Workers
 from ctsieve.cli.scoring_options import Resamples
 
 
@@ -61,6 +61,7 @@ def command(
     ] = 0,
     resamples: Resamples = 1000,
     coordinates: Coordinates = "lps",
+    trust_header: TrustHeader = False,
     device: Device = DeviceName.auto,
     workers: Workers = 1,
     scheduler: Scheduler = None,
@@ -93,6 +94,7 @@ def command(
         seed=seed,
         resamples=resamples,
         coordinates=coordinates,
+        trust_header=trust_header,
         device=device.value,
         workers=workers,
         scheduler=scheduler,

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ctsieve.cli.options import TrustHeader
+
 
 def command(
     dataset: Annotated[
@@ -47,6 +49,7 @@ def command(
     coordinates: Annotated[
         str, typer.Option(help="The frame of the data set's tables: lps, ras or voxel.")
     ] = "lps",
+    trust_header: TrustHeader = False,
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
     seed: Annotated[int, typer.Option(help="Decides the split and every random draw.")] = 0,
     work: Annotated[
@@ -90,6 +93,7 @@ def command(
         device=device,
         work=work,
         coordinates=coordinates,
+        trust_header=trust_header,
         notes=notes or (),
     )
     typer.echo(f"model: {output}")

@@ -14,6 +14,7 @@ from ctsieve.datasets.checks.problems import Problem, enforce
 from ctsieve.datasets.checks.standing_out import contrast, in_air
 from ctsieve.geometry.coordinates import to_lps
 from ctsieve.geometry.frames import frame_named
+from ctsieve.io.doubts import OVERRULE, header_doubts
 
 # Detectors propose the odd point just beyond the edge. A wrong frame moves far more than that.
 STRAY_CANDIDATES = 0.05
@@ -21,8 +22,18 @@ CLEAR_CONTRAST = 0.45  # lesions that stand out so well need no second look
 
 
 def check_case(case: Case, scan: Scan) -> None:
-    """Raise `InputError` if the case's marks cannot belong to its scan as they are."""
+    """Raise `InputError` if the scan belies its header, or the marks cannot belong to it."""
+    if not (case.source.trust_header or case.sub_volume):
+        enforce(header_problems(replace(scan, id=case.id), is_error=True))
     enforce(case_problems(case, scan))
+
+
+def header_problems(scan: Scan, *, is_error: bool) -> Iterator[Problem]:
+    """What the files say against themselves is only ever a warning."""
+    doubts = header_doubts(scan)
+    if doubts:
+        yield Problem(f"{scan.id}: {' '.join(doubts)} {OVERRULE}", is_error)
+    yield from (Problem(f"{scan.id}: {text}") for text in scan.caveats if text not in doubts)
 
 
 def case_problems(case: Case, scan: Scan) -> Iterator[Problem]:

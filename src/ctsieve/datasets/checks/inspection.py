@@ -11,7 +11,7 @@ from PIL import Image
 from ctsieve.core.dataset import Case, Dataset, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Scan
-from ctsieve.datasets.checks.cases import case_problems
+from ctsieve.datasets.checks.cases import case_problems, header_problems
 from ctsieve.datasets.checks.datasets import dataset_problems, leaks, with_several
 from ctsieve.datasets.checks.facts import DatasetFacts, ScanFacts, dataset_facts, scan_facts
 from ctsieve.datasets.checks.frames import Fit, dataset_verdict, fit_of
@@ -40,9 +40,15 @@ class Options:
     series: list[str] | None = None
     allow_gaps: bool = False
     assume_hu: bool = False
+    trust_header: bool = False
 
     def read(self, source: ScanSource) -> Scan:
-        return read_scan(source, allow_gaps=self.allow_gaps, assume_hu=self.assume_hu)
+        return read_scan(
+            source,
+            allow_gaps=self.allow_gaps,
+            assume_hu=self.assume_hu,
+            trust_header=self.trust_header,
+        )
 
 
 @dataclass
@@ -102,6 +108,7 @@ def _read(source: ScanSource, result: Inspection, options: Options) -> Scan | No
         result.problems.append(Problem(str(error), is_error=True))
         return None
     result.scans.append(scan_facts(scan))
+    result.problems += header_problems(scan, is_error=result.layout is not None)
     return scan
 
 
