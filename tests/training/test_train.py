@@ -60,10 +60,11 @@ def test_a_threshold_sits_on_a_false_finding_of_detect(tmp_path):
         return replace(case, candidates=Marks.of(case.id, [*points, *case.lesions.centres_mm]))
 
     cases = [listed(case) for case in CASES[:3]]
-    trained = train(tmp_path / "model", cases, QUICK | {"cross_fit": False, "turns": 6})
+    settings = QUICK | {"cross_fit": False, "turns": 6, "adaptive_views": False}
+    trained = train(tmp_path / "model", cases, settings)
     parts = divide(cases, 0.1, 0, blended=False)
     (held,) = (case for case in cases if parts[case.patient_id])
-    found = trained.rank(held.source, trained.score(held.source, held.candidates, all_views=True))
+    found = trained.rank(held.source, trained.score(held.source, held.candidates))
     false = found.probabilities[~hits(found, held.lesions).any(axis=1)]
     assert trained.threshold(2).threshold == pytest.approx(false[2], rel=1e-5)
 
