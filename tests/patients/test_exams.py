@@ -34,6 +34,7 @@ def test_real_ids(text):
 def test_a_table_may_number_its_patients_from_zero():
     assert not is_placeholder("0", typed=True)
     assert is_placeholder("unknown", typed=True)
+    assert is_placeholder("#REF!", typed=True)
 
 
 def test_exams_are_in_order_of_date_and_undated_ones_stand_alone():

@@ -92,6 +92,8 @@ def test_what_counts(three):
 def test_a_gone_nodule_has_its_place_and_gradual_growth_its_exam(three):
     gone, gradual = three[1].nodules[3].sightings[1], three[1].nodules[4].sightings[2]
     assert np.linalg.norm(gone.lesion.centre_mm - POSES[1].place(3)) < 2.5
+    new = three[1].nodules[5].before
+    assert np.linalg.norm(new.lesion.centre_mm - POSES[new.visit].place(4)) < 2.5
     assert (gradual.change.since, gradual.change.days) == (0, 364)
 
 

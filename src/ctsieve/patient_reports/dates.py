@@ -44,7 +44,7 @@ def read_dates(table: Table, name: str) -> list[date | None]:
 
 def _parsed(cell: str, day_first: bool) -> date:
     """dateutil fills what is missing from a default, so a whole date is the same under two."""
-    text = re.sub(r"(?<=\d)\. (?=\d)", ".", cell)
+    text = re.sub(r"(?<=\d)\. (?=\d)", ".", cell).removesuffix(".0")  # pandas gives 20240131.0
     with warnings.catch_warnings(action="ignore"):  # about time zones, which no date needs
         first, second = (
             parser.parse(text, default=default, dayfirst=day_first, ignoretz=True).date()

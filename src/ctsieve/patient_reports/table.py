@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
+from unicodedata import normalize
 
 from ctsieve.io.scan_lists import patients_of
 from ctsieve.io.tables import Table
@@ -25,13 +26,13 @@ _SEXES = {
     **dict.fromkeys(("m", "male", "man"), False),
     **dict.fromkeys(("o", "other", "u", "x"), None),
 }
-_AGE = re.compile(r"(\d{1,3}(?:[.,]\d+)?)\s*(?:y|yr|yrs|years?)?", re.IGNORECASE)
+_AGE = re.compile(r"(\d{1,3}(?:[.,]\d+)?(?:e\+\d\d?)?)\s*(?:y|yr|yrs|years?)?", re.IGNORECASE)
 _DATED = re.compile(r"(?<![a-z])(?:date|datum)|Date|DATE")
 _NODULE_IDS = re.compile(r"(?:N\d+[\s,;]*)+")
 
 
 def _word(words: Mapping[str, bool | None]) -> Callable[[str], bool | None]:
-    return lambda cell: words[cell.casefold().removesuffix(".0")]
+    return lambda cell: words[normalize("NFKC", cell).casefold().removesuffix(".0").rstrip(".")]
 
 
 def _age(cell: str) -> float:

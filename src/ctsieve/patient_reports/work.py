@@ -42,7 +42,7 @@ def without_nodules(job: Job, entries: dict[str, Any], reason: str) -> Outcome:
         for number, exam in enumerate(job.patient.exams, 1)
         for row in _exam_rows(job, exam, number, entries, incomplete, None, [])
     ]
-    page = patient_page(rows, [], {}, guideline_named(job.setup.guideline).caveat)
+    page = patient_page(rows, [], {}, guideline_named(job.setup.guideline))
     return Outcome(rows, [], {job.page: page.encode()})
 
 
@@ -77,7 +77,7 @@ def _reported(job: Job, run: Run, scans: PatientScans, entries: dict[str, Any]) 
         for name, s in sightings
     ]
     by_scan = {(name, examined[index].scan_id): each for (name, index), each in pictures.items()}
-    files = {job.page: patient_page(rows, nodules, by_scan, guideline.caveat).encode()}
+    files = {job.page: patient_page(rows, nodules, by_scan, guideline).encode()}
     problems = list(scans.unreadable.values())
     if job.setup.dicom_sr:
         from ctsieve.patient_reports.dicom import structured_report  # slow to import

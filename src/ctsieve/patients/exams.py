@@ -16,10 +16,11 @@ STATUSES = ("ok", "limited", "failed")
 
 # What anonymisers and operators write in place of an id, without case and punctuation.
 _NO_ID_WORDS = re.compile(
-    r"(no|unknown|anon|anonym|anonymous|anonymi[sz]ed|deidentified|dummy|test|default|temp|xx+"
+    r"(no|unknown|anon|anonym|anonymous|anonymi[sz]ed|deidentified|dummy|test|default|temp|xx++"
     r"|patient|subject|id|name|number|none|null|nan|na|nil|blank|empty|missing|removed|redacted"
     r"|unspecified|notavailable|notspecified|notprovided|novalue|tbd|unk)*"
 )
+_SPREADSHEET_ERROR = re.compile(r"#\S+[!?]")
 _NO_ID_NUMBERS = re.compile(r"0+|9{4,}|1{5,}|0?1234(5(6(7(8(90?)?)?)?)?)?")
 
 
@@ -56,7 +57,7 @@ class Patient:
 
 def is_placeholder(patient_id: str, *, typed: bool = False) -> bool:
     """Whether an id stands for nobody. A number `typed` into a table is always meant."""
-    word = key(patient_id)
+    word = "" if _SPREADSHEET_ERROR.fullmatch(patient_id) else key(patient_id)
     return bool(_NO_ID_WORDS.fullmatch(word) or (not typed and _NO_ID_NUMBERS.fullmatch(word)))
 
 

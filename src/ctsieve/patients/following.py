@@ -40,8 +40,11 @@ class Sighting:
 
 @dataclass(frozen=True, eq=False)
 class Nodule:
+    """`before` is its empty place in the exam before its first sighting, if it was new."""
+
     id: str
     sightings: tuple[Sighting, ...]
+    before: Sighting | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ def follow(visits: Sequence[Visit], step: Step) -> Course:
     follower = _Follower(visits, step)
     for index in range(len(visits)):
         follower.add(index)
-    nodules = tuple(Nodule(track.id, tuple(track.sightings)) for track in follower.tracks)
+    nodules = tuple(Nodule(t.id, tuple(t.sightings), t.before) for t in follower.tracks)
     refusals = {key: pair.refusal for key, pair in follower.pairs.items() if pair.refusal}
     return Course(nodules, refusals, follower.unsought)
 
@@ -70,6 +73,7 @@ def follow(visits: Sequence[Visit], step: Step) -> Course:
 class _Track:
     id: str
     sightings: list[Sighting]
+    before: Sighting | None
 
     @property
     def known(self) -> Sighting:
@@ -86,8 +90,8 @@ class _Follower:
     unsought: dict[int, list[str]] = field(default_factory=dict)
 
     def add(self, now: int) -> None:
-        if now:
-            self._pair(now - 1, now)  # even clear exams must be of one person
+        if now:  # even clear exams must be of one person, and both scans are in memory now
+            _ = self._pair(now - 1, now).refusal
         waiting: dict[int, list[_Track]] = {}
         for track in self.tracks:
             waiting.setdefault(track.known.visit, []).append(track)
@@ -100,7 +104,7 @@ class _Follower:
             if track.known.counted:
                 self._seek(track, now)
         for lesion in self._free(now):
-            self.tracks.append(_Track(f"N{len(self.tracks) + 1}", self._history(lesion, now)))
+            self.tracks.append(_Track(f"N{len(self.tracks) + 1}", *self._history(lesion, now)))
 
     def _pair(self, then: int, now: int) -> Pair:
         return self.pairs.setdefault((then, now), Pair(self.visits[then], self.visits[now]))
@@ -174,9 +178,9 @@ class _Follower:
         old, new = before.size, after.size
         return new.volume_mm3 > 1.25 * old.volume_mm3 or new.solid_mm > old.solid_mm + 1
 
-    def _history(self, lesion: Lesion, now: int) -> list[Sighting]:
-        """A finding that continues no track, with the sightings that hindsight gives it."""
-        found, origin = [(now, lesion)], Change(BASELINE)
+    def _history(self, lesion: Lesion, now: int) -> tuple[list[Sighting], Sighting | None]:
+        """A finding that continues no track, with the sightings and the empty place before it."""
+        found, origin, before = [(now, lesion)], Change(BASELINE), None
         for then in reversed(range(now)):
             index, oldest = found[0]
             pair = self._pair(then, index)
@@ -189,13 +193,14 @@ class _Follower:
                 found, origin = [(then, look.lesion), *found], Change(BASELINE)
             elif not look.doubt:
                 origin = Change(NEW, then, pair.days)
+                before = Sighting(then, Lesion(look.place_mm, Measurement()), origin, seen=False)
                 break
             elif origin.word == BASELINE:
                 origin = Change(NOT_COMPARABLE, then, note=look.doubt)
         sightings = [Sighting(*found[0], origin)]
         for index, seen in found[1:]:
             sightings.append(Sighting(index, seen, self._change(sightings, seen, index)))
-        return [*sightings[:-1], replace(sightings[-1], counted=True)]
+        return [*sightings[:-1], replace(sightings[-1], counted=True)], before
 
 
 def _empty_place(place_mm: Floats, last: Lesion, visit: Visit) -> Lesion:

@@ -30,7 +30,7 @@ def patient_page(
     exams: Sequence[Row],
     nodules: Sequence[Row],
     pictures: Mapping[tuple[str, str], Picture],
-    caveat: str,
+    guideline: Guideline,
 ) -> str:
     """One file that needs no other. `pictures` go by nodule id and scan id."""
     followed = [
@@ -40,7 +40,11 @@ def patient_page(
     followed.sort(key=lambda nodule: int(str(nodule["id"])[1:]))
     page = _templates().get_template("patient.html")
     return page.render(
-        exams=exams, latest=latest_exam(exams), nodules=followed, pictures=pictures, caveat=caveat
+        exams=exams,
+        latest=latest_exam(exams, guideline),
+        nodules=followed,
+        pictures=pictures,
+        caveat=guideline.caveat,
     )
 
 
@@ -51,7 +55,7 @@ def index_page(
     by_scan = _grouped(nodules, "seriesuid")
     patients = [
         {
-            "latest": (latest := latest_exam(rows)),
+            "latest": (latest := latest_exam(rows, guideline)),
             "exams": max(row["exam"] for row in rows),
             "page": pages[name],
             "changes": [row["change"] for row in by_scan.get(latest["seriesuid"], ())],
@@ -62,10 +66,11 @@ def index_page(
     return _templates().get_template("index.html").render(patients=patients, guideline=guideline)
 
 
-def latest_exam(exams: Sequence[Row]) -> Row:
-    """The measured row of a patient's last dated exam, or of the last if none has a date."""
-    measured = [row for row in exams if row["measured"]]
-    return ([row for row in measured if row["date"]] or measured)[-1]
+def latest_exam(exams: Sequence[Row], guideline: Guideline) -> Row:
+    """The most urgent of those that could be the last, by their day or for want of one."""
+    last = max(row["date"] or "" for row in exams)
+    rows = [row for row in exams if row["measured"] and row["date"] in (last, None)]
+    return min(rows, key=lambda row: guideline.by_urgency.index(row["category"]))
 
 
 def _place(rows: Sequence[Row]) -> str:

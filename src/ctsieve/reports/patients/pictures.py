@@ -38,7 +38,7 @@ def nodule_pictures(course: Course, visits: Sequence[Visit]) -> dict[tuple[str, 
         for nodule in course.nodules:
             radius_mm = max(sighting.lesion.radius_mm for sighting in nodule.sightings)
             field_mm = max(SMALLEST_FIELD_MM, FIELD_RADII * radius_mm)
-            for sighting in nodule.sightings:
+            for sighting in filter(None, (nodule.before, *nodule.sightings)):
                 if sighting.visit == index and (scan := visits[index].read()) is not None:
                     pictures[nodule.id, index] = _picture(scan, sighting, field_mm)
     return pictures
