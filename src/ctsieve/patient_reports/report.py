@@ -69,7 +69,7 @@ def report(
     one. A second call does only the patients for whom something has changed.
     """
     rules, folder, opened = guideline_named(guideline), Path(output), open_run(run)
-    if opened.info["region"] != "lung":
+    if opened.info["region"] != "lung" and opened.info["task"] != "lung-nodule":
         raise InputError(
             f"{run}: is a run of the task {opened.info['task']}, and a report is for lung nodules."
         )
