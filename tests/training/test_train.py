@@ -66,7 +66,7 @@ def test_a_threshold_sits_on_a_false_finding_of_detect(tmp_path):
     (held,) = (case for case in cases if parts[case.patient_id])
     found = trained.rank(held.source, trained.score(held.source, held.candidates))
     false = found.probabilities[~hits(found, held.lesions).any(axis=1)]
-    assert trained.threshold(2).threshold == pytest.approx(false[2], rel=1e-5)
+    assert trained.threshold(1).threshold == pytest.approx(false[1], rel=1e-5)
 
 
 def test_pictures_of_patients_stay_out_of_the_model(tmp_path):
