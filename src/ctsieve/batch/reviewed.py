@@ -71,9 +71,8 @@ def reviewed_dataset(path: str | os.PathLike[str], verdicts: str | os.PathLike[s
         sources = [run.source(scan_id) for scan_id in run.scan_ids] if run else _scans_in(place)
         _refuse_unknown(given, {source.id for source in sources}, os.fspath(path))
         judged = [source for source in sources if source.id in given.by_scan]
-        dataset = Dataset(
-            unannotated_cases(judged, run.datasets if run else []), place.resolve().name
-        )
+        cases = unannotated_cases(judged, run.datasets if run else [])
+        dataset = Dataset(cases, place.resolve().name)
 
     def reviewed(case: Case) -> Case:
         if case.id not in given.by_scan:

@@ -51,6 +51,7 @@ function drawCards() {
   const cards = items.map((item) => {
     item.card ??= Object.assign(element("button", "", element("canvas"), element("span")), { onclick: () => openItem(item) });
     item.card.className = isFlagged(item) || item.lesion ? "" : "below";
+    item.card.firstChild.hidden = Boolean(item.lesion);
     item.card.setAttribute("aria-current", item === state.item);
     item.card.lastChild.replaceWith(cardLines(item));
     return item.card;

@@ -115,7 +115,7 @@ function drawUnderPointer(id) {
   partOf(id, ".under").textContent = view ? lines.join("\n") : "";
 }
 
-const markOf = (item, shape) => ({ centre: item.centre, radiusMm: radiusOf(item), shape, colour: COLOURS[verdictOf(item) ?? "flagged"], chosen: item === state.item });
+const markOf = (item, shape) => ({ centre: item.centre, radiusMm: radiusOf(item), shape, colour: COLOURS[verdictOf(item) ?? (isFlagged(item) ? "flagged" : "below")], chosen: item === state.item });
 
 function missingPicturesNote() {
   if (state.scan.status === "failed" || state.fault) return "No pictures";

@@ -6,7 +6,7 @@ const PLANES = {
   coronal: { across: 0, down: 2, through: 1, sign: -1 },
   sagittal: { across: 1, down: 2, through: 0, sign: -1 },
 };
-const COLOURS = { flagged: "#ffd24a", accept: "#62d58a", reject: "#ff8585", unsure: "#c9a7ff", cursor: "#6cb6ff", ruler: "#4de1e1" };
+const COLOURS = { flagged: "#ffd24a", below: "#ff9d4a", accept: "#62d58a", reject: "#ff8585", unsure: "#c9a7ff", cursor: "#6cb6ff", ruler: "#4de1e1" };
 
 const greyTables = new WeakMap();
 
