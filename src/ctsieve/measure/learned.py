@@ -69,7 +69,7 @@ class Sighting:
         """How much of the shell around it is lung. 0 if it is no denser than that lung."""
         shell = _grown(self.core, 2) & ~_grown(self.core, 1)
         around_hu, lesion_hu = self.hu[shell], self.hu[self.core]
-        lung_hu = around_hu[around_hu < max(AERATED_HU, np.median(lesion_hu) - 300)]
+        lung_hu = around_hu[around_hu < max(AERATED_HU, float(np.median(lesion_hu)) - 300)]
         if not lung_hu.size or lesion_hu.mean() - np.median(lung_hu) < LEAST_CONTRAST_HU:
             return 0.0
         return lung_hu.size / around_hu.size

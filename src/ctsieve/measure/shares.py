@@ -50,7 +50,7 @@ def outline_of_shares(shares: Values, window: Floats, scan: Scan) -> Outline:
         _thousandths(shares), window, affine, shape, fill=0, samples_per_slice=depths
     )
     count = round(shares.sum() * step_mm(window) ** 3 / abs(np.linalg.det(affine[:3, :3])))
-    count = int(np.clip(count, 1, max(1, np.count_nonzero(values))))
+    count = max(1, min(count, int(np.count_nonzero(values))))
     mask = values >= np.partition(values, -count, axis=None)[-count]
     tight = bounding_box(mask)
     return Outline(mask[tight], moved(affine, tight))

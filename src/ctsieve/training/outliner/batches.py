@@ -68,7 +68,7 @@ def _sample(example: Example, rng: np.random.Generator) -> tuple[Values, Values,
     shares = seen_through(window, example.shares, fill=0)
     solid = seen_through(window, example.solid, fill=0)
     types = np.zeros(len(TYPES)) if example.types is None else example.types
-    return channels(hu, voxel_mm), np.stack([shares, solid]) / WHOLE, types
+    return channels(hu, voxel_mm), np.stack([shares, solid]) / np.float32(WHOLE), types
 
 
 def _random_window(example: Example, rng: np.random.Generator) -> Floats:

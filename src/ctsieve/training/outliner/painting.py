@@ -45,7 +45,7 @@ def painted(hosts: Sequence[Host], donors: Sequence[Example], rng: np.random.Gen
     is_mass = rng.random() < MASS_SHARE
     size_mm = float(np.exp(rng.uniform(*np.log(MASSES_MM if is_mass else NODULES_MM))))
     while True:
-        host = hosts[rng.integers(len(hosts))]
+        host = hosts[int(rng.integers(len(hosts)))]
         affine = np.eye(4)
         affine[:3, :3] = (2.7 * size_mm + 14) / VOXELS * np.eye(3)[::-1]
         affine[:3, 3] = rng.choice(host.points_mm) - affine[:3, :3].sum(axis=1) * VOXELS / 2
@@ -110,7 +110,7 @@ def _lobe(
             transform(turn, np.moveaxis(np.indices([VOXELS] * 3), 0, -1)), axis=-1
         )
         return ((0.5 - radii) * size + 0.5).clip(0, 1).astype(np.float32)
-    donor = donors[rng.integers(len(donors))]
+    donor = donors[int(rng.integers(len(donors)))]
     centre_mm, size_mm = donor.centre_and_size
     turn[:3] *= size_mm
     turn[:3, 3] += centre_mm
