@@ -60,7 +60,7 @@ def propose(
         outside_mm = region.distance_mm(peaks.centres_mm)
         # A mass is not aerated, so a lung mask leaves it out: its edge need only reach the mask.
         near = peaks.take(outside_mm <= np.maximum(region.margin_mm, 0.6 * peaks.diameters_mm))
-        parts.append(merged(near, limit=limit, grow=False))
+        parts.append(merged(near, limit=limit))
     found = Marks.concatenate([_marks("", np.empty((0, 5)), 0), *parts])
     return found.ranked().take(slice(limit))
 

@@ -26,7 +26,7 @@ def ranked_findings(
 
     The outlines decide which marks are one lesion, and it has the probability of its best mark.
     """
-    marks = merged(scored, limit=limit, grow=False)
+    marks = merged(scored, limit=limit)
     kept, measured = _lesions(marks, measurer, measured_from)
     marks = marks.take(np.array(kept, int))
     centres, diameters = marks.centres_mm.copy(), marks.diameters_mm.copy()
