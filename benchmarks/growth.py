@@ -152,6 +152,16 @@ def print_figures(results):
                 " | ".join(str(calls[w]) for w in words),
                 "|",
             )
+    for planted, called, nodule in results:
+        if called in ("new", "gone", "growing") and planted.fate in (
+            "unchanged",
+            "the chest's own",
+        ):
+            sizes = [
+                f"{s.lesion.size.diameter_mm:.1f} mm at {s.lesion.centre_mm.round()}"
+                for s in nodule.sightings
+            ]
+            print(f"Called {called}, {planted.fate}: {', '.join(sizes)}")
     same = [n.sightings[-1].change for p, _, n in results if p.fate == "unchanged"]
     ratios = np.array([(1 + c.volume_percent / 100, 1 + c.limit_percent / 100) for c in same])
     ratios = ratios[np.isfinite(ratios[:, 0])]

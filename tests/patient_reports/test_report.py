@@ -116,6 +116,23 @@ def test_the_sr_tracks_a_nodule_and_has_its_category(report):
     assert any("Lung-RADS 2022: 4B" in item.get("TextValue", "") for item in second)
 
 
+def test_a_readers_size_and_added_lesion_count(run, report, tmp_path):
+    steady = story(report, 1)[1]
+    place = ",".join(str(steady[f"coord{axis}"]) for axis in "XYZ")
+    (tmp_path / "verdicts.csv").write_text(
+        "seriesuid,coordX,coordY,coordZ,verdict,corrected_long_mm,corrected_short_mm\n"
+        f"{SECOND},{place},accept,16,14\n{CLEAR},{','.join(map(str, sites()[2]))},accept,7,7\n"
+    )
+    result = ctsieve.report(
+        run, tmp_path / "out", verdicts=tmp_path / "verdicts.csv", dicom_sr=True
+    )
+    assert result.problems == ()
+    corrected = story(result, 1)[1]
+    assert (corrected["mean_axis_mm"], corrected["change"]) == (15, "growing")
+    added = [row for row in result.nodules if row["seriesuid"] == CLEAR and row["verdict"]]
+    assert [(row["category"], row["probability"]) for row in added] == [("3", None)]
+
+
 def test_a_second_call_does_only_what_is_missing(run, report, copy, monkeypatch):
     done, real = [], work._reported
     monkeypatch.setattr(work, "_reported", lambda job, *a: done.append(job) or real(job, *a))

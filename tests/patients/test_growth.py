@@ -53,6 +53,14 @@ def test_growth_needs_both_the_guideline_and_the_repeat_limit(before_mm, after_m
     assert math.isnan(result.doubling_days)
 
 
+@pytest.mark.parametrize(
+    ("before_mm", "after_mm", "word"), [(6, 7, "growing"), (6, 6.2, "stable"), (4, 5, "stable")]
+)
+def test_clear_images_stand_in_for_the_step_but_not_for_the_limit(before_mm, after_mm, word):
+    step = GUIDELINES["lung-rads"].step
+    assert change_between(ball(before_mm), ball(after_mm), 200, step, THIN, clear=True).word == word
+
+
 def test_another_thickness_or_kernel_widens_the_limit():
     plain, kernel, thick = (
         change(ball(7), ball(7), conditions).limit_percent

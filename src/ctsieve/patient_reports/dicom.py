@@ -69,7 +69,8 @@ def structured_report(
             exam_category=category(assessed.exam),
         )
         document = dcmread(path)
-        document.update(dict.fromkeys(EMPTIED, ""))
+        for keyword in EMPTIED:
+            setattr(document, keyword, "")
         document.save_as(encoded := io.BytesIO())
     return encoded.getvalue()
 

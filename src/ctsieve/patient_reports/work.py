@@ -58,7 +58,8 @@ def _reported(job: Job, run: Run, scans: PatientScans, entries: dict[str, Any]) 
     visits = [scans.visit(exam.best) for exam in examined]
     course = follow(visits, guideline.step)
     pictures = nodule_pictures(course, visits)
-    rows, assessed = [], []
+    rows: list[Row] = []
+    assessed: list[Assessed] = []
     for number, exam in enumerate(exams, 1):
         if exam not in examined:
             failed = _incomplete(job, f"The scan failed: {entries[exam.scan_id]['reasons'][0]}")

@@ -103,9 +103,15 @@ def is_subsolid(size: Measurement) -> bool:
 
 
 def change_between(
-    before: Measurement, after: Measurement, days: int, step: Step, conditions: Conditions
+    before: Measurement,
+    after: Measurement,
+    days: int,
+    step: Step,
+    conditions: Conditions,
+    *,
+    clear: bool = False,
 ) -> Change:
-    """By the sizes alone."""
+    """By the sizes. `clear` says that the images show a clear rise in volume."""
     if conditions.by_reader:
         before, after = _as_ball(before), _as_ball(after)
     if not (before.volume_mm3 > 0 and after.volume_mm3 > 0):
@@ -121,7 +127,7 @@ def change_between(
         limit_percent=100 * limit,
     )
     solid_grew = after.type == "part-solid" and step.reached(before.solid_mm, after.solid_mm)
-    if _grew(before, after, step, limit):
+    if _grew(before, after, step, limit, clear):
         doubling = doubling_days(days, before.volume_mm3, after.volume_mm3)
         by_volume = not step.reached(before.mean_axis_mm, after.mean_axis_mm)
         note = f"It grew by volume; its mean diameter did not rise by {step.words}." * by_volume
@@ -145,11 +151,13 @@ def change_between(
     return change
 
 
-def _grew(small: Measurement, large: Measurement, step: Step, limit: float) -> bool:
+def _grew(
+    small: Measurement, large: Measurement, step: Step, limit: float, clear: bool = False
+) -> bool:
     """A 6 mm nodule that doubles gains only 1.56 mm, so a clear rise in volume counts as well."""
     rise = large.volume_mm3 / small.volume_mm3 - 1
     followed = max(large.diameter_mm, large.mean_axis_mm) >= BY_VOLUME_FROM_MM
-    by_volume = followed and rise > limit + GROWTH_BY_VOLUME
+    by_volume = followed and (clear or rise > limit + GROWTH_BY_VOLUME)
     return rise > limit and (by_volume or step.reached(small.mean_axis_mm, large.mean_axis_mm))
 
 

@@ -29,11 +29,12 @@ from ctsieve.patients.visits import UNKNOWN_DIAMETER_MM, Lesion, Visit
 MATCH_WITHIN_MM = 3.5  # beyond the larger lesion's radius
 CANDIDATE_WITHIN_MM = 2.5  # beyond half that radius, of a place that its surroundings have fixed
 COST_PER_MM_OF_RADIUS = 0.5  # decides between lesions that lie side by side
-ALIGNED_FROM = 0.3
+ALIGNED_FROM = 0.5
 ABSENT_BELOW, PRESENT_FROM, ALIKE_FROM = 0.4, 0.65, 0.6
 SMALLER = 0.85
 # A change is confirmed by half the surplus of tissue that the outlines imply, within these bounds.
 CONFIRMING = (0.12, 0.3)
+CLEAR_FROM = 0.4  # the surplus of a lesion that has gained two thirds
 SUSPICIOUS_FROM = 0.25  # the surplus that casts doubt on outlines that show no change
 
 SAME_DAY = "The exams are of one day, so their order is unknown and no true change is possible."
@@ -130,6 +131,9 @@ class Pair:
         large, small = (before, after) if forward else (after, before)
         view = self._comparison(large, forward)
         surplus = view.surplus([view.aligned()[0], small.centre_mm])
+        if change.word == STABLE and surplus >= CLEAR_FROM:
+            sizes = before.size, after.size
+            change = change_between(*sizes, self.days, step, conditions, clear=self.days > 0)
         if change.word == STABLE:
             if surplus >= SUSPICIOUS_FROM and not change.in_doubt:
                 return replace(change, in_doubt=True, note="It looks larger or denser than before.")

@@ -28,14 +28,14 @@ ANCHOR_FROM = 0.45  # the correlation from which a block's vessels are the same 
 SAME_FROM = 0.15  # the share of such blocks from which two chests are one person's
 SURE_FROM = 0.6  # the share from which no other start is tried
 FEWEST_BLOCKS = 20
-ANCHORS_NEEDED, ANCHORS_WITHIN_MM = 3, 32.0
+ANCHORS_NEEDED, ANCHORS_WITHIN = 3, 2.0  # to trust a place: so many, within so many block steps
 STIFFNESS_MM, LOOSE_MM = 1.5, 1000.0  # the spline's smoothing for a perfect block, and the most
 
 NO_LUNG = "one of them shows no lung."
 TOO_LITTLE = "they have too little lung in common."
 DIFFERENT = (
     "the vessels of their lungs do not match, so they seem to be of different people. "
-    "Check the patient ids."
+    "Check the patient ids, and that both scans show the lungs."
 )
 
 
@@ -70,6 +70,7 @@ class Registration:
     anchors_mm: Floats
     agreement: float = 0.0
     refusal: str = ""
+    block_step_mm: float = 0.0
 
     def to_earlier(self, points_mm: ArrayLike) -> Floats:
         """Where (..., 3) LPS points of the later exam lie in the earlier one."""
@@ -93,7 +94,8 @@ class Registration:
         """Whether vessels match around lesions of these radii, at (..., 3) later points."""
         distances = KDTree(self.anchors_mm).query(later_points_mm, [ANCHORS_NEEDED])[0][..., 0]
         return np.asarray(
-            (distances < ANCHORS_WITHIN_MM + np.asarray(radii_mm)) & (not self.refusal)
+            (distances < ANCHORS_WITHIN * self.block_step_mm + np.asarray(radii_mm))
+            & (not self.refusal)
         )
 
 
@@ -141,7 +143,8 @@ def _uniform(later: Pattern, shift_mm: Floats) -> Registration:
 
 def _refined(known: Registration, earlier: Pattern, later: Pattern, step: Pass) -> Registration:
     """Match blocks of `later` in `earlier` as the map so far shows it, and fit the map anew."""
-    centres, border = _block_centres(later.lung, step.blocks), step.half + step.reach
+    spacing = max(3.0, float(np.cbrt(later.lung.sum() / step.blocks)))
+    centres, border = _block_centres(later.lung, spacing), step.half + step.reach
     if not len(centres):
         return replace(known, refusal=TOO_LITTLE)
     fixed = np.pad(later.values, border).astype(np.float32) / GAIN
@@ -175,12 +178,11 @@ def _refined(known: Registration, earlier: Pattern, later: Pattern, step: Pass) 
     anchored = common & (matches >= ANCHOR_FROM)
     agreement = float(anchored.sum() / max(common.sum(), 1))
     refusal = TOO_LITTLE if common.sum() < FEWEST_BLOCKS else DIFFERENT * (agreement < SAME_FROM)
-    return Registration(shifts_mm, known.affine, points_mm[anchored], agreement, refusal)
+    step_mm = spacing * float(np.linalg.norm(later.affine[:3, 0]))
+    return Registration(shifts_mm, known.affine, points_mm[anchored], agreement, refusal, step_mm)
 
 
-def _block_centres(lung: Mask, wanted: int) -> NDArray[np.intp]:
-    """About so many voxels of the lung, evenly spread."""
-    step = max(3.0, float(np.cbrt(lung.sum() / wanted)))
+def _block_centres(lung: Mask, step: float) -> NDArray[np.intp]:
     axes = [np.arange(step / 2, size, step).astype(int) for size in lung.shape]
     grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     return grid[lung[np.ix_(*axes)]]

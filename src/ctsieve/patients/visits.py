@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -87,12 +88,9 @@ class Visit:
     def _measured(self, row: int) -> Lesion:
         findings = self.findings
         cells = {name: values[row] for name, values in findings.columns.items()}
-        size = Measurement(
-            outline=findings.outlines.get(row),
-            diameter_mm=float(findings.diameters_mm[row]),
-            **{name: float(cells.get(name, math.nan)) for name in MEASURED_NUMBERS},
-            **{name: str(cells.get(name, "")) for name in MEASURED_WORDS},  # type: ignore[arg-type]
-        )
+        values: dict[str, Any] = {n: float(cells.get(n, math.nan)) for n in MEASURED_NUMBERS}
+        values |= {name: str(cells.get(name, "")) for name in MEASURED_WORDS}
+        size = Measurement(findings.outlines.get(row), float(findings.diameters_mm[row]), **values)
         lesion = Lesion(findings.centres_mm[row], size, row)
         wanted = (self.afresh or size.outline is None) and not self.sized_by_reader(lesion)
         if wanted and (scan := self.read()) is not None:
