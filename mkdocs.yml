@@ -73,6 +73,7 @@ nav:
       - reference/tables.md
       - reference/datasets.md
       - reference/run.md
+      - reference/verdicts.md
       - reference/evaluation.md
       - reference/recipes.md
       - reference/tasks.md

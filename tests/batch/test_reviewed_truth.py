@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ctsieve import InputError
+from ctsieve import InputError, evaluate
 from ctsieve.batch.reviewed_truth import annotations_or_readings
 from ctsieve.batch.run import open_run
 from ctsieve.datasets.verdicts import Verdict
@@ -32,6 +32,11 @@ def test_only_fully_read_scans_are_a_reference(rows, given):
     (case,) = annotations_or_readings(given, "run").cases
     assert (case.id, case.fully_annotated, len(case.lesions)) == ("a", True, 2)
     assert annotations_or_readings("run/findings.csv", "run") == "run/findings.csv"
+
+
+def test_an_added_lesion_is_a_miss_in_the_evaluation(rows):
+    write_rows(rows, FILE)
+    assert evaluate("run", "run/verdicts", resamples=0).cpm == 0.5
 
 
 def test_a_reference_needs_a_full_reading_of_the_very_scan(rows, ctsieve):

@@ -1,6 +1,7 @@
 """The server without a browser."""
 
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -9,10 +10,12 @@ import pytest
 
 from ctsieve import InputError
 from ctsieve.datasets.verdicts import Verdict, read_verdicts
+from ctsieve.patient_reports import roster
 from ctsieve.server import shelf
 from ctsieve.server.ledger import ConflictError, Ledger
 from ctsieve.server.listening import listen
 from ctsieve.server.measuring import measurer_for
+from ctsieve.server.worklist import Exams
 from tests.server.builders import IDS
 
 ROW = {"seriesuid": "a", "coordX": "1", "coordY": "2", "coordZ": "3", "verdict": "accept"}
@@ -127,7 +130,7 @@ def test_only_a_few_scans_stay_in_memory(run):
 
 
 def test_the_model_for_measuring_is_the_runs_own_or_the_reader_is_told(run, made):
-    run.index["model"] = str(made / "model")
+    assert str(made) not in (run.folder / "run.json").read_text()
     assert (measurer_for(run).model.hash, measurer_for(run).notice) == (run.info["model_hash"], "")
     run.index["model"] = str(made / "gone")
     assert "the bundled one measures" in measurer_for(run).notice
@@ -135,6 +138,20 @@ def test_the_model_for_measuring_is_the_runs_own_or_the_reader_is_told(run, made
     assert measurer_for(run).model is None and "--model" in measurer_for(run).notice
     with pytest.raises(InputError, match="is a model for lung-nodule"):
         measurer_for(run, made / "model")
+
+
+def test_a_table_names_patients_before_the_headers_are_read(run, tmp_path, monkeypatch):
+    (tmp_path / "who.csv").write_text(f"seriesuid,patient_id\n{IDS['prone']},Pat\n")
+    go_on, header = threading.Event(), roster._header
+    monkeypatch.setattr(roster, "_header", lambda source: go_on.wait(60) and header(source))
+    exams = Exams(run, tmp_path / "who.csv")
+    while not (known := exams.known())["scans"]:
+        assert not known["complete"]
+    assert (known["scans"][IDS["prone"]]["patient"], known["complete"]) == ("Pat", False)
+    go_on.set()
+    while not (known := exams.known())["complete"]:
+        pass
+    assert known["scans"][IDS["supine"]]["earlier"] == [IDS["earlier"]]
 
 
 def test_a_port_in_use_is_named():

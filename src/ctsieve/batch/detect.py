@@ -67,6 +67,7 @@ def run_scans(
                 skipped=inputs.skipped,
                 datasets=inputs.datasets,
                 candidates=table,
+                model=setup.options.model,
             )
 
 

@@ -7,6 +7,7 @@ import math
 from ctsieve.batch import references
 from ctsieve.batch.judging import Allowed, Judge
 from ctsieve.batch.references import DatasetsLike, FilePath, MarksLike
+from ctsieve.batch.reviewed_truth import annotations_or_readings
 from ctsieve.batch.scan_lists import ScansLike
 from ctsieve.core.errors import InputError
 from ctsieve.evaluation.comparison import ROTH_FP_RATE, Comparison, paired
@@ -45,7 +46,7 @@ def evaluate(
     """
     check_resampling(resamples, seed)
     truth = references.read_truth(
-        annotations,
+        annotations_or_readings(annotations, marks),
         scans,
         excluded,
         split=split,
@@ -86,7 +87,7 @@ def compare(
         raise InputError(f"the rate is {fp_rate:g}. Give 0 or more false positives per scan.")
     check_resampling(resamples, seed)
     truth = references.read_truth(
-        annotations,
+        annotations_or_readings(annotations, marks_a, marks_b),
         scans,
         excluded,
         split=split,

@@ -63,7 +63,13 @@ def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
                 with atomic_write(target) as temporary:
                     shutil.copyfile(source, temporary)
         return publish(
-            claim, header, outcomes, skipped=skipped, datasets=datasets, candidates=candidates
+            claim,
+            header,
+            outcomes,
+            skipped=skipped,
+            datasets=datasets,
+            candidates=candidates,
+            model=runs[0].index.get("model"),
         )
 
 

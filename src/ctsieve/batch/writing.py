@@ -22,7 +22,8 @@ from ctsieve.core.marks import Marks
 from ctsieve.io.sources.refusal import printable
 from ctsieve.io.sources.scan_ids import location
 from ctsieve.io.tables import Table, write_table
-from ctsieve.reports.review.report import ReportEntry, write_report
+from ctsieve.reports.review.page import ReportEntry
+from ctsieve.reports.review.report import write_report
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import OwnedFolder
 from ctsieve.store.keys import content_key, sha256
@@ -55,6 +56,7 @@ def publish(
     skipped: Sequence[tuple[str, str]],
     datasets: Sequence[str],
     candidates: Table | None = None,
+    model: Path | str | None = None,
 ) -> Summary:
     """Replace the files of the claimed folder. `header` is what run.json says of the whole."""
     folder, store = claim.path, ResultStore(claim.path / layout.RESULTS)
@@ -74,6 +76,7 @@ def publish(
         "failures": {name: vars(item) for name, item in outcomes.items() if name not in finished},
         "skipped": skipped,
         "datasets": datasets,
+        "model": model and str(model),  # its folder, unless it is the bundled one
         "owners": Owners.of(folder).with_scans(finished.values()),
     }
     _warn_of_dropped(folder, outcomes)

@@ -13,7 +13,8 @@ Datasets = Annotated[
     ),
 ]
 Annotations = Annotated[
-    Path | None, typer.Option("--annotations", metavar="FILE", help="The true lesions.")
+    Path | None,
+    typer.Option("--annotations", metavar="FILE", help="The true lesions, or readers' verdicts."),
 ]
 ScanList = Annotated[
     Path | None,

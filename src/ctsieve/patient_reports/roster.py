@@ -45,23 +45,27 @@ class Roster:
     persons: Mapping[str, Person]
 
 
-def run_patients(run: Run, patients: str | os.PathLike[str] | None = None) -> Roster:
+def run_patients(
+    run: Run, patients: str | os.PathLike[str] | None = None, *, headers: bool = True
+) -> Roster:
     """Every scan of a run, failed ones too, by patient and exam.
 
-    The table `patients` wins over a data set's scans.csv, and that over the DICOM header.
+    The table `patients` wins over a data set's scans.csv, and that over the DICOM header. Without
+    `headers` only the tables are read, which is quick.
     """
     by_scan, by_patient = ({}, {}) if patients is None else _read(Path(patients), run)
     sources = [*map(run.source, run.scan_ids), *_failed_sources(run)]
     listed = _listed_facts(sources, run.datasets)
     scans, persons = [], {}
     for source, from_dataset in zip(sources, listed, strict=True):
-        facts, header = from_dataset | by_scan.get(source.id, {}), _header(source)
+        facts = from_dataset | by_scan.get(source.id, {})
+        header = _header(source) if headers else Identity(source)
         name = facts.pop("patient_id", "")
         if is_placeholder(name, typed=True):
             name = "" if name or is_placeholder(header.patient_id) else header.patient_id
         scans.append(replace(header, patient_id=name, date=facts.pop("date", header.date)))
         persons[source.id] = Person(**facts | by_patient.get(name, {}))
-    if by_patient and not by_patient.keys() & {scan.patient_id for scan in scans}:
+    if headers and by_patient and not by_patient.keys() & {scan.patient_id for scan in scans}:
         raise InputError(
             f"{patients}: names none of the run's patients. To say whose each scan is, add a "
             f"{SCAN_ID} column with the scans' ids, which are like {shown(sources[0].id)}."

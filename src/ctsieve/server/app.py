@@ -29,7 +29,7 @@ from ctsieve.reports.review.stored import read_review
 from ctsieve.server.ledger import ConflictError, Ledger, checked_reader, checked_rows
 from ctsieve.server.measuring import measurer_for
 from ctsieve.server.shelf import Shelf
-from ctsieve.server.worklist import exams_by_scan, run_description
+from ctsieve.server.worklist import Exams, run_description
 
 ASSETS = Path(__file__).parent / "assets"
 SCRIPTS = ("keeper", "volume", "adding", "earlier", "served")
@@ -61,14 +61,13 @@ class Review:
     ) -> None:
         self.run, self.shelf, self.ledger = run, Shelf(run), Ledger(run.folder / FOLDER)
         self.measurer = cache(partial(measurer_for, run, model))
-        self.exams = cache(partial(exams_by_scan, run, patients))
-        self.described = run_description(run) | {"served": True, "reader": checked_reader(reader)}
+        self.exams = Exams(run, patients)
+        self.described = run_description(run)
+        self.described.update(served=True, reader=checked_reader(reader))
         self._opening, self._measuring = asyncio.Lock(), threading.Lock()
         self.ledger.read()
         if model:
             self.measurer()
-        if patients:
-            self.exams()
 
     def read_ahead(self) -> None:
         """Read the scan that the page is likely to open, while the browser starts."""
@@ -85,7 +84,7 @@ class Review:
         return Starlette(
             routes=[
                 Route("/", self.page),
-                Route("/exams", lambda _: JSONResponse(self.exams())),
+                Route("/exams", lambda _: JSONResponse(self.exams.known())),
                 Route("/verdicts", self.verdicts),
                 _post("/verdicts", _Changes, self.save),
                 Route(scan, self.volume),

@@ -1,6 +1,7 @@
 """The `review` command."""
 
 import getpass
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -63,6 +64,7 @@ def command(
     if no_browser or not listener.open_browser():
         tunnel = f"ssh -C -N -L {listener.port}:127.0.0.1:{listener.port} USER@THIS-MACHINE"
         typer.echo(f"To read on another computer, run this there first: {tunnel}", err=True)
+    sys.setswitchinterval(0.001)  # so that reading headers does not hold slices up
     threading.Thread(target=review.read_ahead, daemon=True).start()
     with suppress(KeyboardInterrupt):
         listener.server(review).run([listener.socket])

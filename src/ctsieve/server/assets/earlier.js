@@ -64,13 +64,13 @@ function drawEarlier() {
 /** Whose each scan is takes a look at its files, so the page opens first. */
 async function loadExams() {
   const scans = new Map(RUN.scans.map((scan) => [scan.id, scan]));
-  try {
-    for (const [id, exam] of Object.entries(await askJson("exams"))) {
-      Object.assign(scans.get(id), exam, { earlier: exam.earlier.map((other) => scans.get(other)) });
-    }
-  } catch (error) {
-    return say(`The scans' patients and dates could not be read. ${error.message}`);
+  const known = await askJson("exams").catch(() => ({ scans: {} })); // the bar tells of a lost server
+  for (const [id, exam] of Object.entries(known.scans)) {
+    Object.assign(scans.get(id), exam, { earlier: exam.earlier.map((other) => scans.get(other)) });
   }
+  byId("exams-note").hidden = Boolean(known.complete);
   drawRun();
+  if (!known.complete) return setTimeout(loadExams, POLL_MS);
+  if (known.fault) say(`The scans' patients and dates could not be read. ${known.fault}`);
   offerEarlier();
 }
