@@ -51,6 +51,7 @@ nav:
       - how-to/install.md
       - how-to/detect.md
       - how-to/review.md
+      - how-to/report.md
       - how-to/export.md
       - how-to/evaluate.md
       - how-to/train.md
@@ -64,6 +65,7 @@ nav:
       - explanation/search-regions.md
       - explanation/lobes.md
       - explanation/measurements.md
+      - explanation/follow-up.md
       - explanation/training.md
       - explanation/bundled-model.md
       - explanation/papers.md
@@ -73,6 +75,7 @@ nav:
       - reference/tables.md
       - reference/datasets.md
       - reference/run.md
+      - reference/report.md
       - reference/verdicts.md
       - reference/evaluation.md
       - reference/recipes.md

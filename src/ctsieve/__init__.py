@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ctsieve.io.marks import read_marks, write_marks
     from ctsieve.io.scans import find_scans, read_scan
     from ctsieve.model.detector import Model, load_model
+    from ctsieve.patient_reports.report import report
     from ctsieve.recipe import Recipe, load_recipe
     from ctsieve.study import run_study
     from ctsieve.training.train import train
@@ -44,6 +45,7 @@ _HOMES = {
     "read_dataset": "datasets.layouts",
     "read_marks": "io.marks",
     "read_scan": "io.scans",
+    "report": "patient_reports.report",
     "roc_auc": "evaluation",
     "run_study": "study",
     "train": "training.train",
@@ -69,6 +71,7 @@ __all__ = [
     "read_dataset",
     "read_marks",
     "read_scan",
+    "report",
     "roc_auc",
     "run_study",
     "train",

@@ -8,7 +8,17 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.commands import data, evaluation, recipes, review, runs, scans, study, train
+from ctsieve.cli.commands import (
+    data,
+    evaluation,
+    recipes,
+    report,
+    review,
+    runs,
+    scans,
+    study,
+    train,
+)
 from ctsieve.core.errors import CtsieveError
 from ctsieve.version import __version__
 
@@ -25,6 +35,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "merge": runs.merge,
     "phantoms": data.phantoms,
     "recipes": recipes.command,
+    "report": report.command,
     "review": review.command,
     "score": scans.score,
     "study": study.command,
