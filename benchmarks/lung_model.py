@@ -1,7 +1,7 @@
-"""Score a lung model on the test side: `python -m benchmarks.lung_model DATA [--model MODEL]`.
+"""Score a lung model on blended nodules: `python -m benchmarks.lung_model DATA [--model MODEL]`.
 
-The test side's crops are blended into the fully annotated test scans at seeded places. Those
-scans' own nodules are reported apart. Run it only for a model that is meant to ship.
+The test side's crops are blended into the fully annotated test scans at seeded places.
+Run it only for a model that is meant to ship.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from ctsieve.datasets.crops import read_crops
 from ctsieve.evaluation.froc import FP_RATES, found_shares
 from ctsieve.evaluation.matching import Matches, hits, match
 from ctsieve.io.scans import as_scan
+from ctsieve.model.scoring import Evidence
 from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.donors import Donor, lift
 from ctsieve.training.blending.scanners import Scanner
@@ -146,13 +147,16 @@ def blended_tables(model: ctsieve.Model, hosts: Sequence[Host], donors: Sequence
         cases, firsts, findings, plain, views = [], [], [], [], []
         for case in blended(arm, hosts, donors):
             scan = as_scan(case.source)
-            candidates = model.candidates(scan)
-            scored = model.score(scan, candidates)
+            survey, tier_two = model.survey(scan), model.tier_two
+            candidates = model.proposals(scan, survey)
+            evidence = Evidence.at(candidates, survey.peaks)
+            scored = tier_two.score(scan, candidates, evidence)
             firsts.append(merged(candidates, limit=100))
-            findings.append(model.rank(scan, scored))
+            findings.append(tier_two.rank(scan, scored, survey.region))
             views.extend(scored.columns["views"])
             if arm is MAIN:
-                plain.append(model.detect(scan, all_views=True))
+                scored = tier_two.score(scan, candidates, evidence, views=len(tier_two.poses))
+                plain.append(tier_two.rank(scan, scored, survey.region))
             cases.append(replace(case, source=None))
         first, both = matched(cases, firsts), matched(cases, findings)
         everything = np.ones(len(both.lesions), bool)
@@ -178,41 +182,6 @@ def blended_tables(model: ctsieve.Model, hosts: Sequence[Host], donors: Sequence
     print_table([*header, "Flagged", "False per scan"], rows)
 
 
-def real_table(model: ctsieve.Model, cases: Sequence[ctsieve.Case], scans: dict) -> None:
-    rows, firsts, findings = [], [], []
-    for case in cases:
-        scan = scans[case.id]
-        found, plain = model.detect(scan), model.detect(scan, all_views=True)
-        firsts.append(merged(model.candidates(scan), limit=100))
-        findings.append(found)
-        own = matched([case], [found])
-        flagged = found.take(found.flagged)
-        same = np.array_equal(
-            *(np.sort(each.centres_mm[each.flagged], axis=0) for each in (found, plain))
-        )
-        false = (own.false_scores >= model.threshold().threshold).sum()
-        rows.append(
-            [
-                case.patient_id,
-                ", ".join(f"{size:.0f}" for size in own.lesions.diameters_mm),
-                ", ".join(f"{score:.3f}" for score in own.lesion_scores),
-                f"{hits(flagged, case.lesions).any(axis=0).sum()} of {len(case.lesions)}",
-                false if case.fully_annotated else "unknown",
-                len(flagged),
-                f"{found.columns['views'].mean():.1f}",
-                same,
-            ]
-        )
-    header = ["Real scan", "Nodules, mm", "Probability", "Flagged", "False", "All flagged"]
-    print_table([*header, "Views", "Same with all views"], rows)
-    annotated = [row for row, case in enumerate(cases) if case.fully_annotated]
-    for name, marks in (("tier one", firsts), ("both tiers", findings)):
-        matches = matched([cases[row] for row in annotated], [marks[row] for row in annotated])
-        result = ctsieve.evaluation.summary.summarise(matches)
-        print(name, np.round(result.sensitivity, 2), f"CPM {result.cpm:.3f}", result.cpm_interval)
-    print()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real data")
@@ -220,13 +189,11 @@ def main() -> None:
     arguments = parser.parse_args()
     model = ctsieve.load_model(arguments.model)
     dataset = ctsieve.read_dataset(arguments.data / "scans")
-    cases = [case for case in dataset.cases if case.split == "test"]
+    cases = [case for case in dataset.cases if case.split == "test" and case.fully_annotated]
     scans = {case.id: replace(as_scan(case.source), id=case.id) for case in cases}
-    real_table(model, cases, scans)
     hosts = [
         Host(case, scans[case.id], Sites.of(scans[case.id], search_region(scans[case.id], "lung")))
         for case in cases
-        if case.fully_annotated
     ]
     donors = [
         lift(crop)

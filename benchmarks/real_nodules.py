@@ -18,6 +18,7 @@ from benchmarks.experiments import print_table, with_interval
 from benchmarks.outlines import SIZES_MM, measured_nodules, print_figures, print_types
 from benchmarks.train_outliner import cubes_of
 from ctsieve.candidates.merge import merged
+from ctsieve.candidates.regions import is_sub_volume
 from ctsieve.datasets.crops import Crop
 from ctsieve.evaluation.froc import FP_RATES, found_shares
 from ctsieve.evaluation.matching import Matches, hits, match
@@ -42,7 +43,9 @@ def smoothed(scan: ctsieve.Scan) -> ctsieve.Scan:
 
 
 def both_tiers(model: ctsieve.Model, scan: ctsieve.Scan) -> tuple[ctsieve.Marks, ctsieve.Findings]:
-    return merged(model.candidates(scan), limit=100), model.detect(scan)
+    """Tier one's marks, and the findings. In a cube, no false mark may hide a true one."""
+    first = model.candidates(scan)
+    return first if is_sub_volume(scan) else merged(first, limit=100), model.detect(scan)
 
 
 def cube_case(crop: Crop) -> ctsieve.Case:

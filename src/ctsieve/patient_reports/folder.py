@@ -12,9 +12,8 @@ from ctsieve.patient_reports.job import Outcome
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import OwnedFolder
 from ctsieve.store.keys import sha256
-from ctsieve.store.records import Format
+from ctsieve.store.records import REPORT
 
-REPORT = Format("report", 1)
 EXAMS, NODULES, INDEX = "exams.csv", "nodules.csv", "index.html"
 PAGES, DICOM, WORK = "patients", "dicom-sr", "report-work"
 

@@ -65,5 +65,6 @@ RUN = Format("run", 1)
 VERDICTS = Format("verdicts", 2)
 STUDY = Format("study", 1)
 DATASET = Format("dataset", 1, always_named=False)
+REPORT = Format("report", 1)
 FIGURES = Format("figures", 1)  # the JSON of `check`, `evaluate` and `compare`
 TRAINING = Format("training", 1)  # what an unfinished training keeps in its working folder

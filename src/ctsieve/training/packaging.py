@@ -8,15 +8,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
-from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, TrainingData
 from ctsieve.datasets.lesions import counted_once
-from ctsieve.model.seen import tags_of
-from ctsieve.training.data.cache import StoredScan
+from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, TrainingData
 from ctsieve.model.domain import worst
+from ctsieve.model.seen import tags_of
 from ctsieve.recipe.continuation import rebased
 from ctsieve.store.atomic import PARTIAL_PREFIX
 from ctsieve.store.keys import sha256
 from ctsieve.training.calibration import Calibrated
+from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.experts.fit import Fitted
 from ctsieve.training.export import weights_path
 from ctsieve.training.job import Job
