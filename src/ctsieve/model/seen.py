@@ -8,10 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 from ctsieve.core.scan import Scan
 from ctsieve.store.keys import content_key
 
-PICTURE_STRIDE = 8
 TAG_DIGITS = 12
 # A name such as `case_001` recurs in unrelated data, so only DICOM UIDs can stand for a scan.
 _UID = re.compile(r"[012](\.\d+){2,}")
@@ -19,8 +20,11 @@ _SHORTEST_UID = 24
 
 
 def picture_key(scan: Scan) -> str:
-    """Of a sample of the voxels, so it stays the same when a scan is zipped or converted."""
-    return content_key(scan.hu[:, ::PICTURE_STRIDE, ::PICTURE_STRIDE])
+    """Of the voxels alone, so it stays the same when a scan is zipped or converted.
+
+    Every voxel counts, through sums that are several times as quick to hash.
+    """
+    return content_key(scan.hu.sum(axis=1, dtype=np.int32), scan.hu[:, ::8, ::8])
 
 
 def tags_of(scans: Iterable[Scan], ids: Iterable[str | None]) -> set[str]:

@@ -190,7 +190,7 @@ def _folds(study: Study) -> Iterator[Row]:
             yield {
                 "recipe": outcome.arm.name,
                 "fold": fold.fit.site.name,
-                "training_scans": fold.card.trained_on.scans,
+                "training_scans": fold.card.trained_on.scans + fold.card.trained_on.sub_volumes,
                 "training_lesions": fold.card.trained_on.lesions,
                 "crops": fold.card.trained_on.crops,
                 "experts": fold.card.experts,
