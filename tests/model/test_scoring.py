@@ -30,7 +30,7 @@ def case():
 @pytest.fixture(scope="module")
 def found(model, case):
     found = model.detect(case.source)
-    assert found.columns["views"].min() < 16 < found.columns["views"].max()
+    assert found.columns["views"].min() < 4 < found.columns["views"].max()
     return found
 
 
@@ -49,7 +49,7 @@ def test_calibration_sees_what_detect_reports(model, case, found, tmp_path):
         stored, open_graph(model.path / "proposer.onnx"), card.recipe, given=False
     )
     uncalibrated = replace(model.tier_two, calibration=Calibration())
-    first = FirstPass.of(stored, marks, uncalibrated, views=16, flops_per_view=1)
+    first = FirstPass.of(stored, marks, uncalibrated, views=4, flops_per_view=1)
     assert_same(first.detected(card.calibration, card.operating_points).marks, found)
 
 
@@ -58,4 +58,4 @@ def test_a_study_judges_what_detect_reports(model, case, found):
     survey = model.survey(scan)
     parts = scan_scores(model, scan, survey, model.proposals(scan, survey), ranked=True)
     assert_same(parts[REPORTED], found)
-    assert set(parts["views_100"].columns["views"]) == {100}
+    assert set(parts["views_24"].columns["views"]) == {24}

@@ -32,7 +32,7 @@ from ctsieve.training.held_out import FirstPass, first_passes
 from ctsieve.training.job import Job, Round
 from ctsieve.training.tier_one import FirstTier
 
-MASS_SHARE, MASS_ZOOM = 0.06, 2.0  # at least, of the lesions drawn, for views that widen this much
+MASS_SHARE, MASS_ZOOM = 0.15, 2.0  # at least, of the lesions drawn, for views that widen this much
 EASY_WEIGHT = (
     0.03  # of a false candidate that tier one all but dismissed, against 1 for the hardest
 )

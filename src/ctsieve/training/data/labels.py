@@ -23,6 +23,7 @@ EXCLUDED_RADIUS_MM = 5.0  # LUNA16's, for a finding without a size
 SAME_PLACE_MM = 4.0
 PRESUMED_BELOW = 0.0  # tier one's logit, below which an unmarked place may be presumed healthy
 FAINT_BELOW_HU, FAINT_CHANCE = -350, 2.0  # such lung nodules are rare and hard, so drawn more often
+MASS_FROM_MM = 30.0  # the larger a mass, the rarer it is and the worse to miss
 REAL_SHARES, HALF_REAL_AT = (0.05, 0.72), 300  # of the lesions drawn; the count that gives half
 
 
@@ -81,9 +82,10 @@ def taught_labels(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
 
 def lesion_chances(scan: Scan, lesions: Marks, recipe: Recipe) -> NDArray[np.float64]:
     """How often each is drawn, relative to the others."""
-    if recipe.region != "lung" or not len(lesions):
-        return np.ones(len(lesions))
-    return np.where(scan.sample(lesions.centres_mm) < FAINT_BELOW_HU, FAINT_CHANCE, 1.0)
+    chances = np.fmax(1.0, lesions.diameters_mm / MASS_FROM_MM) ** 2
+    if recipe.region == "lung" and len(lesions):
+        chances[scan.sample(lesions.centres_mm) < FAINT_BELOW_HU] *= FAINT_CHANCE
+    return chances
 
 
 def real_boost(real: NDArray[np.bool_]) -> NDArray[np.float64]:

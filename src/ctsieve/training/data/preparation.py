@@ -91,7 +91,7 @@ def store_copies(
             if budget.is_spent and number >= 2 and not stored:
                 break
             rng, pool = np.random.default_rng([job.seed, number]), donors(host.part)
-            masses = rng.integers(2, 6) * (rng.random() < recipe.mass_share)
+            masses = rng.integers(5, 11) * (rng.random() < recipe.mass_share)
             case = blended_case(
                 host.case,
                 host.scan(),

@@ -21,7 +21,7 @@ from ctsieve.training.proposer.targets import CROP, GRID, Targets, takes, target
 from ctsieve.training.variation import vary_lung, vary_scanner
 
 LESION_SHARE, MISTAKE_SHARE = 0.5, 0.32
-COARSE_SHARE = 0.12
+COARSE_SHARE = 0.25
 TURNED_SHARE = 0.7  # the other crops stay on the grid, as sharp as the network's input will be
 TUMBLED_SHARE = 0.4  # of the turned crops on the finest level; the others stay nearly upright
 CUT_SHARE = 0.12
