@@ -67,7 +67,11 @@ def test_a_card_without_a_base_recipe_fine_tunes_at_the_right_rate(
     card = edit(folder)
     lowered = {"learning_rate": rate, "steps": steps, "proposer_rate": 4e-4, "proposer_steps": 5000}
     lineage = {"started_from": "0" * 64, "fully_annotated_scans": annotated}
-    edit(folder, recipe=load_recipe().model_dump(mode="json") | lowered, trained_on=card["trained_on"] | lineage)
+    edit(
+        folder,
+        recipe=load_recipe().model_dump(mode="json") | lowered,
+        trained_on=card["trained_on"] | lineage,
+    )
     card = load_model(folder).card
     tuning = fine_tuning().applied(card.base)
     assert card.recipe.learning_rate == rate

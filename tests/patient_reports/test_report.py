@@ -37,7 +37,8 @@ def story(report, site):
         return np.linalg.norm([row[f"coord{axis}"] for axis in "XYZ"] - sites()[site])
 
     first = min((row for row in report.nodules if row["seriesuid"] == FIRST), key=distance)
-    return [row for row in report.nodules if row["nodule_id"] == first["nodule_id"]]
+    own = [row for row in report.nodules if row["patient_id"] == PATIENT]
+    return [row for row in own if row["nodule_id"] == first["nodule_id"]]
 
 
 @pytest.fixture(scope="module")

@@ -37,7 +37,8 @@ def vary_lung(hu: Block, rng: np.random.Generator) -> None:
         height * np.sin(np.linspace(-1, 1, size) * rng.uniform(0.5, 3.5) + rng.uniform(0, 7))
         for height, size in zip(heights, hu.shape, strict=True)
     )
-    hu += (F32(filling + z)[:, None, None] + F32(y)[:, None] + F32(x)) * (-hu).clip(0, 1000)
+    across = (y[:, None] + x).astype(F32)
+    hu += ((filling + z).astype(F32)[:, None, None] + across) * (-hu).clip(0, 1000)
     hu += F32(rng.uniform(-0.2, 0.4)) * hu.clip(0, 400)
 
 

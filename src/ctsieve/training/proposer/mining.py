@@ -36,7 +36,8 @@ def mined(
     starts = range(0, len(small), SUB_VOLUMES_PER_SCAN)
     groups = [small[start : start + SUB_VOLUMES_PER_SCAN] for start in starts]
     mistakes = sampler.mistakes
-    for one, group in zip_longest(whole[:scans], groups[:scans], fillvalue=[]):
+    nothing: list[int] = []
+    for one, group in zip_longest(whole[:scans], groups[:scans], fillvalue=nothing):
         found = [_false_peaks(sampler, row, network, rng) for row in one + group]
         mistakes = np.concatenate([mistakes[~np.isin(mistakes[:, 0], one + group)], *found])
         if budget.is_spent:
