@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from ctsieve.io.datasets import write_dataset
 from playwright.sync_api import sync_playwright
+from tests.reports.review.conftest import QUIET
 
 import ctsieve
 from tests.dicom_files import write_series
-from tests.reports.review.conftest import QUIET
 
 SHAPE, SPACING_MM = (24, 48, 48), (3.0, 1.875, 1.875)
 IDLE = "() => !document.querySelector('[aria-busy=true]:not([hidden])')"
