@@ -65,7 +65,7 @@ def test_scans_in_one_zip_have_keys_of_their_own(ctsieve):
 
 def test_the_run_records_the_device_and_the_scans_that_were_trained_on(ctsieve, monkeypatch):
     monkeypatch.setattr(job, "device_used", {"auto": "cuda"}.get)
-    monkeypatch.setattr(Model, "has_seen", lambda _, scan, source: source.id == "b")
+    monkeypatch.setattr(Model, "has_seen", lambda _, scan, source, picture: source.id == "b")
     for _ in ("examined", "kept"):
         ctsieve("detect scans -o out")
         info = open_run("out").info

@@ -140,9 +140,10 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
     lowest = min(point.threshold for point in model.card.operating_points)
     with timed(seconds, "pictures"):
         review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
-    seen = model.has_seen(scan, job.source)
+    picture = picture_key(scan)
+    seen = model.has_seen(scan, job.source, picture=picture)
     device = device_used(options.device)
-    return replace(result, device=device, picture=picture_key(scan), seen_in_training=seen), review
+    return replace(result, device=device, picture=picture, seen_in_training=seen), review
 
 
 def _candidates(scan: Scan, setup: Setup) -> Findings:

@@ -30,8 +30,8 @@ from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, Operatin
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.measuring import Measurer
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
-from ctsieve.model.seen import tags_of
-from ctsieve.model.sessions import Graph, open_graph, providers_for
+from ctsieve.model.seen import picture_key, tags_of
+from ctsieve.model.sessions import Graph, device_used, open_graph
 from ctsieve.store.keys import sha256
 from ctsieve.views.poses import Poses
 
@@ -44,7 +44,7 @@ def load_model(
     """The model in a folder that `train` wrote, or the bundled lung model."""
     folder = BUNDLED if path is None else Path(path)
     card = read_card(folder)
-    providers_for(device)
+    device_used(device)
     return Model(folder, card, sha256(folder / CARD), device, threads)
 
 
@@ -138,10 +138,13 @@ class Model:
         found = list(map(measurer.at, marks.centres_mm, np.broadcast_to(hints, len(marks))))
         return measurer.placed(found, marks.centres_mm)
 
-    def has_seen(self, scan: Scan, source: ScanSource | None = None) -> bool:
-        """Whether the model learned from this scan, or from any part of its series."""
+    def has_seen(self, scan: Scan, source: ScanSource | None = None, *, picture: str = "") -> bool:
+        """Whether the model learned from this scan, or from any part of its series.
+
+        Pass `picture`, the key of the scan's voxels, if you have it.
+        """
         ids = (scan.id, source.series_uid if source else None)
-        return not tags_of([scan], ids).isdisjoint(self.card.scan_tags)
+        return not tags_of([picture or picture_key(scan)], ids).isdisjoint(self.card.scan_tags)
 
     def view_probabilities(self, scan: Any, marks: Marks | ArrayLike) -> NDArray[np.float32]:
         """Each expert's uncalibrated probability for each view, as (marks, views, experts)."""

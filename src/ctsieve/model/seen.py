@@ -27,7 +27,7 @@ def picture_key(scan: Scan) -> str:
     return content_key(scan.hu.sum(axis=1, dtype=np.int32), scan.hu[:, ::8, ::8])
 
 
-def tags_of(scans: Iterable[Scan], ids: Iterable[str | None]) -> set[str]:
-    """Of these scans' voxels, and of those ids that are series UIDs."""
+def tags_of(pictures: Iterable[str], ids: Iterable[str | None]) -> set[str]:
+    """Of these picture keys, and of those ids that are series UIDs."""
     uids = (name for name in ids if name and len(name) >= _SHORTEST_UID and _UID.fullmatch(name))
-    return {key[:TAG_DIGITS] for key in (*map(picture_key, scans), *map(content_key, uids))}
+    return {key[:TAG_DIGITS] for key in (*pictures, *map(content_key, uids))}

@@ -72,11 +72,6 @@ def device_used(device: str) -> str:
     return "cpu"
 
 
-def providers_for(device: str) -> list[Any]:
-    """ONNX Runtime's providers for `auto`, `cpu` or `cuda`. A missing device is an error."""
-    return PROVIDERS[device_used(device)]
-
-
 def open_graph(path: Path, device: str = "cpu", threads: int | None = None) -> Graph:
     used, content, count = device_used(device), path.read_bytes(), threads or thread_count()
     try:

@@ -11,7 +11,7 @@ from ctsieve.core.errors import InputError
 from ctsieve.datasets.lesions import counted_once
 from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, TrainingData
 from ctsieve.model.domain import worst
-from ctsieve.model.seen import tags_of
+from ctsieve.model.seen import picture_key, tags_of
 from ctsieve.recipe.continuation import rebased
 from ctsieve.store.atomic import PARTIAL_PREFIX
 from ctsieve.store.keys import sha256
@@ -121,4 +121,4 @@ def _tags(job: Job, scans: Sequence[StoredScan]) -> set[str]:
     ids = [name for case in job.cases for name in (case.id, case.cut_from)]
     ids += [getattr(case.source, "series_uid", "") for case in job.cases]
     ids += [crop.scan_id for crop in job.crops] + [patch.scan_id for patch in job.patches]
-    return tags_of((scan.scan() for scan in scans), ids)
+    return tags_of((picture_key(scan.scan()) for scan in scans), ids)

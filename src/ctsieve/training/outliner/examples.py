@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import nibabel
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -16,9 +15,9 @@ from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.datasets.crops import Crop
 from ctsieve.measure.density import SOLID_EDGE_HU, TYPES, solid_part
+from ctsieve.measure.shares import WHOLE
 from ctsieve.measure.window import centre_and_size
 
-WHOLE = 1000  # shares are kept in thousandths, so that the scans' kernel can sample them
 SOLID, PART_SOLID, GLASS, CALCIFIED = np.eye(len(TYPES))
 NO_CALCIUM, ALL_CALCIUM = 6.0, 3.0  # LIDC's ratings; 1 and 2 are benign patterns too
 
@@ -54,8 +53,8 @@ def as_shares(values: NDArray[np.floating] | Mask, grid: Scan) -> Scan:
 
 def example_of(crop: Crop) -> Example:
     """Types come from the optional columns `texture` and `calcification`, on LIDC's scales."""
-    scan, mask = crop.load()
-    shares, types = _shares(crop, scan, mask), rated_types(crop)
+    scan, fractions = crop.load_shares()
+    shares, types = as_shares(fractions, scan), rated_types(crop)
     core = solid_part(scan.hu, Outline(2 * shares.hu >= shares.hu.max(), scan.affine))
     edge = ((scan.hu - SOLID_EDGE_HU) / 400 + 0.5).clip(0, 1)
     solid = as_shares(ndimage.binary_dilation(core) * edge * shares.hu / WHOLE, scan)
@@ -85,13 +84,3 @@ def _rating(crop: Crop, column: str, highest: float) -> float | None:
     raise InputError(
         f"{crop.image}: its {column} is {cell!r}. Give a rating from 1 to {highest:g}, or none."
     )
-
-
-def _shares(crop: Crop, scan: Scan, mask: Mask) -> Scan:
-    """A NIfTI mask may hold fractions, which the reader of scans would round."""
-    if not crop.mask.name.lower().endswith((".nii", ".nii.gz")):
-        return as_shares(mask, scan)
-    image = nibabel.Nifti1Image.from_filename(crop.mask)
-    values = nibabel.funcs.squeeze_image(image).get_fdata(dtype=np.float32).clip(0, 1)
-    turned = Scan.from_array(WHOLE * values, np.diag([-1, -1, 1, 1]) @ image.affine)
-    return replace(scan, hu=turned.hu)

@@ -5,14 +5,10 @@ from torch import Tensor, nn
 
 from ctsieve.measure.density import TYPES
 from ctsieve.measure.window import SIZE
+from ctsieve.training.layers import block
 
 FINE, MIDDLE, COARSE = 16, 32, 48
 HALF = SIZE // 2
-
-
-def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv3d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
 
 
 def _doubled(coarse: Tensor, channels: int, size: int) -> Tensor:
@@ -27,7 +23,7 @@ class Outliner(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = _block(3, FINE, 4, 2)
+        self.stem = block(3, FINE, 4, 2)
         # The lesion is the one in the middle, which convolutions alone cannot know.
         radii = (
             torch.stack(torch.meshgrid(*[torch.linspace(-1, 1, HALF)] * 3, indexing="ij")) ** 2
@@ -35,13 +31,13 @@ class Outliner(nn.Module):
         self.nearness: Tensor
         self.register_buffer("nearness", torch.exp(-3 * radii), persistent=False)
         self.place = nn.Parameter(torch.randn(1, FINE, 1, 1, 1) / 2)
-        self.fine = _block(FINE, FINE)
-        self.middle = nn.Sequential(_block(FINE, MIDDLE, 2, 2), _block(MIDDLE, MIDDLE))
-        self.coarse = nn.Sequential(_block(MIDDLE, COARSE, 2, 2), _block(COARSE, COARSE))
+        self.fine = block(FINE, FINE)
+        self.middle = nn.Sequential(block(FINE, MIDDLE, 2, 2), block(MIDDLE, MIDDLE))
+        self.coarse = nn.Sequential(block(MIDDLE, COARSE, 2, 2), block(COARSE, COARSE))
         self.to_middle = nn.Conv3d(COARSE, 8 * MIDDLE, 1)
-        self.middle_join = _block(MIDDLE, MIDDLE)
+        self.middle_join = block(MIDDLE, MIDDLE)
         self.to_fine = nn.Conv3d(MIDDLE, 8 * FINE, 1)
-        self.fine_join = _block(FINE, FINE)
+        self.fine_join = block(FINE, FINE)
         self.head = nn.Conv3d(FINE, 8 * 2, 1)
         self.densities = nn.Sequential(nn.Linear(2 * FINE + COARSE + 10, 48), nn.ReLU())
         self.types = nn.Linear(48, len(TYPES))
