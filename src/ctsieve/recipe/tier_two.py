@@ -82,7 +82,7 @@ class ScheduleFields(Fields):
 
     steps: PositiveInt | Literal["epochs"] = 12_000
     batch_size: BatchSize = 32
-    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "adam", "sgd", "muon"] = "adamw"
     learning_rate: PositiveFloat = 0.003
     weight_decay: NonNegativeFloat = 0.05
     schedule: Literal["cosine", "exponential", "stages"] = "cosine"

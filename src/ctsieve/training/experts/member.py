@@ -19,6 +19,7 @@ from ctsieve.training.checkpoint import Progress
 from ctsieve.training.experts.batches import Batch, Sampler
 from ctsieve.training.experts.networks import Network, PlanesNetwork
 from ctsieve.training.loop import Schedule, optimise, warm_cosine
+from ctsieve.training.muon import Muon
 from ctsieve.views.grids import view_shape
 
 MOMENTUM = 0.9
@@ -83,6 +84,8 @@ def make_optimiser(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
     rate, decay = recipe.learning_rate, recipe.weight_decay
     if recipe.optimiser == "sgd":
         return torch.optim.SGD(groups, rate, momentum=MOMENTUM, weight_decay=decay)
+    if recipe.optimiser == "muon":
+        return Muon(groups, rate, decay)
     kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
     return kind(groups, rate, weight_decay=decay)
 
