@@ -5,10 +5,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ctsieve.core.errors import CtsieveError, InputError
-from ctsieve.geometry.kernel_cache import ensure_kernel_cache
 from ctsieve.version import __version__
 
-ensure_kernel_cache()
 # ONNX Runtime would upload usage data. Only this, set before its import, stops all of it.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 

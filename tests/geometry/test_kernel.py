@@ -4,10 +4,16 @@ from scipy import ndimage
 
 from ctsieve import InputError
 from ctsieve.core.scan import AIR_HU
+from ctsieve.geometry import bspline, compiler, kernel
 from ctsieve.geometry.bspline import render_bspline
-from ctsieve.geometry.kernel import render
+from ctsieve.geometry.kernel import render, render_upright
 
 WIDE_HU = (-8000, 8000)
+
+
+@pytest.fixture(autouse=True)
+def by_numpy(monkeypatch):
+    monkeypatch.setattr(compiler, "WORTH_SAMPLES", np.inf)
 
 
 def scattered(shape, seed=0):
@@ -70,3 +76,29 @@ def test_a_place_that_is_no_place_is_refused(value):
     matrices[1, 0, 3] = value
     with pytest.raises(InputError, match="not finite"):
         render(hu, matrices, offsets)
+
+
+@pytest.mark.parametrize("shape", [(9, 12, 7), (1, 6, 6), (4, 5, 1)])
+def test_an_upright_grid_gives_what_scipy_does(shape):
+    hu, *_ = scattered(shape)
+    places = [np.random.default_rng(size).uniform(-1.5, size + 0.5, 11) for size in shape]
+    index = np.array(np.meshgrid(*places, indexing="ij"))
+    np.testing.assert_allclose(render_upright(hu, places), by_scipy(hu, index, 1), atol=0.05)
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize("shape", [(9, 12, 7), (5, 1, 4)])
+def test_numba_gives_the_bits_that_numpy_does(shape, first, monkeypatch):
+    numba = pytest.importorskip("numba")
+    hu, matrices, offsets, _ = scattered(shape)
+    window = {"window_hu": (-100, 900), "window_first": first}
+
+    def samples():
+        spline = render_bspline(hu, matrices, offsets, np.zeros((4, 3)), **window)
+        return render(hu, matrices, offsets), render(hu, matrices, offsets, **window), spline
+
+    plain = samples()
+    monkeypatch.setattr(compiler, "WORTH_SAMPLES", 0)
+    np.testing.assert_array_equal(samples(), plain)
+    for module in (kernel, bspline):
+        assert numba.extending.is_jitted(module._LOOPS.compiled_for(0))

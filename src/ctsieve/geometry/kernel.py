@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import AIR_HU, MAX_HU
+from ctsieve.geometry.compiler import Loops, clipped
 from ctsieve.workers.threads import map_threads, spans
 
 F32 = np.float32
+ZERO, HALF, ONE, TWO = F32(0), F32(0.5), F32(1), F32(2)
 SAMPLES_PER_THREAD = 200_000  # below this, starting a thread costs more than it saves
 FARTHEST = 1e15  # the kernel checks no bounds, so its products must stay finite
-RUN = 512  # samples per pass; the scratch arrays then stay in the first-level cache
+# Samples per pass, so that the scratch arrays stay in the first-level cache, and the second.
+RUN, ARRAY_RUN = 512, 28_000
 
 
 def render(
@@ -35,10 +39,9 @@ def render(
     poses = np.array(matrices, F32, order="C")
     grid = np.asarray(offsets)
     points = np.array(grid.reshape(-1, 3).T, F32, order="C")
-    if not all(np.abs(array).max(initial=0) < FARTHEST for array in (poses, points)):
-        raise InputError("a point to sample is not finite, or absurdly far from the scan.")
-    voxels = np.ascontiguousarray(hu).view()
-    voxels.flags.writeable = False  # one compiled form serves arrays and memory maps
+    _check_finite(poses, points)
+    flat = np.ascontiguousarray(hu).reshape(-1).view()
+    flat.flags.writeable = False  # one compiled form serves arrays and memory maps
     everything = (-MAX_HU - 1, MAX_HU)
     levels: tuple[float, ...]  # the voxels' range, the origin, the gain and the result's range
     if window_hu is None:
@@ -46,80 +49,156 @@ def render(
     else:
         low, high = window_hu
         levels = (*(window_hu if window_first else everything), low, 1 / (high - low), 0, 1)
-    mapping, flat = np.array((*levels, fill), F32), voxels.reshape(-1)
+    mapping, sizes = tuple(np.array((*levels, fill), F32)), tuple(np.array(hu.shape, F32))
+    strides = np.array((hu.shape[1] * hu.shape[2], hu.shape[2], 1)) * (np.array(hu.shape) > 1)
+    steps = tuple(strides.astype(np.int32 if hu.size < 2**31 else np.int64))
     count = points.shape[1]
     out = np.empty((len(poses), count), F32)
-
-    def work(span: slice) -> None:
-        scratch = np.empty(RUN, np.uint64), np.empty(4 * RUN, F32), np.empty(8 * RUN, np.int16)
-        _linear(flat, voxels.shape, poses[span], points, mapping, *scratch, out[span])
-
-    map_threads(work, spans(len(poses), max(1, SAMPLES_PER_THREAD // max(1, count))))
+    sample = _LOOPS.compiled_for(out.size) or _by_arrays
+    map_threads(
+        lambda span: sample(flat, sizes, steps, poses[span], points, mapping, out[span]),
+        spans(len(poses), max(1, SAMPLES_PER_THREAD // max(1, count))),
+    )
     return out.reshape(len(poses), *grid.shape[:-1])
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "nnan", "nsz"}, error_model="numpy")
-def _linear(
-    hu: Any,
-    shape: Any,
-    poses: Any,
-    points: Any,
-    mapping: Any,
-    corners: Any,
-    weights: Any,
-    values: Any,
-    out: Any,
+def render_upright(
+    hu: NDArray[np.int16], places: Sequence[ArrayLike], *, fill: float = AIR_HU
+) -> NDArray[np.float32]:
+    """Like `render`, at every combination of three lists of array indices, one for each axis.
+
+    Each axis is interpolated in its turn, which is far less work.
+    """
+    lines = [np.asarray(line, F32) for line in places]
+    _check_finite(*lines)
+    if not all(map(len, lines)):
+        return np.empty(list(map(len, lines)), F32)
+    axes = [_cell(line, F32(size), 1) for line, size in zip(lines, hu.shape, strict=True)]
+    values: Any = hu[tuple(slice(cells.min(), cells.max() + 2) for cells, _, _ in axes)]
+    for axis in sorted(range(3), key=lambda axis: len(lines[axis]) / values.shape[axis]):
+        cells, weights, _ = axes[axis]
+        near = cells - cells.min()
+        ends = (near, np.minimum(near + 1, values.shape[axis] - 1))
+        a, b = (values[(slice(None),) * axis + (end,)].astype(F32, copy=False) for end in ends)
+        values = _between(a, b, weights.reshape(-1, *[1] * (2 - axis)))
+    for axis, (_, _, inside) in enumerate(axes):
+        np.moveaxis(values, axis, 0)[~inside] = fill
+    return values
+
+
+def _check_finite(*arrays: NDArray[np.float32]) -> None:
+    if not all(np.abs(array).max(initial=0) < FARTHEST for array in arrays):
+        raise InputError("a point to sample is not finite, or absurdly far from the scan.")
+
+
+# The formulas. They take arrays or single numbers, and may overwrite an array.
+
+
+def _place(row: Any, a: Any, b: Any, c: Any) -> Any:
+    at = row[0] * a
+    at += row[1] * b
+    at += row[2] * c
+    at += row[3]
+    return at
+
+
+def _cell(at: Any, size: Any, step: Any) -> tuple[Any, Any, Any]:
+    """Along one axis: the voxel below, the weight of the next, and whether `at` is in the scan."""
+    inside = (at >= -HALF) & (at < size - HALF)
+    at = clipped(at, ZERO, size - ONE)
+    below = np.floor(clipped(at, ZERO, max(ZERO, size - TWO)))
+    at -= below
+    return np.int32(below) * step, at, inside
+
+
+def _between(a: Any, b: Any, weight: Any) -> Any:
+    b -= a
+    b *= weight
+    b += a
+    return b
+
+
+def _blended(corners: Any, w: Any, v: Any, u: Any) -> Any:
+    a, b, c, d, e, f, g, h = corners
+    near = _between(_between(a, b, u), _between(c, d, u), v)
+    return _between(near, _between(_between(e, f, u), _between(g, h, u), v), w)
+
+
+def _mapped(value: Any, mapping: Any) -> Any:
+    value -= mapping[2]
+    value *= mapping[3]
+    return clipped(value, mapping[4], mapping[5])
+
+
+# The two ways to run them.
+
+
+def _by_arrays(
+    hu: Any, sizes: Any, steps: Any, poses: Any, points: Any, mapping: Any, out: Any
+) -> None:
+    low, high, fill = mapping[0], mapping[1], mapping[6]
+    shifted = [hu[sum(corner) :] for corner in product(*((0, step) for step in steps))]
+    at_once = max(1, ARRAY_RUN // max(1, points.shape[1]))
+    for p, n in product(range(0, len(poses), at_once), range(0, points.shape[1], ARRAY_RUN)):
+        rows = np.moveaxis(poses[p : p + at_once], 0, -1)[..., None]
+        (k, w, in_z), (j, v, in_y), (i, u, in_x) = (
+            _cell(_place(row, *points[:, n : n + ARRAY_RUN]), size, step)
+            for row, size, step in zip(rows, sizes, steps, strict=True)
+        )
+        first = (k + j + i).astype(np.intp)
+        corners = [voxels.take(first, mode="wrap").astype(F32) for voxels in shifted]
+        if high - low <= 2 * MAX_HU:
+            corners = [clipped(corner, low, high) for corner in corners]
+        values = _blended(corners, w, v, u)
+        values[~(in_z & in_y & in_x)] = fill
+        out[p : p + at_once, n : n + ARRAY_RUN] = _mapped(values, mapping)
+
+
+def _by_loops(
+    hu: Any, sizes: Any, steps: Any, poses: Any, points: Any, mapping: Any, out: Any
 ) -> None:
     """Three passes over each run of samples, so that all but the memory reads are vectorised.
 
     Indices are unsigned, which spares the test for negative ones.
     """
-    nz, ny, nx = F32(shape[0]), F32(shape[1]), F32(shape[2])
-    row, plane = np.uint32(shape[2]), np.uint32(shape[1] * shape[2])
-    dz, dy, dx = np.uint64(plane * (nz > 1)), np.uint64(row * (ny > 1)), np.uint64(nx > 1)
-    zero, half, one, two = F32(0), F32(0.5), F32(1), F32(2)
-    low, high, origin, gain = mapping[0], mapping[1], mapping[2], mapping[3]
-    floor, ceiling, fill = mapping[4], mapping[5], mapping[6]
+    firsts, weights = np.empty(RUN, np.uint64), np.empty(4 * RUN, F32)
+    values = np.empty(8 * RUN, np.int16)
+    dz, dy, dx = np.uint64(steps[0]), np.uint64(steps[1]), np.uint64(steps[2])
+    low, high, fill = mapping[0], mapping[1], mapping[6]
     for p in range(len(poses)):
-        za, zb, zc, z0 = poses[p, 0, 0], poses[p, 0, 1], poses[p, 0, 2], poses[p, 0, 3]
-        ya, yb, yc, y0 = poses[p, 1, 0], poses[p, 1, 1], poses[p, 1, 2], poses[p, 1, 3]
-        xa, xb, xc, x0 = poses[p, 2, 0], poses[p, 2, 1], poses[p, 2, 2], poses[p, 2, 3]
-        for first in range(0, points.shape[1], RUN):
-            count = min(RUN, points.shape[1] - first)
+        zs = poses[p, 0, 0], poses[p, 0, 1], poses[p, 0, 2], poses[p, 0, 3]
+        ys = poses[p, 1, 0], poses[p, 1, 1], poses[p, 1, 2], poses[p, 1, 3]
+        xs = poses[p, 2, 0], poses[p, 2, 1], poses[p, 2, 2], poses[p, 2, 3]
+        for start in range(0, points.shape[1], RUN):
+            count = min(RUN, points.shape[1] - start)
             for n in range(count):
-                at = np.uint64(first + n)
+                at = np.uint64(start + n)
                 a, b, c = points[0, at], points[1, at], points[2, at]
-                z = za * a + zb * b + zc * c + z0
-                y = ya * a + yb * b + yc * c + y0
-                x = xa * a + xb * b + xc * c + x0
-                inside = (min(z, y, x) >= -half) & (max(z - nz, y - ny, x - nx) < -half)
-                z = max(zero, min(z, nz - one))
-                y = max(zero, min(y, ny - one))
-                x = max(zero, min(x, nx - one))
-                k = np.int32(max(zero, min(z, nz - two)))
-                j = np.int32(max(zero, min(y, ny - two)))
-                i = np.int32(max(zero, min(x, nx - two)))
-                corners[n] = np.uint32(k) * plane + np.uint32(j) * row + np.uint32(i)
-                weights[n], weights[RUN + n] = z - F32(k), y - F32(j)
-                weights[2 * RUN + n], weights[3 * RUN + n] = x - F32(i), one if inside else zero
+                k, weights[n], in_z = _cell(_place(zs, a, b, c), sizes[0], steps[0])
+                j, weights[RUN + n], in_y = _cell(_place(ys, a, b, c), sizes[1], steps[1])
+                i, weights[2 * RUN + n], in_x = _cell(_place(xs, a, b, c), sizes[2], steps[2])
+                firsts[n], weights[3 * RUN + n] = k + j + i, ONE if in_z & in_y & in_x else ZERO
             for n in range(count):
-                near = corners[n]
+                near = firsts[n]
                 far = near + dz
                 values[n], values[RUN + n] = hu[near], hu[near + dx]
                 values[2 * RUN + n], values[3 * RUN + n] = hu[near + dy], hu[near + dy + dx]
                 values[4 * RUN + n], values[5 * RUN + n] = hu[far], hu[far + dx]
                 values[6 * RUN + n], values[7 * RUN + n] = hu[far + dy], hu[far + dy + dx]
             for n in range(count):
-                w, v, u = weights[n], weights[RUN + n], weights[2 * RUN + n]
-                a = min(max(F32(values[n]), low), high)
-                b = min(max(F32(values[2 * RUN + n]), low), high)
-                c = min(max(F32(values[4 * RUN + n]), low), high)
-                d = min(max(F32(values[6 * RUN + n]), low), high)
-                a += (min(max(F32(values[RUN + n]), low), high) - a) * u
-                b += (min(max(F32(values[3 * RUN + n]), low), high) - b) * u
-                c += (min(max(F32(values[5 * RUN + n]), low), high) - c) * u
-                d += (min(max(F32(values[7 * RUN + n]), low), high) - d) * u
-                a += (b - a) * v
-                c += (d - c) * v
-                a = a + (c - a) * w if weights[3 * RUN + n] else fill
-                out[p, np.uint64(first + n)] = min(max((a - origin) * gain, floor), ceiling)
+                corners = (
+                    clipped(F32(values[n]), low, high),
+                    clipped(F32(values[RUN + n]), low, high),
+                    clipped(F32(values[2 * RUN + n]), low, high),
+                    clipped(F32(values[3 * RUN + n]), low, high),
+                    clipped(F32(values[4 * RUN + n]), low, high),
+                    clipped(F32(values[5 * RUN + n]), low, high),
+                    clipped(F32(values[6 * RUN + n]), low, high),
+                    clipped(F32(values[7 * RUN + n]), low, high),
+                )
+                value = _blended(corners, weights[n], weights[RUN + n], weights[2 * RUN + n])
+                value = value if weights[3 * RUN + n] else fill
+                out[p, np.uint64(start + n)] = _mapped(value, mapping)
+
+
+_LOOPS = Loops(_by_loops, _place, _cell, _between, _blended, _mapped)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from ctsieve.geometry.midline import dividing_column
 
 REGION_SPACING_MM = 2.5
 FAR_MM = float(np.finfo(np.float32).max)  # from an empty mask
+FIRST_REACH = 2  # voxels
 CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 
 
@@ -40,27 +41,44 @@ class Region:
         """For a mask of the lungs, the x that divides the right one from the left."""
         return float(transform(self.affine, (0, 0, dividing_column(self.mask) - 0.5))[0])
 
-    @cached_property
-    def _nearest(self) -> NDArray[np.int32]:
-        """For each voxel, the index of the nearest one in the mask, as (3, ...)."""
-        return ndimage.distance_transform_edt(
-            ~self.mask, self._spacing_mm, return_distances=False, return_indices=True
-        )
-
     @property
     def _spacing_mm(self) -> Floats:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 
-    def _voxel_distances_mm(self, index: Sequence[NDArray[np.intp]]) -> Floats:
-        if not self.mask.any():
-            return np.full(np.broadcast(*index).shape, FAR_MM)
-        steps = zip(self._nearest, index, self._spacing_mm, strict=True)
-        return np.sqrt(sum(((near[tuple(index)] - at) * mm) ** 2 for near, at, mm in steps))
-
-    @property
+    @cached_property
     def distances_mm(self) -> NDArray[np.float32]:
         """How far each voxel lies outside the mask."""
-        return self._voxel_distances_mm(np.indices(self.mask.shape, sparse=True)).astype(np.float32)
+        if not self.mask.any():
+            return np.full(self.mask.shape, FAR_MM, np.float32)
+        return ndimage.distance_transform_edt(~self.mask, self._spacing_mm).astype(np.float32)
+
+    @cached_property
+    def _slices_away(self) -> NDArray[np.float32]:
+        """For each voxel, how many slices above or below it the mask is."""
+        away = np.where(self.mask, np.float32(0), np.float32(np.inf))
+        for planes in (away, away[::-1]):
+            for before, plane in pairwise(planes):
+                np.minimum(plane, before + 1, out=plane)
+        return away
+
+    def _voxel_distances_mm(self, voxels: NDArray[np.intp]) -> NDArray[np.float32]:
+        """`distances_mm` at (N, 3) voxels. Looking around a few is far less work than all of it."""
+        distances_mm, spacing_mm = np.zeros(len(voxels), np.float32), self._spacing_mm
+        rows, reach = np.flatnonzero(~self.mask[tuple(voxels.T)]), FIRST_REACH
+        while len(rows):
+            k, j, i = voxels[rows].T[..., None, None]
+            steps = np.arange(-reach, reach + 1)
+            if "distances_mm" in vars(self) or len(rows) * len(steps) ** 2 > self.mask.size:
+                distances_mm[rows] = self.distances_mm[k, j, i].ravel()
+                break
+            # Past the grid's edge this repeats the edge, which is nearer, and so changes nothing.
+            _, last_j, last_i = np.array(self.mask.shape) - 1
+            around = k, (j + steps[:, None]).clip(0, last_j), (i + steps).clip(0, last_i)
+            squares = (self._slices_away[around] * spacing_mm[0]) ** 2
+            squares += (steps[:, None] * spacing_mm[1]) ** 2 + (steps * spacing_mm[2]) ** 2
+            distances_mm[rows] = found_mm = np.sqrt(squares.min(axis=(1, 2)))
+            rows, reach = rows[found_mm > (reach + 1) * spacing_mm[1:].min()], 2 * reach
+        return distances_mm
 
     def distance_mm(self, points_mm: Floats) -> Floats:
         """How far each of (N, 3) LPS points lies outside the mask; 0 inside it."""
@@ -68,8 +86,8 @@ class Region:
         index = to_index(self.affine, points_mm).clip(0, last)[:, None]
         corners = np.floor(index).astype(np.intp) + CORNERS
         weights = (1 - np.abs(index - corners)).prod(axis=2)
-        distances_mm = self._voxel_distances_mm(list(np.moveaxis(np.minimum(corners, last), 2, 0)))
-        return np.asarray((weights * distances_mm).sum(axis=1))
+        distances_mm = self._voxel_distances_mm(np.minimum(corners, last).reshape(-1, 3))
+        return np.asarray((weights * distances_mm.reshape(weights.shape)).sum(axis=1))
 
     def contains(self, points_mm: Floats) -> Mask:
         """Which of (N, 3) LPS points lie in the mask or its margin."""

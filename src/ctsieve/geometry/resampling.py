@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.core.scan import AIR_HU, Floats, Mask, Scan
-from ctsieve.geometry.kernel import render
-from ctsieve.workers.threads import map_threads, spans
+from ctsieve.geometry.kernel import render, render_upright
+from ctsieve.workers.threads import map_threads
 
 ALIGNED_WITHIN_MM = 0.01  # the furthest that ignoring a grid's slant may move a voxel
+UPRIGHT_WITHIN_VOXELS = 1e-8  # for each step; the kernel's own rounding is larger
 SLICES_AT_ONCE = 32  # bounds the memory of a result that is kept as integers
+BANDS = (16, 8, 16)  # new voxels in one product, by axis; a wider band multiplies more zeros
+
+Band = tuple[slice, slice, NDArray[np.float32]]  # new voxels, old voxels, and (new, old) weights
 
 
 def resampled(scan: Scan, spacing_mm: float) -> Scan:
@@ -49,17 +53,35 @@ def regridded(
     """
     change = (np.linalg.inv(affine) @ new_affine)[:3]
     depths = (np.arange(shape[0] * samples_per_slice) + 0.5) / samples_per_slice - 0.5
-    matrices = np.tile(change, (len(depths), 1, 1))
-    matrices[:, :, 3] += depths[:, None] * change[:, 0]
-    plane = np.moveaxis(np.indices((1, *shape[1:]), np.float32), 0, -1)[0]
+    planes = _planes(voxels, change, shape[1:], fill)
     result = np.empty(shape, dtype)
     for first in range(0, shape[0], SLICES_AT_ONCE):
-        some = matrices[first * samples_per_slice : (first + SLICES_AT_ONCE) * samples_per_slice]
-        values = render(voxels, some, plane, fill=fill)
+        some = depths[first * samples_per_slice : (first + SLICES_AT_ONCE) * samples_per_slice]
+        values = planes(some)
         if samples_per_slice > 1:
             values = values.reshape(-1, samples_per_slice, *shape[1:]).mean(axis=1)
         result[first : first + SLICES_AT_ONCE] = values if dtype is np.float32 else np.rint(values)
     return result
+
+
+def _planes(
+    voxels: NDArray[np.int16], change: Floats, shape: tuple[int, ...], fill: float
+) -> Callable[[Floats], NDArray[np.float32]]:
+    """What samples whole planes of the new grid, given their places along its first axis."""
+    steps = np.diag(change)
+    if np.abs(change[:, :3] - np.diag(steps)).max() < UPRIGHT_WITHIN_VOXELS:
+        rows, columns = (np.arange(shape[n - 1]) * steps[n] + change[n, 3] for n in (1, 2))
+        return lambda depths: render_upright(
+            voxels, (depths * steps[0] + change[0, 3], rows, columns), fill=fill
+        )
+    plane = np.moveaxis(np.indices((1, *shape), np.float32), 0, -1)[0]
+
+    def slanted(depths: Floats) -> NDArray[np.float32]:
+        matrices = np.tile(change, (len(depths), 1, 1))
+        matrices[:, :, 3] += depths[:, None] * change[:, 0]
+        return render(voxels, matrices, plane, fill=fill)
+
+    return slanted
 
 
 def regridded_mask(mask: Mask, affine: Floats, grid: Scan) -> Mask:
@@ -86,43 +108,40 @@ def rescaled(scan: Scan, spacing_mm: ArrayLike) -> Scan:
     # digits gives the same grid.
     counts = np.maximum(1, (sizes / steps + 0.4321).astype(int))
     firsts = ((sizes - 1) - (counts - 1) * steps) / 2
-    z, y, x = (_taps(*axis) for axis in zip(sizes, counts, firsts, steps, strict=True))
-    voxels = np.asarray(scan.hu).view()
-    voxels.flags.writeable = False
+    z, y, x = map(_bands, sizes, counts, firsts, steps, BANDS)
     hu = np.empty(counts, np.int16)
-    map_threads(lambda s: _filter(voxels, z[0][s], z[1][s], *y, *x, hu[s]), spans(len(hu), 8))
+    map_threads(lambda band: _filter(scan.hu[band[1]], band[2], y, x, hu[band[0]]), z)
     change = np.diag([*steps, 1.0])
     change[:3, 3] = firsts
     return replace(scan, hu=hu, affine=scan.affine @ change)
 
 
-def _taps(
-    size: int, count: int, first: float, step: float
-) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
-    """Which old voxels each new one overlaps along an axis, and by what share."""
+def _bands(size: int, count: int, first: float, step: float, band: int) -> list[Band]:
+    """Which old voxels the new ones overlap along an axis, and by what share."""
     width = max(step, 1.0)
     low = (first + np.arange(count) * step - width / 2)[:, None]
     old = np.floor(low + 0.5) + np.arange(int(np.ceil(width)) + 1)
-    overlap = (np.minimum(old + 0.5, low + width) - np.maximum(old - 0.5, low)).clip(0)
-    return old.clip(0, size - 1).astype(np.uint32), (overlap / width).astype(np.float32)
+    shares = (np.minimum(old + 0.5, low + width) - np.maximum(old - 0.5, low)).clip(0) / width
+    old = old.clip(0, size - 1).astype(int)
+    bands = []
+    for start in range(0, count, band):
+        new = slice(start, start + band)
+        used = old[new] - old[start, 0]
+        weights = np.zeros((len(used), used.max() + 1), np.float32)
+        np.add.at(weights, (np.arange(len(used))[:, None], used), shares[new])
+        bands.append((new, slice(old[start, 0], old[new].max() + 1), weights))
+    return bands
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _filter(hu: Any, zi: Any, zw: Any, yi: Any, yw: Any, xi: Any, xw: Any, out: Any) -> None:
-    row = np.empty(hu.shape[2], np.float32)
-    for k in range(len(zi)):
-        for j in range(len(yi)):
-            for i in range(len(row)):
-                row[i] = 0
-            for a in range(zi.shape[1]):
-                for b in range(yi.shape[1]):
-                    weight = zw[k, a] * yw[j, b]
-                    if weight > 0:
-                        source = hu[zi[k, a], yi[j, b]]
-                        for i in range(len(row)):
-                            row[i] += weight * np.float32(source[i])
-            for i in range(len(xi)):
-                total = np.float32(0)
-                for c in range(xi.shape[1]):
-                    total += xw[i, c] * row[xi[i, c]]
-                out[k, j, i] = np.rint(total)
+def _filter(
+    hu: NDArray[np.int16], z: NDArray[np.float32], y: list[Band], x: list[Band], out: Any
+) -> None:
+    """Fill one band of slices, by a matrix product along each axis in turn."""
+    across = [(new, old, np.ascontiguousarray(weights.T)) for new, old, weights in x]
+    for rows, old_rows, down in y:
+        block = down @ hu[:, old_rows].astype(np.float32)
+        block = (z @ block.reshape(len(hu), -1)).reshape(-1, hu.shape[2])
+        result = np.empty((len(block), out.shape[2]), np.float32)
+        for new, old, weights in across:
+            np.matmul(block[:, old], weights, out=result[:, new])
+        out[:, rows] = np.rint(result, out=result).reshape(len(out), len(down), -1)
