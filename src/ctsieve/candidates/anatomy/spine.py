@@ -12,7 +12,7 @@ from scipy import ndimage
 from ctsieve.candidates.anatomy.body import body_mask, voxel_ml
 from ctsieve.candidates.anatomy.canal import SLAB_MM, follow_canal
 from ctsieve.core.scan import Floats, Mask, Scan
-from ctsieve.geometry.masks import filled, large_parts
+from ctsieve.geometry.masks import filled, large_parts, shrunk
 from ctsieve.geometry.organ import Region
 
 BONE_ABOVE_HU = 150
@@ -24,6 +24,9 @@ BODY_WIDTH = 1.25  # over its depth
 CANAL_RADIUS_MM = 7.5
 SHORTEST_MM = 20.0
 LEAST_SHARE = 0.4  # of the slices; in an abdomen, those of the pelvis hold no vertebra
+NEAR_END_MM = 60.0
+BRAIN_CM2, HIPS_CM2, LUNG_CM2 = 50.0, 10.0, 20.0  # in one slice, to count as there
+LUNG_HU = (-940, -500)
 
 
 def spine_region(coarse: Scan) -> Region:
@@ -38,11 +41,39 @@ def spine_region(coarse: Scan) -> Region:
     if length_mm < SHORTEST_MM or cortex <= LEAST_CORTEX_SHARE * bone.sum():
         none = ("No spine was found in this scan, so it says nothing about vertebral lesions.",)
         return Region(np.zeros_like(bone), coarse.affine, MARGIN_MM, none)
+    lost = _lost_ends(coarse.hu, body, canal[1], present, step_mm)
+    if not lost and present.mean() >= LEAST_SHARE:
+        return Region(bone, coarse.affine, MARGIN_MM)
     short = (
         f"The spine could be followed over only {length_mm:.0f} of this scan's "
-        f"{len(present) * step_mm:.0f} mm; only that was searched.",
+        f"{len(present) * step_mm:.0f} mm{lost}; only that was searched.",
     )
-    return Region(bone, coarse.affine, MARGIN_MM, short if present.mean() < LEAST_SHARE else ())
+    return Region(bone, coarse.affine, MARGIN_MM, short)
+
+
+def _lost_ends(
+    hu: NDArray[np.int16], body: Mask, columns: Floats, present: Mask, step_mm: float
+) -> str:
+    """Words for the ends at which the canal stops before the scan, the skull or the pelvis."""
+    first, last = np.flatnonzero(present)[[0, -1]]
+    near, slack = round(NEAR_END_MM / step_mm), round(SHORTEST_MM / step_mm)
+
+    def most_cm2(mask: Mask) -> float:
+        return float(mask.sum(axis=(1, 2)).max() * step_mm**2 / 100)
+
+    ends = []
+    if body[last + 1 + slack :].any():
+        above = hu[last : last + near]
+        if most_cm2(filled(above > CORTEX_ABOVE_HU) & (abs(above - 30) < 50)) < BRAIN_CM2:
+            ends.append("upper")
+    if body[: max(0, first - slack)].any():
+        below = slice(max(0, first - near), first + slack)
+        aside = abs(np.arange(hu.shape[2]) - columns[first]) * step_mm > 45
+        hips_cm2 = most_cm2(body[below] & aside & (hu[below] > CORTEX_ABOVE_HU))
+        lung = shrunk(body[below] & (hu[below] > LUNG_HU[0]) & (hu[below] < LUNG_HU[1]))
+        if hips_cm2 < HIPS_CM2 or most_cm2(lung) > LUNG_CM2:  # shoulders have as much bone
+            ends.append("lower")
+    return f", and was lost at its {' and '.join(ends)} end" if ends else ""
 
 
 def _vertebrae(hu: NDArray[np.int16], canal: Floats, step_mm: float) -> Mask:
