@@ -15,6 +15,7 @@ from ctsieve.measure.outline import trace
 from ctsieve.measure.search import find_envelope
 
 LEAKED_FREE_SHARE = 0.4  # with fewer rays that end on an edge, most of the surface is a guess
+LEAKED_NODE_FREE_SHARE = 0.8  # a node that lies against muscle has the same density
 
 
 def classical_lesion(
@@ -37,6 +38,7 @@ def classical_lesion(
         scan.spacing_mm.max(),
         has_solid_part=bool(core.mask.any()),
     )
+    least_free = LEAKED_NODE_FREE_SHARE if region == "soft-tissue" else LEAKED_FREE_SHARE
     return Lesion(
         outline=outline,
         centre_mm=transform(outline.affine, np.argwhere(outline.mask).mean(axis=0)),
@@ -44,5 +46,5 @@ def classical_lesion(
         axes_mm=axial_axes_mm(outline),
         solid_axes_mm=axial_axes_mm(core),
         type=kind,
-        leaked=bool(envelope.free.mean() < LEAKED_FREE_SHARE),
+        leaked=bool(envelope.free.mean() < least_free),
     )

@@ -33,39 +33,64 @@ DIAMETER_SIGMAS = 2 * 3**0.5  # of the ball that a Gaussian of this width answer
 BALL_RESPONSE = 0.25  # of such a ball, per HU of contrast; 0.31 in theory, less on so coarse a grid
 
 MOST_NODES = 300
-NODE_WINDOW_HU = (-100, 100)  # gas and lung become fat, and vessels no brighter than a node
+# How like a node each density is. Enhanced vessels and bone bound a node just as fat does.
+NODE_LIKENESS = ((-70, 50, 120, 190), (0, 130, 130, 0))
 NODE_HU = (-10, 160)
 NODE_DIAMETERS_MM = (9.0, 11.5, 14.5, 18.5, 23.5, 30.0)
-NODE_CONTRAST_HU = 15.0
+NODE_CONTRAST = 5.0
+NODE_EDGES = (0.45, 0.6, 0.75, 0.9)  # diameters from the centre, where an edge is looked for
+NODE_NOISE_HU = 15.0
+GAS_BELOW_HU = -400
 
 MOST_SCLEROSES = 200
 BONE_WINDOW_HU = (100, 900)
 SCLEROSIS_ABOVE_HU = 220
 MARROW_ABOVE_HU = 90
+MARROW_NOISE_HU = 30.0
 SCLEROSIS_DIAMETERS_MM = (6.0, 8.0, 11.0, 15.0, 20.0)
-SCLEROSIS_CONTRAST_HU = 50.0
+SCLEROSIS_CONTRAST_HU = 25.0
 
 
 def nodes(scan: Scan, region: Region) -> Marks:
-    """Lymph nodes as blobs of soft tissue in fat."""
+    """Lymph nodes as blobs of soft tissue between fat and enhanced vessels."""
     grid = grid_around(scan, region, 1.5)
-    found = blobs(grid, region, NODE_WINDOW_HU, NODE_DIAMETERS_MM, NODE_CONTRAST_HU)
+    densities_hu, levels = NODE_LIKENESS
+    top, low, high = max(levels), densities_hu[0], densities_hu[-1]
+    table = np.interp(np.arange(low, high + 1), *NODE_LIKENESS).round().astype(np.int16)
+    likeness = replace(grid, hu=table[grid.hu.clip(low, high) - low])
+    found = blobs(likeness, region, (0, top), NODE_DIAMETERS_MM, NODE_CONTRAST)
     core_hu = _core_hu(grid, found)
-    return thinned(found.take((core_hu > NODE_HU[0]) & (core_hu < NODE_HU[1])), limit=MOST_NODES)
+    rim_hu = np.stack(
+        [shell_hu(grid, found.centres_mm, n * found.diameters_mm) for n in NODE_EDGES]
+    )
+    filled = np.interp(core_hu, *NODE_LIKENESS).mean(axis=1) / top
+    # A thin plane of fat is edge enough, so each ray counts by its least node-like point.
+    edges = (filled[:, None] - np.interp(rim_hu, *NODE_LIKENESS).min(axis=0) / top).clip(0)
+    out_of_gas = (rim_hu.min(axis=0) > GAS_BELOW_HU).mean(axis=1)  # unlike a lung's vessel
+    even = NODE_NOISE_HU / (NODE_NOISE_HU + core_hu.std(axis=1))  # unlike a loop of bowel
+    size = found.diameters_mm / NODE_DIAMETERS_MM[-1]
+    scores = found.probabilities * filled**2 * edges.mean(axis=1) * out_of_gas * even * size
+    middle_hu = np.median(core_hu, axis=1)
+    kept = (middle_hu > NODE_HU[0]) & (middle_hu < NODE_HU[1]) & (scores > 0)
+    return thinned(replace(found, probabilities=np.cbrt(scores)).take(kept), limit=MOST_NODES)
 
 
 def scleroses(scan: Scan, region: Region) -> Marks:
     """Sclerotic lesions as dense spots in the spine."""
     grid = grid_around(scan, region, 1.0)
     found = blobs(grid, region, BONE_WINDOW_HU, SCLEROSIS_DIAMETERS_MM, SCLEROSIS_CONTRAST_HU)
-    # Pedicles, processes and spurs are dense blobs too, but they stand in soft tissue.
-    in_bone = (shell_hu(grid, found.centres_mm, 0.7 * found.diameters_mm) > MARROW_ABOVE_HU).mean(1)
-    scored = replace(found, probabilities=found.probabilities * in_bone**2)
-    return thinned(scored.take(_core_hu(grid, found) > SCLEROSIS_ABOVE_HU), limit=MOST_SCLEROSES)
+    # Pedicles, facets and spurs are dense blobs too, but even marrow does not surround them.
+    around_hu = shell_hu(grid, found.centres_mm, 0.7 * found.diameters_mm)
+    in_bone = (around_hu > MARROW_ABOVE_HU).mean(axis=1)
+    even = MARROW_NOISE_HU / (MARROW_NOISE_HU + around_hu.std(axis=1))
+    size = found.diameters_mm / SCLEROSIS_DIAMETERS_MM[-1]  # a mottled lesion outranks its spots
+    scored = replace(found, probabilities=np.sqrt(found.probabilities * in_bone**2 * even * size))
+    dense = np.median(_core_hu(grid, found), axis=1) > SCLEROSIS_ABOVE_HU
+    return thinned(scored.take(dense), limit=MOST_SCLEROSES)
 
 
 def _core_hu(grid: Scan, found: Marks) -> Floats:
-    return np.median(shell_hu(grid, found.centres_mm, found.diameters_mm / 5), axis=1)
+    return shell_hu(grid, found.centres_mm, found.diameters_mm / 5)
 
 
 def blobs(

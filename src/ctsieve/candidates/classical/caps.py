@@ -21,22 +21,28 @@ from ctsieve.candidates.classical.grid import (
     smoothed,
 )
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Mask, Scan
+from ctsieve.core.scan import Floats, Mask, Scan
 
 SEED_RADIUS_VOXELS, GROW_RADIUS_VOXELS = 6.0, 9.0  # the inverse of the least curvedness
 LEAST_SLOPE_HU = 12.0  # per voxel; a flatter place has the shape of its noise
 LEAST_VOXELS = 4
+WIDEST_SPREADS = 4.0  # a shallow cap's diameter, in standard deviations of its voxels
 HALF_SCORE_HU = 200.0
 CHUNK = 200_000
 
 
 @dataclass(frozen=True)
 class CapRule:
-    """The smoothed HU of a surface, and the least shape indices: a ball has 1, a tube 0.5."""
+    """The smoothed HU of a surface, and the least shape indices: a ball has 1, a tube 0.5.
+
+    A `shallow` cap may be all there is, like a flat polyp, whose centre of curvature lies beyond
+    the wall. Its mark goes no deeper than the cap is wide.
+    """
 
     surface_hu: tuple[float, float]
     seed_shape: float
     grow_shape: float
+    shallow: bool = False
 
 
 def caps(grid: Scan, where: Mask, rule: CapRule) -> Marks:
@@ -62,12 +68,25 @@ def caps(grid: Scan, where: Mask, rule: CapRule) -> Marks:
     steepness = np.linalg.norm(slopes, axis=0)
     weights = steepness * flatter * sharper / (4 * np.pi)
     radii_mm = 2 / (flatter + sharper) * grid.spacing_mm[0]
-    centres_mm = points_mm(grid, at).T + (slopes / steepness)[::-1] * radii_mm
+    surface_mm = points_mm(grid, at).T
     scores = total(weights)[kept]
+
+    def means(values: Floats) -> Floats:
+        return np.stack([total(weights * axis)[kept] / scores for axis in values], axis=1)
+
+    centres_mm = means(surface_mm + (slopes / steepness)[::-1] * radii_mm)
+    diameters_mm = 2 * total(weights * radii_mm**2)[kept] / total(weights * radii_mm)[kept]
+    if rule.shallow:
+        middles_mm = means(surface_mm)
+        spreads_mm = np.sqrt((means(surface_mm**2) - middles_mm**2).sum(axis=1))
+        depths_mm = np.linalg.norm(centres_mm - middles_mm, axis=1).clip(1e-6)
+        shares = np.minimum(1, spreads_mm / depths_mm)
+        centres_mm = middles_mm + shares[:, None] * (centres_mm - middles_mm)
+        diameters_mm = np.minimum(diameters_mm, WIDEST_SPREADS * spreads_mm)
     return Marks.of(
         grid.id,
-        np.stack([total(weights * axis)[kept] / scores for axis in centres_mm], axis=1),
-        diameters_mm=2 * total(weights * radii_mm**2)[kept] / total(weights * radii_mm)[kept],
+        centres_mm,
+        diameters_mm=diameters_mm,
         probabilities=scores / (scores + HALF_SCORE_HU),
     )
 

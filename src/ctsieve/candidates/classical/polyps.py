@@ -19,7 +19,7 @@ from ctsieve.geometry.resampling import rescaled
 MOST = 200
 WALL_HU = 100
 # Looser than for nodules: a sessile polyp is seldom round, and a colon has few other caps.
-POLYP = CapRule(surface_hu=(-800, -150), seed_shape=0.76, grow_shape=0.66)
+POLYP = CapRule(surface_hu=(-800, -150), seed_shape=0.76, grow_shape=0.66, shallow=True)
 SOLID_ABOVE_HU = -400
 
 

@@ -41,7 +41,7 @@ class Inserted:
 
 
 def node(host: Host, site_mm: Floats, region: Region) -> Inserted | None:
-    """An oval that takes the place of fat, and is flattened against whatever else it touches."""
+    """An oval that lies mostly in fat. It indents muscle, and gives way to vessels and lung."""
     rng = host.rng
     form, short_mm = _form(rng, NODE_FORMS), _mostly_small(rng, NODE_SHORT_AXIS_MM)
     radii_mm = short_mm / 2 * np.array([1, rng.uniform(1, 1.3), rng.uniform(1, 1.8)])
@@ -53,10 +53,10 @@ def node(host: Host, site_mm: Floats, region: Region) -> Inserted | None:
     patch = Patch(host, site_mm, 1.2 * radii_mm.max() + BLUR_REACH_MM)
     whole = patch.cover(lump(rng, radii_mm, turn, rng.uniform(0.03, 0.12)))
     cover = whole * _ramp(patch.smooth_hu, -350, -150)  # not into lung or gas
-    grown = cover * _ramp(patch.smooth_hu, 30, -30)
-    if grown.sum() < LEAST_ROOM * whole.sum():
+    if (cover * _ramp(patch.smooth_hu, 30, -30)).sum() < LEAST_ROOM * whole.sum():
         return None
     hu = rng.uniform(*NODE_HU) + rng.uniform(3, 10) * patch.mottling(2.0)
+    grown = cover * _ramp(patch.smooth_hu - hu, 80, 20)
     if form == "necrotic":
         hu -= patch.cover(lump(rng, 0.6 * radii_mm, turn, 0.15), 1.0) * (hu - rng.uniform(0, 20))
     elif form == "with a hilum":
