@@ -3,9 +3,18 @@
 import zipfile
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from pydicom import dcmwrite, uid
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate
+
+ENCODERS = {
+    uid.JPEG2000Lossless: lambda a: imagecodecs.jpeg2k_encode(a, codecformat="j2k"),
+    uid.HTJ2KLossless: lambda a: imagecodecs.htj2k_encode(a, reversible=True),
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEGLosslessSV1: lambda a: imagecodecs.jpeg8_encode(a, lossless=True, bitspersample=16),
+}
 
 
 def make_uid(*words):
@@ -111,6 +120,13 @@ def enhanced(scan, order=None, **tags):
         item(PlanePositionSequence=[item(**_position(scan, k))]) for k in order
     ]
     return tagged([dataset], **tags)[0]
+
+
+def compress(image, syntax, spoil=bytes):
+    planes = np.frombuffer(image.PixelData, "<u2").reshape(-1, image.Rows, image.Columns)
+    image.PixelData = encapsulate([spoil(bytes(ENCODERS[syntax](plane))) for plane in planes])
+    image.file_meta.TransferSyntaxUID = syntax
+    return image
 
 
 def save(datasets, folder, name="{:04d}.dcm"):

@@ -4,7 +4,6 @@ import pickle
 import zipfile
 from contextlib import suppress
 
-import imagecodecs
 import numpy as np
 import pytest
 from pydicom import dcmread, uid
@@ -14,16 +13,21 @@ from pydicom.pixels import apply_rescale
 from ctsieve import InputError, Scan, read_scan
 from ctsieve.io.sources import limits
 from tests.damage import read_despite_damage
-from tests.dicom_files import decimals, enhanced, item, save, slices, tagged, write_series, zipped
+from tests.dicom_files import (
+    ENCODERS,
+    compress,
+    decimals,
+    enhanced,
+    item,
+    save,
+    slices,
+    tagged,
+    write_series,
+    zipped,
+)
 from tests.small_scans import assert_same, small_scan
 
 SCAN = small_scan()
-ENCODERS = {
-    uid.JPEG2000Lossless: lambda a: imagecodecs.jpeg2k_encode(a, codecformat="j2k"),
-    uid.HTJ2KLossless: lambda a: imagecodecs.htj2k_encode(a, reversible=True),
-    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
-    uid.JPEGLosslessSV1: lambda a: imagecodecs.jpeg8_encode(a, lossless=True, bitspersample=16),
-}
 
 
 def with_pixels(stored, **tags):
@@ -31,13 +35,6 @@ def with_pixels(stored, **tags):
     for image, plane in zip(images, stored, strict=True):
         image.PixelData = plane.astype("<u2").tobytes()
     return images
-
-
-def compress(image, syntax, spoil=bytes):
-    planes = np.frombuffer(image.PixelData, "<u2").reshape(-1, image.Rows, image.Columns)
-    image.PixelData = encapsulate([spoil(bytes(ENCODERS[syntax](plane))) for plane in planes])
-    image.file_meta.TransferSyntaxUID = syntax
-    return image
 
 
 def at_heights(heights_mm, **tags):
