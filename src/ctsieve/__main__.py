@@ -1,6 +1,32 @@
-"""`python -m ctsieve`."""
+"""The `ctsieve` program, and `python -m ctsieve`."""
 
-from ctsieve.cli.main import main
+import gc
+import os
+import sys
+
+SCAN_COMMANDS = ("candidates", "demo", "detect", "score")
+# Where these are installed, pydicom takes twice as long to import. Reading headers needs neither.
+UNUSED = ("gdcm", "requests")
+
+
+def run() -> None:
+    """The command line, in a process that is its own from start to end."""
+    words = sys.argv[1:]
+    is_local = not any(word.startswith(("--help", "--scheduler")) for word in words)
+    if len(words) > 1 and words[0] in SCAN_COMMANDS and is_local:
+        from ctsieve.workers import isolation
+
+        isolation.start_early("ctsieve.batch.examine")  # its imports take longest, so they go first
+        isolation.collect_seldom()
+        os.environ.update(isolation.ONE_BLAS_THREAD)
+        sys.modules.update(dict.fromkeys(UNUSED))  # type: ignore[arg-type]
+    from ctsieve.cli.main import main
+
+    try:
+        main()
+    finally:
+        gc.freeze()  # or Python would search every module for garbage on its way out
+
 
 if __name__ == "__main__":
-    main()
+    run()

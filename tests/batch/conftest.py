@@ -62,6 +62,9 @@ class _ThisProcess:
     def map(self, function, jobs):
         return map_jobs(function, jobs)
 
+    def share_device(self):
+        pass
+
     def close(self):
         pass
 

@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 from scipy import ndimage
 
-from ctsieve.geometry.masks import filled, large_parts, largest_part, main_parts
+from ctsieve.geometry.masks import among_neighbours, filled, large_parts, largest_part, main_parts
 
 
 def test_holes_are_filled_as_scipy_fills_each_slice():
@@ -20,3 +21,17 @@ def test_parts_are_picked_by_size():
 def test_an_empty_mask_has_no_parts():
     empty = np.zeros((2, 3, 4), bool)
     assert not (large_parts(empty, 0) | main_parts(empty, 0.5) | largest_part(empty)).any()
+
+
+def test_holes_are_filled_away_from_the_edges_and_on_threads(monkeypatch):
+    monkeypatch.setenv("CTSIEVE_THREADS", "2")
+    mask = np.pad(np.random.default_rng(0).random((70, 12, 14)) < 0.6, ((2, 0), (3, 0), (1, 4)))
+    assert np.array_equal(filled(mask), [ndimage.binary_fill_holes(plane) for plane in mask])
+
+
+@pytest.mark.parametrize("shape", [(5, 6, 7), (1, 2, 3), (4, 1, 2)])
+def test_neighbours_are_those_of_scipy_and_never_the_next_rows(shape):
+    values = np.random.default_rng(0).integers(0, 999, shape[::-1]).T
+    cross = ndimage.generate_binary_structure(3, 1)
+    expected = ndimage.maximum_filter(values, footprint=cross, mode="nearest")
+    assert np.array_equal(among_neighbours(np.maximum, values), expected)

@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -124,3 +125,23 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch, tmp_path):
         for scheduler in (f"tcp://127.0.0.1:{deaf.getsockname()[1]}", str(tmp_path / "no"), ""):
             with pytest.raises(InputError, match="no Dask scheduler answers"):
                 list(map_jobs(os.fspath, ["job"], scheduler=scheduler))
+
+
+@pytest.mark.parametrize(
+    ("gib", "on_gpu", "expected"), [(64, False, 3), (6, False, 2), (4, False, 1), (64, True, 1)]
+)
+def test_unasked_there_is_a_worker_for_each_core_that_has_room(monkeypatch, gib, on_gpu, expected):
+    monkeypatch.setenv("CTSIEVE_THREADS", "3")
+    monkeypatch.setattr(workers, "_memory_bytes", lambda: gib << 30)
+    with closing(workers.open_workers(None)) as pool:
+        if on_gpu:
+            pool.share_device()
+        results = {result for _, result in pool.map(jobs.threads_and_pid, range(3))}
+    assert [threads for threads, _ in results] == [str(3 // expected)] * expected
+
+
+def test_the_first_worker_stays_and_takes_all_threads_for_a_single_job(monkeypatch):
+    monkeypatch.setenv("CTSIEVE_THREADS", "2")
+    with closing(workers.open_workers(None)) as pool:
+        _, pid = pool.start(jobs.threads_and_pid, 0)()
+        assert list(pool.map(jobs.threads_and_pid, [0])) == [(0, ("2", pid))]

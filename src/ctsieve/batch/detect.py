@@ -55,7 +55,7 @@ def run_scans(
             table, marks = tables.read_candidates(candidates)
             tables.check_overlap(table, marks, inputs.all_ids)
             header["candidates_hash"] = tables.table_digest(table)
-        provenance = prepared()
+        provenance = prepared(len(inputs.sources))
         with folder.claimed(output, command, shard) as claim:
             store, owners = ResultStore(output / folder.RESULTS), Owners.of(output)
             outcomes = dispatch(pool, store, setup, provenance, inputs, marks, owners)
@@ -94,7 +94,7 @@ def propose(
         check_replaceable(output)
         work = output.with_name(f".{output.name}.{folder.WORK}")
         inputs = gather(paths, plan, output)
-        provenance = prepared()
+        provenance = prepared(len(inputs.sources))
         with locked(work / "lock", "run"):
             outcomes = dispatch(pool, ResultStore(work), setup, provenance, inputs)
             marks = {
@@ -112,8 +112,8 @@ def propose(
 @contextmanager
 def _started(
     command: Command, options: Options, plan: Plan
-) -> Iterator[tuple[Workers, Setup, Callable[[], Provenance]]]:
-    """Workers, and a call that waits until one has loaded the model and gives its provenance."""
+) -> Iterator[tuple[Workers, Setup, Callable[[int], Provenance]]]:
+    """Workers, and a call that readies them for so many scans and gives the provenance."""
     if not (math.isfinite(options.fp_per_scan) and options.fp_per_scan > 0):
         raise InputError(f"--fp-per-scan is {options.fp_per_scan:g}. Give a number above 0.")
     model = None if options.model is None else Path(options.model).absolute()
@@ -121,13 +121,15 @@ def _started(
     with closing(open_workers(plan.workers, plan.scheduler)) as pool:
         started = pool.start(by_name("ctsieve.batch.examine:prepare"), setup)
 
-        def prepared() -> Provenance:
+        def prepared(scans: int) -> Provenance:
             provenance: Provenance = started()
             if provenance["version"] != __version__:
                 raise InputError(
                     f"the workers have ctsieve {provenance['version']}, and this is {__version__}. "
                     "Install the same version everywhere."
                 )
+            if scans > 1 and pool.start(by_name("ctsieve.batch.examine:uses_gpu"), setup)():
+                pool.share_device()
             return provenance
 
         yield pool, setup, prepared

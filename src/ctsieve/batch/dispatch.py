@@ -56,7 +56,8 @@ def dispatch(
             with suppress(InputError):  # a damaged result is simply made again
                 stored[prefix + content] = store.load(prefix + content, scan_id, outlines=False)
         whole = tuple(content for content in on_disk.get(prefix, ()) if prefix + content in stored)
-        jobs.append(Job(setup, provenance, source, own, whole))
+        extracts = inputs.extracts.get(source.series_uid or "", b"")
+        jobs.append(Job(setup, provenance, source, own, whole, extracts))
 
     for count, (job, answer) in enumerate(pool.map(examine, jobs), 1):
         scan_id = job.source.id

@@ -7,8 +7,10 @@ is imported where it is chosen.
 from __future__ import annotations
 
 import traceback
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from operator import call
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,18 +22,25 @@ from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
+from ctsieve.io.dicom import extracts
 from ctsieve.io.doubts import scan_limits
-from ctsieve.io.scans import ScanError, read_scan, source_files
+from ctsieve.io.scans import ScanError, read_scan, source_files, with_members
+from ctsieve.io.sources.storage import digests_noted
 from ctsieve.model.seen import picture_key
 from ctsieve.model.sessions import device_used
 from ctsieve.reports.review.scan_data import scan_review
 from ctsieve.store.keys import code_key, files_key
 from ctsieve.version import __version__
+from ctsieve.workers.threads import map_threads
 
 if TYPE_CHECKING:
     from ctsieve.model.detector import Model
 
 NOT_LISTED = "No row of the candidate list names this scan, so nothing in it was scored."
+
+
+def uses_gpu(setup: Setup) -> bool:
+    return setup.options.detector is None and device_used(setup.options.device) == "cuda"
 
 
 def prepare(setup: Setup) -> Provenance:
@@ -69,7 +78,7 @@ def examine(job: Job) -> Answer | Failure:
     """Whatever goes wrong comes back as a `Failure`."""
     seconds: dict[str, float] = {}
     try:
-        with timed(seconds, "read"):
+        with timed(seconds, "read"), extracts.kept({job.source.series_uid or "": job.extracts}):
             content, scan = _read_unless_stored(job)
     except Exception as error:
         return _failure(job.source, error, may_name_paths=True)
@@ -85,19 +94,22 @@ def examine(job: Job) -> Answer | Failure:
 
 
 def _read_unless_stored(job: Job) -> tuple[str, Scan | None]:
-    options = job.setup.options
-    files = tuple(source_files(job.source))
+    options, source = job.setup.options, with_members(job.source)
+    files = tuple(source_files(source))
     before = _states(files)
-    if job.stored and (content := _content(files, before, job.setup.attempt)) in job.stored:
+    known = _digests(job.setup.attempt, files, before)
+    if job.stored and (content := _content(files, known)) in job.stored:
         return content, None
     # Reading comes before hashing, so that a file past the limits is refused at once.
-    scan = read_scan(
-        job.source,
-        allow_gaps=options.allow_gaps,
-        assume_hu=options.assume_hu,
-        trust_header=options.trust_header,
-    )
-    content = _content(files, before, job.setup.attempt)
+    with nullcontext({}) if known else digests_noted() as noted:
+        scan = read_scan(
+            source,
+            allow_gaps=options.allow_gaps,
+            assume_hu=options.assume_hu,
+            trust_header=options.trust_header,
+        )
+    known.update(noted)
+    content = _content(files, known)
     if _states(files) != before:
         raise ScanError(job.source.path, "changed while it was read. Run the same command again.")
     return content, replace(scan, id=job.source.id)
@@ -110,9 +122,13 @@ def _states(files: tuple[Path, ...]) -> tuple[tuple[int, ...], ...]:
 
 
 @lru_cache(maxsize=16)
-def _content(files: tuple[Path, ...], states: object, attempt: str) -> str:
-    """Remembered within one attempt, so that a zip of many series is hashed once."""
-    return files_key([path for path in files if path.exists()])
+def _digests(attempt: str, files: tuple[Path, ...], states: object) -> dict[str, str]:
+    """Filled as they are found, and kept within one attempt: a zip can hold many series."""
+    return {}
+
+
+def _content(files: tuple[Path, ...], known: dict[str, str]) -> str:
+    return files_key([path for path in files if path.exists()], known)
 
 
 def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, str]:
@@ -138,9 +154,11 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
         result = Result(replace(ranked, limits=limits), scored)
     seconds.update(result.findings.seconds)
     lowest = min(point.threshold for point in model.card.operating_points)
+    pictures = partial(
+        scan_review, scan, result.findings, model.card.recipe, lowest_threshold=lowest
+    )
     with timed(seconds, "pictures"):
-        review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
-    picture = picture_key(scan)
+        review, picture = map_threads(call, [pictures, partial(picture_key, scan)])
     seen = model.has_seen(scan, job.source, picture=picture)
     device = device_used(options.device)
     return replace(result, device=device, picture=picture, seen_in_training=seen), review
@@ -160,6 +178,7 @@ def _candidates(scan: Scan, setup: Setup) -> Findings:
 
 @lru_cache(maxsize=1)
 def _model_of(setup: Setup) -> Model:
+    """Its networks are opened by the first scan, and so with the threads that scans are given."""
     from ctsieve.model.detector import load_model
 
     return load_model(setup.options.model, device=setup.options.device)

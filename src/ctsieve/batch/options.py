@@ -39,11 +39,14 @@ class Options:
 
 @dataclass(frozen=True)
 class Plan:
-    """Which scans are taken and where they are worked on. None of it changes a scan's result."""
+    """Which scans are taken and where they are worked on. None of it changes a scan's result.
+
+    Without a number of `workers`, it is chosen to suit the machine.
+    """
 
     series: tuple[str, ...] = ()
     shard: Shard | None = None
-    workers: int = 1
+    workers: int | None = None
     scheduler: str | None = None
 
 
@@ -84,10 +87,14 @@ class Setup:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`stored` lists the scan contents for which this very question already has an answer."""
+    """`stored` lists the scan contents for which this very question already has an answer.
+
+    `extracts` are those of its DICOM headers.
+    """
 
     setup: Setup
     provenance: Provenance
     source: ScanSource
     marks: Marks | None = None
     stored: tuple[str, ...] = ()
+    extracts: bytes = b""

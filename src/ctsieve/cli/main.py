@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 from collections.abc import Callable
+from copy import copy
 from typing import Annotated
 
 import typer
@@ -74,8 +75,12 @@ def main() -> None:
     log.addHandler(logging.StreamHandler(sys.stderr))
     log.setLevel(logging.INFO)
     log.propagate = False
+    # Typer would first build the options of every command.
+    program, name = copy(app), sys.argv[1:2]
+    if named := [command for command in app.registered_commands if [command.name] == name]:
+        program.registered_commands = named
     try:
-        app(prog_name="ctsieve")
+        program(prog_name="ctsieve")
     except (CtsieveError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(1)

@@ -56,6 +56,16 @@ Workers = Annotated[
         "--workers", metavar="N", min=1, help="Processes that work at once. They share the cores."
     ),
 ]
+ScanWorkers = Annotated[
+    int | None,
+    typer.Option(
+        "--workers",
+        metavar="N",
+        min=1,
+        help="Processes that work at once. They share the cores. "
+        "[default: one for each core, as memory allows]",
+    ),
+]
 Scheduler = Annotated[
     str | None,
     typer.Option(

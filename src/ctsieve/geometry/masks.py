@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,35 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.core.scan import Mask
+from ctsieve.workers.threads import map_threads, spans
 
 # Joins a voxel to its four neighbours in the same slice.
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 ROWS_AND_COLUMNS = (1, 2)
+SLICES_PER_THREAD = 32
+
+
+def labelled(mask: Mask, structure: Mask | None = None) -> tuple[NDArray[np.int32], int]:
+    """SciPy's `label`, which then need not look beyond the mask's box."""
+    labels = np.zeros(mask.shape, np.int32)
+    if not mask.any():
+        return labels, 0
+    box = bounding_box(mask)
+    return labels, ndimage.label(mask[box], structure, labels[box])
 
 
 def reaching(mask: Mask, goal: Mask, *, in_plane: bool = True) -> Mask:
     """The parts of `mask` that overlap `goal`, slice by slice unless `in_plane` is false."""
-    labels, count = ndimage.label(mask, IN_PLANE if in_plane else None)
-    wanted = np.zeros(count + 1, bool)
-    wanted[labels[goal & mask]] = True
     reached = np.zeros(mask.shape, bool)
-    reached[mask] = wanted[labels[mask]]
+
+    def reach(slab: slice) -> None:
+        part = mask[slab]
+        labels, count = labelled(part, IN_PLANE if in_plane else None)
+        wanted = np.zeros(count + 1, bool)
+        wanted[labels[goal[slab] & part]] = True
+        reached[slab][part] = wanted[labels[part]]
+
+    map_threads(reach, spans(len(mask), SLICES_PER_THREAD) if in_plane else [slice(None)])
     return reached
 
 
@@ -39,7 +56,11 @@ def sides(shape: tuple[int, ...]) -> Mask:
 
 def filled(mask: Mask) -> Mask:
     """`mask` with the holes of each slice closed. SciPy's `binary_fill_holes` is slower."""
-    return ~reaching_side(~mask)
+    closed = np.zeros(mask.shape, bool)
+    if mask.any():
+        box = bounding_box(mask, 1)
+        closed[box] = ~reaching_side(~mask[box])
+    return closed
 
 
 def large_parts(mask: Mask, smallest_voxels: float) -> Mask:
@@ -64,10 +85,10 @@ def largest_part(mask: Mask) -> Mask:
 def bounding_box(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
     """The smallest box that holds a mask, which must not be empty, and `margin` voxels more."""
     axes = range(mask.ndim)
-    spans = (np.flatnonzero(mask.any(tuple(a for a in axes if a != axis))) for axis in axes)
+    used = (np.flatnonzero(mask.any(tuple(a for a in axes if a != axis))) for axis in axes)
     return tuple(
         slice(max(int(span[0]) - margin, 0), min(int(span[-1]) + 1 + margin, size))
-        for span, size in zip(spans, mask.shape, strict=True)
+        for span, size in zip(used, mask.shape, strict=True)
     )
 
 
@@ -87,11 +108,19 @@ def among_neighbours(
     pick: np.ufunc, values: NDArray[Any], axes: tuple[int, ...] = (0, 1, 2)
 ) -> NDArray[Any]:
     """`pick`, such as `np.maximum`, over each voxel and its neighbours along `axes`."""
+    values = np.ascontiguousarray(values)
     result = values.copy()
+    flat, given = result.reshape(-1), values.reshape(-1)
     for axis in axes:
+        # One pass over the flat array is several times as quick as one for each row. It joins
+        # each end to the next row's, so the ends are worked out apart.
+        step = math.prod(values.shape[axis + 1 :])
         new, old = np.moveaxis(result, axis, 0), np.moveaxis(values, axis, 0)
-        pick(new[1:], old[:-1], out=new[1:])
-        pick(new[:-1], old[1:], out=new[:-1])
+        if len(old) > 1:
+            ends = pick(new[[0, -1]], old[[1, -2]])
+            pick(flat[step:], given[:-step], out=flat[step:])
+            pick(flat[:-step], given[step:], out=flat[:-step])
+            new[[0, -1]] = ends
     return result
 
 

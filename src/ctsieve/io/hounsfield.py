@@ -1,6 +1,7 @@
 """Stored values become Hounsfield units plane by plane, and are tested for being so."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -52,10 +53,13 @@ def rescale_into(
     padding: NDArray[np.bool_] | None = None,
 ) -> Sample:
     """Write one plane as HU, and return a sample of its values from before they were clipped."""
-    whole = slope == 1 and float(intercept).is_integer() and abs(intercept) < 1 << 20
-    values: NDArray[Any]
-    if whole and stored.dtype.kind in "iu" and stored.dtype.itemsize <= 2:
-        values = np.add(stored, int(intercept), dtype=np.int32)
+    # An odd stride does not fall on the same few columns of every row.
+    every = slice(None, None, stored.size // SAMPLES_PER_PLANE | 1)
+    if slope == 1 and (ends := _kept_range(stored.dtype, intercept)):
+        sample = stored.reshape(-1)[every].astype(np.float32) + np.float32(intercept)
+        # Sums wrap around in 16 bits, and yet come out right, since each is known to fit.
+        shift = np.array(int(intercept)).astype(np.int16)
+        np.add(stored.clip(*ends), shift, out=target, dtype=np.int16, casting="unsafe")
     else:
         with np.errstate(all="ignore"):
             values = np.rint(stored.astype(np.float64) * slope + intercept)
@@ -65,15 +69,25 @@ def rescale_into(
                 "holds values that are not finite (NaN or infinity). Export the scan again, or "
                 "set them to -1024 if they stand for air.",
             )
-    # An odd stride does not fall on the same few columns of every row.
-    every = slice(None, None, values.size // SAMPLES_PER_PLANE | 1)
-    sample = values.reshape(-1)[every].clip(-1e9, 1e9).astype(np.float32)
-    np.clip(values, AIR_HU, MAX_HU, out=values)
+        sample = values.reshape(-1)[every].clip(-1e9, 1e9).astype(np.float32)
+        target[:] = values.clip(AIR_HU, MAX_HU, out=values)
     if padding is not None:
-        values[padding] = AIR_HU
+        np.copyto(target, np.int16(AIR_HU), where=padding)
         sample = sample[~padding.reshape(-1)[every]]
-    target[:] = values
     return sample
+
+
+@lru_cache(maxsize=16)
+def _kept_range(dtype: np.dtype[Any], intercept: float) -> tuple[Any, Any] | None:
+    """The stored values that a shift takes to air and to the highest HU, or as near as there are.
+
+    None unless all of it can be done in 16-bit integers.
+    """
+    if dtype.kind not in "iu" or dtype.itemsize > 2 or not float(intercept).is_integer():
+        return None
+    low = max(AIR_HU - int(intercept), np.iinfo(dtype).min)
+    high = min(MAX_HU - int(intercept), np.iinfo(dtype).max)
+    return (dtype.type(low), dtype.type(high)) if low <= high else None
 
 
 def check_hounsfield(where: object, samples: Sequence[Sample], assume_hu: bool | None) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.identity import Identity
 from ctsieve.core.scan import Scan
+from ctsieve.io.dicom import extracts
 from ctsieve.io.discovery import (
     Discovery,
     PathLike,
@@ -43,6 +44,7 @@ __all__ = [
     "source_files",
     "volume_id",
     "with_distinct_ids",
+    "with_members",
 ]
 
 
@@ -69,16 +71,18 @@ def read_scan(
         check_units(scan, path.path)
         return scan
     trust_header |= isinstance(path, ScanSource) and path.trust_header
-    source = _resolved(path, series)
+    with extracts.kept() as noted:
+        source = _resolved(path, series)
     with open_files(source) as files:
         if volume_id(files[0].name):
             scan = read_volume(files[0], id=source.id, assume_hu=assume_hu)
         else:
             from ctsieve.io.dicom.read import image_header, read_series
 
+            known = extracts.Noted(noted.get(source.series_uid or "", b""))
             scan = read_series(
                 location(source),
-                [image_header(file) for file in files],
+                [image_header(file, known) for file in files],
                 id=source.id,
                 allow_gaps=allow_gaps,
                 assume_hu=assume_hu,
@@ -110,6 +114,14 @@ def identity_of(source: ScanSource) -> Identity:
         from ctsieve.io.dicom.identity import series_identity
 
         return series_identity(source, files)
+
+
+def with_members(source: ScanSource) -> ScanSource:
+    """The same scan with its DICOM files listed, so that they are not sought at every use."""
+    found = _resolved(source, None)
+    if not found.members:
+        return source
+    return replace(source, path=found.path, series_uid=found.series_uid, members=found.members)
 
 
 def source_files(source: ScanSource) -> list[Path]:

@@ -24,11 +24,15 @@ def content_key(*values: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:DIGITS]
 
 
-def files_key(paths: Sequence[Path]) -> str:
+def files_key(paths: Sequence[Path], known: dict[str, str] | None = None) -> str:
     """Of the content alone: sizes and times can stay the same when a scan changes, and names and
-    times can change when it does not.
+    times can change when it does not. `known` has the SHA-256 of some of them by path, and
+    gains the others'.
     """
-    return content_key(map_threads(sha256, paths))
+    digests = {} if known is None else known
+    others = [path for path in paths if str(path) not in digests]
+    digests.update(zip(map(str, others), map_threads(sha256, others), strict=True))
+    return content_key([digests[str(path)] for path in paths])
 
 
 @cache

@@ -68,6 +68,9 @@ class ClusterWorkers:
             yield pending.pop(future), _outcome(future)
             future.release()
 
+    def share_device(self) -> None:
+        """The cluster's workers are those that its user started."""
+
     def close(self) -> None:
         if self._client.status == "running":
             with suppress(OSError):

@@ -35,6 +35,9 @@ class Workers(Protocol):
     ) -> Iterator[tuple[J, R | Exception]]:
         """Each job with its result or its error, as they finish."""
 
+    def share_device(self) -> None:
+        """The jobs will run on one GPU, so start no more workers than were asked for."""
+
     def close(self) -> None:
         """Abandon whatever has not finished."""
 
@@ -68,13 +71,16 @@ def _call_named(name: str, job: object) -> Any:
     return resolve_name(name)(job)
 
 
-def open_workers(workers: int = 1, scheduler: str | None = None) -> Workers:
-    """Local processes, even if just one, or a Dask cluster. Close them after use."""
-    if workers < 1:
+def open_workers(workers: int | None = 1, scheduler: str | None = None) -> Workers:
+    """Local processes, even if just one, or a Dask cluster. Close them after use.
+
+    With None for `workers`, there is one for each core, as far as half of the memory holds them.
+    """
+    if workers is not None and workers < 1:
         raise InputError(f"--workers is {workers}. Give a whole number above 0.")
     if scheduler is None:
-        return _LocalWorkers(_affordable(workers))
-    if workers != 1:
+        return _LocalWorkers(workers)
+    if workers not in (1, None):
         raise InputError("with --scheduler the cluster supplies the workers. Leave out --workers.")
     require_extra("cluster", "distributed")
     from ctsieve.workers.cluster import ClusterWorkers
@@ -85,10 +91,11 @@ def open_workers(workers: int = 1, scheduler: str | None = None) -> Workers:
 class _LocalWorkers:
     """Each thread here only waits for one worker process."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, asked: int | None) -> None:
+        self._asked = asked
+        self._count = _fitting() if asked is None else _affordable(asked)
         self._processes = Processes()
-        self._waiters = ThreadPoolExecutor(count)
+        self._waiters = ThreadPoolExecutor(self._count)
 
     def start(self, function: Callable[[J], R], job: J) -> Callable[[], R]:
         threads = self._threads_each(self._count)
@@ -106,6 +113,11 @@ class _LocalWorkers:
         for future in as_completed(self._waiters.submit(call, job) for job in jobs):
             yield future.result()
 
+    def share_device(self) -> None:
+        if self._asked is None:
+            self._waiters.shutdown()
+            self._count, self._waiters = 1, ThreadPoolExecutor(1)
+
     def close(self) -> None:
         self._waiters.shutdown(wait=False, cancel_futures=True)
         self._processes.close()
@@ -120,6 +132,11 @@ def _outcome(function: Callable[[J], R], job: J) -> R | Exception:
         return function(job)
     except Exception as error:
         return error
+
+
+def _fitting() -> int:
+    """Nobody asked for them, so they leave room for large scans and for other programs."""
+    return max(1, min(thread_count(), (_memory_bytes() or 0) // (2 * WORKER_BYTES)))
 
 
 def _affordable(workers: int) -> int:

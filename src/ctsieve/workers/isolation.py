@@ -6,6 +6,7 @@ every pending job when one worker dies, and they outlive a parent that is killed
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import pickle
@@ -17,18 +18,29 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
+from itertools import count
 from typing import IO, Any, cast
 
 from ctsieve.core.errors import CtsieveError
 from ctsieve.workers import threads
 
-THREAD_VARIABLES = (threads.VARIABLE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+THREAD_VARIABLES = (threads.VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+# Its threads would spin after each product, on cores that our own threads are using.
+ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+# glibc is to keep freed memory for the next array, since fresh pages are slow to get.
+MEMORY_SETTINGS = {
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:"
+    "glibc.malloc.trim_threshold=67108864"
+}
 
 # Ctrl-C reaches the whole process group; the parent alone answers it.
 _START = (
-    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:]; "
-    f"from {__name__} import serve; serve()"
+    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
+    f"from {__name__} import serve; serve(sys.argv[1])"
 )
+
+Request = tuple[int, bytes]  # how many threads to use, and the function with its job
 
 
 class WorkerDied(CtsieveError):
@@ -38,20 +50,19 @@ class WorkerDied(CtsieveError):
 class WorkerProcess:
     """The parent's end. Jobs and answers travel over the child's standard input and output."""
 
-    def __init__(self, thread_count: int) -> None:
-        self.thread_count = thread_count
+    def __init__(self, module: str = "") -> None:
         self._child = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, *sys.path],
+            [sys.executable, "-P", "-c", _START, module, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(thread_count)),
+            env=MEMORY_SETTINGS | os.environ | ONE_BLAS_THREAD,
         )
         self._jobs = cast(IO[bytes], self._child.stdin)
         self._answers = cast(IO[bytes], self._child.stdout)
 
-    def call(self, function: Callable[[Any], Any], job: Any) -> Any:
+    def call(self, function: Callable[[Any], Any], job: Any, thread_count: int) -> Any:
         """What `function(job)` returns or raises in the child. Its log records are passed on."""
-        request = pickle.dumps((function, job))
+        request = thread_count, pickle.dumps((function, job))
         kind, content = self._exchange(request)
         while kind == "log":
             name, level, message = pickle.loads(content)
@@ -76,7 +87,7 @@ class WorkerProcess:
         with suppress(OSError):  # a request that the child never took
             self._jobs.close()
 
-    def _exchange(self, request: bytes | None) -> tuple[str, bytes]:
+    def _exchange(self, request: Request | None) -> tuple[str, bytes]:
         try:
             if request is not None:
                 pickle.dump(request, self._jobs)
@@ -84,6 +95,19 @@ class WorkerProcess:
             return pickle.load(self._answers)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise WorkerDied(_cause_of_death(self._child.wait())) from None
+
+
+_EARLY: list[WorkerProcess] = []
+
+
+def start_early(module: str) -> None:
+    """Start the first worker now, and let it import `module`. Unused, it ends with this process."""
+    _EARLY.append(WorkerProcess(module))
+
+
+def collect_seldom() -> None:
+    """Imports make many objects and no garbage. Searching them took a sixth of the start-up."""
+    gc.set_threshold(100_000)
 
 
 def _cause_of_death(status: int) -> str:
@@ -104,7 +128,7 @@ class Processes:
 
     def __init__(self) -> None:
         self._guard = threading.Lock()
-        self._idle: list[WorkerProcess] = []
+        self._idle: list[WorkerProcess] = [_EARLY.pop()] if _EARLY else []
         self._busy: set[WorkerProcess] = set()
         self._closed = False
 
@@ -131,12 +155,10 @@ class Processes:
         with self._guard:
             if self._closed:
                 raise CtsieveError("the run was stopped.")
-            while self._idle and self._idle[-1].thread_count != thread_count:
-                self._idle.pop().close()
-            process = self._idle.pop() if self._idle else WorkerProcess(thread_count)
+            process = self._idle.pop() if self._idle else WorkerProcess()
             self._busy.add(process)
         try:
-            return process.call(function, job)
+            return process.call(function, job, thread_count)
         finally:
             with self._guard:
                 self._busy.remove(process)
@@ -167,7 +189,7 @@ class _Answers(logging.Handler):
         self.send("log", (record.name, record.levelno, record.getMessage()))
 
 
-def serve() -> None:
+def serve(module: str) -> None:
     """The child's whole life: answer jobs until the parent is gone."""
     # Whatever a library prints or reads must not touch the two pipes.
     requests, answers = os.fdopen(os.dup(0), "rb"), _Answers(os.fdopen(os.dup(1), "wb"))
@@ -177,17 +199,24 @@ def serve() -> None:
     log.addHandler(answers)
     log.setLevel(logging.INFO)
     log.propagate = False
-    waiting: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
-    while True:
+    collect_seldom()
+    with suppress(Exception):  # the job that needs it will say what is wrong
+        import_module(module)
+    for done in count():
         try:
-            function, job = pickle.loads(waiting.get())
+            thread_count, request = waiting.get()
+            os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(thread_count)))
+            function, job = pickle.loads(request)
             answers.send("result", function(job))
         except Exception as error:
             answers.send("error", _portable(error))
+        if done:  # the first job is waited for, and only loads what the others need
+            gc.collect(1)
 
 
-def _listen(requests: IO[bytes], waiting: queue.SimpleQueue[bytes]) -> None:
+def _listen(requests: IO[bytes], waiting: queue.SimpleQueue[Request]) -> None:
     """The pipe closes however the parent ends, so no worker is left behind, even in mid-job."""
     try:
         while True:

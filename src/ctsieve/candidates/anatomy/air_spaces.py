@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from ctsieve.candidates.anatomy.body import voxel_ml
 from ctsieve.core.scan import Floats, Mask, Scan
@@ -19,6 +18,7 @@ from ctsieve.geometry.masks import (
     ROWS_AND_COLUMNS,
     among_neighbours,
     grown,
+    labelled,
     reaching,
     run_ends,
     shrunk,
@@ -122,7 +122,7 @@ def _specks(hu: NDArray[np.int16]) -> Mask:
 
 
 def _judged(cores: Mask, signs: _Signs) -> _Spaces:
-    labels, count = ndimage.label(cores)
+    labels, count = labelled(cores)
     sample, sample_labels = cores[::SAMPLED], labels[::SAMPLED]
 
     def total(where: Mask) -> NDArray[np.intp]:

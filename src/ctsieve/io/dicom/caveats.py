@@ -2,7 +2,7 @@
 
 import re
 
-from ctsieve.io.dicom.header import Header, decimals, tag, text
+from ctsieve.io.dicom.header import Header, decimals, has, text
 from ctsieve.io.dicom.slices import first_frame_macro
 from ctsieve.io.dicom.stack import Stack
 from ctsieve.io.hounsfield import PROJECTION
@@ -16,7 +16,7 @@ def is_projection(header: Header) -> bool:
     """An original series can be described as "thins for MIP", so words count only if derived."""
     kind = text(header.dataset, "ImageType").upper()
     said = [kind, text(header.dataset, "VolumeBasedCalculationTechnique")]
-    if kind.startswith("DERIVED") and tag("SeriesDescription") in header.dataset:
+    if kind.startswith("DERIVED") and has(header.dataset, "SeriesDescription"):
         said.append(header.words("SeriesDescription").upper())
     return any(map(PROJECTED.search, said))
 

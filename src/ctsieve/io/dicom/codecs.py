@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import uid
+from pydicom.config import IGNORE
 
 from ctsieve.io.dicom.header import Header
 from ctsieve.io.sources.refusal import ScanError, damaged
@@ -19,7 +20,7 @@ END_OF_IMAGE = b"\xff\xd9"
 JPEG_2000_START = b"\xff\x4f\xff\x51"
 MAX_FILL_BYTES = 16
 LOSSY = {uid.JPEG2000, uid.HTJ2K, uid.JPEGLSNearLossless}
-KINDS = {
+KINDS: dict[str, str] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpeg-ls"),
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg-2000"),
@@ -37,8 +38,8 @@ def decode(
     if kind is None:
         raise ScanError(
             header.file,
-            f"its compression ({header.syntax.name}) is not supported. Export the series "
-            "uncompressed, or as JPEG, JPEG-LS, JPEG 2000 or RLE.",
+            f"its compression ({uid.UID(header.syntax, IGNORE).name}) is not supported. Export the "
+            "series uncompressed, or as JPEG, JPEG-LS, JPEG 2000 or RLE.",
         )
     # JPEG makes up the rest of a cut stream, and JPEG-LS takes seconds to give up on one.
     if kind != "rle" and END_OF_IMAGE not in data.rstrip(b"\0")[-MAX_FILL_BYTES:]:

@@ -1,7 +1,8 @@
 """The few attributes of a DICOM file that finding and reading a scan need.
 
 pydicom parses the file. Its conversion of values takes longer than all the rest of reading an
-uncompressed scan, so the numbers are taken straight from the raw elements.
+uncompressed scan, so the numbers are taken straight from the raw elements. It is imported only
+where a file is parsed, since a worker that is given `extracts` can do without it.
 """
 
 from __future__ import annotations
@@ -12,23 +13,26 @@ import math
 import re
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import IO, Any
-
-from pydicom import uid
-from pydicom.datadict import tag_for_keyword
-from pydicom.dataset import Dataset
-from pydicom.filereader import read_dataset
-from pydicom.multival import MultiValue
-from pydicom.tag import BaseTag
+from typing import IO, TYPE_CHECKING, Any
 
 from ctsieve.io.sources.limits import MAX_HEADER_BYTES
 from ctsieve.io.sources.refusal import ScanError, damaged
 from ctsieve.io.sources.storage import File, Inflating
 
+if TYPE_CHECKING:
+    from pydicom.tag import BaseTag
+
+Attributes = Any  # a pydicom `Dataset`, or an `Extract` of one
+
+IMPLICIT, BIG_ENDIAN, DEFLATED = (
+    "1.2.840.10008.1.2",
+    "1.2.840.10008.1.2.2",
+    "1.2.840.10008.1.2.1.99",
+)
 FIRST_READ_BYTES = 1 << 14
 PIXEL_DATA = 0x7FE00010
 UNDEFINED_LENGTH = 0xFFFFFFFF
@@ -38,8 +42,15 @@ BARE_START = re.compile(
 )
 
 
+class Extract(dict[str, bytes | str | None]):
+    """Some attributes by keyword: None if absent. Asking for any other is a `KeyError`."""
+
+
 @cache
 def tag(keyword: str) -> BaseTag:
+    from pydicom.datadict import tag_for_keyword
+    from pydicom.tag import BaseTag
+
     return BaseTag(tag_for_keyword(keyword) or 0)
 
 
@@ -50,8 +61,8 @@ class Header:
     """
 
     file: File
-    dataset: Dataset
-    syntax: uid.UID
+    dataset: Attributes
+    syntax: str
     sop_class: str
     start: int
     pixel_offset: int | None
@@ -75,10 +86,12 @@ class Header:
 
     @property
     def is_little_endian(self) -> bool:
-        return self.syntax != uid.ExplicitVRBigEndian
+        return self.syntax != BIG_ENDIAN
 
     def words(self, keyword: str) -> str:
         """Free text, decoded by the file's character set."""
+        if isinstance(self.dataset, Extract):
+            return str(self.dataset[keyword] or "")
         with parsing(self.file):
             return str(self.dataset.get(keyword) or "").strip()
 
@@ -90,22 +103,30 @@ class Header:
         return value & 0xFFFF if isinstance(value, int) else default
 
 
-def _value(dataset: Dataset, keyword: str) -> Any:
+def has(dataset: Attributes, keyword: str) -> bool:
+    return dataset[keyword] is not None if isinstance(dataset, Extract) else tag(keyword) in dataset
+
+
+def _value(dataset: Attributes, keyword: str) -> Any:
     """Bytes, unless pydicom has converted the element, as it does to some unasked."""
+    if isinstance(dataset, Extract):
+        return dataset[keyword]
     element = dataset.get_item(tag(keyword), keep_deferred=True)
     return None if element is None else element.value
 
 
-def text(dataset: Dataset, keyword: str) -> str:
+def text(dataset: Attributes, keyword: str) -> str:
     """A code string or a UID, with backslashes between its values."""
     value = _value(dataset, keyword)
     if isinstance(value, bytes):
         return value.decode("ascii", "replace").strip("\0 ")
-    values = value if isinstance(value, MultiValue) else [value]
+    if value is None:
+        return ""
+    values = value if isinstance(value, MutableSequence) else [value]  # pydicom's `MultiValue`
     return "\\".join(str(each) for each in values if each is not None)
 
 
-def decimals(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | None:
+def decimals(dataset: Attributes, keyword: str, count: int) -> tuple[float, ...] | None:
     """None unless the attribute holds `count` finite numbers."""
     try:
         values = tuple(map(float, text(dataset, keyword).split("\\")))
@@ -126,12 +147,17 @@ def parsing(file: File) -> Iterator[None]:
         raise damaged(file, "its DICOM header cannot be parsed") from error
 
 
-def read_header(file: File) -> Header | None:
-    """Everything before the pixels, or None if the file is not DICOM."""
-    head = file.head(FIRST_READ_BYTES)
+def read_header(file: File, head: bytes | None = None) -> Header | None:
+    """Everything before the pixels, or None if the file is not DICOM.
+
+    Pass `head`, the file's `FIRST_READ_BYTES`, if you have it.
+    """
+    head = file.head(FIRST_READ_BYTES) if head is None else head
     is_marked = head[128:132] == b"DICM"
     if not (is_marked or BARE_START.match(head)):
         return None
+    import pydicom  # noqa: F401, as within `parsing` a broken install would pass for a damaged file
+
     # Parsing from memory is several times as fast as from a file, let alone from a zip.
     count = FIRST_READ_BYTES
     while True:
@@ -152,19 +178,21 @@ def read_header(file: File) -> Header | None:
 
 
 def _is_deflated(head: bytes) -> bool:
-    return uid.DeflatedExplicitVRLittleEndian.encode() in head[:1024]
+    return DEFLATED.encode() in head[:1024]
 
 
 def _parse(file: File, head: bytes, count: int) -> tuple[Header, bool]:
     """The header as far as `count` bytes reach, and whether more may lie beyond them."""
+    from pydicom.filereader import read_dataset
+
     stream = io.BytesIO(head)
     stream.seek(132 if head[128:132] == b"DICM" else 0)
     meta = read_dataset(stream, False, True, stop_when=lambda found, *_: found >> 16 != 2)
     start = stream.tell()
-    bare = uid.ExplicitVRBigEndian if head[start:][:2] == b"\0\x08" else uid.ImplicitVRLittleEndian
-    syntax = uid.UID(text(meta, "TransferSyntaxUID") or bare)
+    bare = BIG_ENDIAN if head[start:][:2] == b"\0\x08" else IMPLICIT
+    syntax = text(meta, "TransferSyntaxUID").strip() or bare
     is_cut = len(head) == count
-    if syntax == uid.DeflatedExplicitVRLittleEndian:
+    if syntax == DEFLATED:
         body = zlib.decompressobj(-zlib.MAX_WBITS).decompress(head[start:], count)
         is_cut |= len(body) == count
     else:
@@ -178,7 +206,7 @@ def _parse(file: File, head: bytes, count: int) -> tuple[Header, bool]:
         # A run of zeros would parse, slowly, as empty elements.
         return bool(end) or not (found or length)
 
-    is_implicit, is_little = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
+    is_implicit, is_little = syntax == IMPLICIT, syntax != BIG_ENDIAN
     dataset = read_dataset(stream, is_implicit, is_little, stop_when=at_pixels)
     offset, length = end[0] if end else (None, 0)
     sop_class = text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID")
@@ -190,7 +218,7 @@ def _parse(file: File, head: bytes, count: int) -> tuple[Header, bool]:
 def open_pixels(header: Header) -> Iterator[IO[bytes]]:
     """The file, at the first byte of its pixel data."""
     with header.file.open() as stream:
-        if header.syntax == uid.DeflatedExplicitVRLittleEndian:
+        if header.syntax == DEFLATED:
             stream.read(header.start)
             stream = io.BufferedReader(Inflating(stream, -zlib.MAX_WBITS))
             stream.read(header.pixel_offset)

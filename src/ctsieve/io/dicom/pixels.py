@@ -9,12 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import uid
-from pydicom.encaps import generate_frames
 
 from ctsieve.core.scan import AIR_HU
-from ctsieve.io.dicom.codecs import LOSSY, decode
-from ctsieve.io.dicom.header import UNDEFINED_LENGTH, Header, open_pixels, parsing, tag
+from ctsieve.io.dicom.header import DEFLATED, UNDEFINED_LENGTH, Header, has, open_pixels, parsing
 from ctsieve.io.dicom.slices import Frame, frame_count
 from ctsieve.io.hounsfield import Sample, rescale_into
 from ctsieve.io.sources.limits import MIB
@@ -58,14 +55,14 @@ def pixel_format(header: Header) -> PixelFormat:
         limit = header.unsigned("PixelPaddingRangeLimit")
         ends = as_stored(value), as_stored(value if limit is None else limit)
         padding = min(ends), max(ends)
-    if tag("ModalityLUTSequence") in header.dataset:
+    if has(header.dataset, "ModalityLUTSequence"):
         with parsing(header.file):
             for item in list(header.dataset.ModalityLUTSequence)[:1]:
                 table = as_stored(item.LUTDescriptor[1] & 0xFFFF), _entries(item, header)
     found = PixelFormat((rows, columns), allocated // 8, bits, is_signed, padding, table)
     if header.pixel_length != UNDEFINED_LENGTH:
         needed, stored = found.frame_bytes * frame_count(header), header.pixel_length
-        if header.syntax != uid.DeflatedExplicitVRLittleEndian:
+        if header.syntax != DEFLATED:
             stored = min(stored, header.file.size - header.start - (header.pixel_offset or 0))
         if stored < needed:
             raise too_short(header.file, needed, stored)
@@ -99,6 +96,8 @@ def stored_frames(header: Header, form: PixelFormat) -> Iterator[bytes]:
 
 
 def _encapsulated(header: Header, data: bytes, count: int) -> Iterator[bytes]:
+    from pydicom.encaps import generate_frames
+
     try:
         yield from generate_frames(data, number_of_frames=count)
     except (ValueError, IndexError, struct.error) as error:
@@ -108,8 +107,10 @@ def _encapsulated(header: Header, data: bytes, count: int) -> Iterator[bytes]:
 def decode_into(target: NDArray[np.int16], frame: Frame, form: PixelFormat, data: bytes) -> Sample:
     """Write one frame as HU, with its padding as air."""
     header = frame.header
-    bits = form.bits
+    bits, kind = form.bits, f"{'i' if form.is_signed else 'u'}{form.item_bytes}"
     if header.pixel_length == UNDEFINED_LENGTH:
+        from ctsieve.io.dicom.codecs import LOSSY, decode
+
         raw, stream_bits = decode(header, data, form.shape, form.item_bytes)
         if header.syntax in LOSSY:  # it can overshoot BitsStored, and must not wrap around then
             bits = min(max(bits, stream_bits), 8 * form.item_bytes)
@@ -117,8 +118,8 @@ def decode_into(target: NDArray[np.int16], frame: Frame, form: PixelFormat, data
         raise too_short(header.file, form.frame_bytes, len(data))
     else:
         order = "<" if header.is_little_endian else ">"
-        raw = np.frombuffer(data, f"{order}u{form.item_bytes}").reshape(form.shape)
-    raw = raw.astype(f"{'i' if form.is_signed else 'u'}{form.item_bytes}")
+        raw = np.frombuffer(data, f"{order}{kind}").reshape(form.shape)
+    raw = raw.astype(kind, copy=False)
     # The unused bits may hold an overlay, or lack the sign.
     unused = 8 * form.item_bytes - bits
     stored = (raw << unused) >> unused if unused else raw

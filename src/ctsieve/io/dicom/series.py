@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 
 from pydicom import uid
 
+from ctsieve.io.dicom import extracts
 from ctsieve.io.dicom.caveats import is_projection
-from ctsieve.io.dicom.header import Header, decimals, read_header, tag, text
+from ctsieve.io.dicom.header import FIRST_READ_BYTES, Header, decimals, read_header, tag, text
 from ctsieve.io.sources.refusal import ScanError
 from ctsieve.io.sources.storage import File
 
@@ -79,7 +80,7 @@ def survey(files: Iterable[File]) -> Survey:
     foreign: list[File] = []
     for file in files:
         try:
-            header = read_header(file)
+            header = read_header(file, head := file.head(FIRST_READ_BYTES))
             if header is None:
                 foreign.append(file)
             elif reason := _skip_reason(header):
@@ -89,6 +90,7 @@ def survey(files: Iterable[File]) -> Survey:
             elif header.pixel_offset is None and tag("Rows") not in header.dataset:
                 broken.append(file)  # cut so early that even its series UID may be incomplete
             else:
+                extracts.note(header, head)
                 _add(parts, header)
         except ScanError:
             is_dangling_link = not file.storage.has(file.name)

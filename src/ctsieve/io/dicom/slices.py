@@ -6,9 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from pydicom.dataset import Dataset
-
-from ctsieve.io.dicom.header import Header, decimals, parsing, tag, text
+from ctsieve.io.dicom.header import Attributes, Header, decimals, has, parsing, tag, text
 from ctsieve.io.sources.limits import MAX_EDGE_VOXELS
 from ctsieve.io.sources.refusal import ScanError, damaged
 
@@ -53,7 +51,7 @@ def frame_count(header: Header) -> int:
 
 def frames_of(header: Header) -> list[Frame]:
     dataset, count = header.dataset, frame_count(header)
-    if tag("PerFrameFunctionalGroupsSequence") not in dataset:
+    if not has(dataset, "PerFrameFunctionalGroupsSequence"):
         if count > 1:
             raise ScanError(
                 header.file,
@@ -69,7 +67,7 @@ def frames_of(header: Header) -> list[Frame]:
         return [_frame(header, index, [group, *shared]) for index, group in enumerate(groups)]
 
 
-def first_frame_macro(header: Header, keyword: str) -> Dataset:
+def first_frame_macro(header: Header, keyword: str) -> Attributes:
     """Where the file's first frame has the attributes of the functional group `keyword`."""
     with parsing(header.file):
         kinds = ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence")
@@ -77,13 +75,13 @@ def first_frame_macro(header: Header, keyword: str) -> Dataset:
         return _macro(header, groups, keyword)
 
 
-def _macro(header: Header, groups: list[Dataset], keyword: str) -> Dataset:
+def _macro(header: Header, groups: list[Attributes], keyword: str) -> Attributes:
     """The frame's own values, else the shared ones, else those at the top of the file."""
     found = (group[tag(keyword)].value for group in groups if tag(keyword) in group)
     return next((items[0] for items in found if items), header.dataset)
 
 
-def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
+def _frame(header: Header, index: int, groups: list[Attributes]) -> Frame:
     macro = partial(_macro, header, groups)
     rescale, content = macro("PixelValueTransformationSequence"), macro("FrameContentSequence")
     kind = text(macro("CTImageFrameTypeSequence"), "FrameType")
@@ -96,7 +94,7 @@ def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
         decimals(macro("PixelMeasuresSequence"), "PixelSpacing", 2),
         _rescale(header, rescale, "RescaleSlope", 1.0),
         _rescale(header, rescale, "RescaleIntercept", 0.0),
-        bool(text(rescale, "RescaleIntercept")) or tag("ModalityLUTSequence") in header.dataset,
+        bool(text(rescale, "RescaleIntercept")) or has(header.dataset, "ModalityLUTSequence"),
         text(rescale, "RescaleType").upper(),
         text(content, "StackID") or text(header.dataset, "AcquisitionNumber"),
         None if groups else number,
@@ -104,7 +102,7 @@ def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
     )
 
 
-def _rescale(header: Header, dataset: Dataset, keyword: str, absent: float) -> float:
+def _rescale(header: Header, dataset: Attributes, keyword: str, absent: float) -> float:
     value = decimals(dataset, keyword, 1)
     if (value is None and text(dataset, keyword)) or (keyword == "RescaleSlope" and value == (0,)):
         raise damaged(header.file, f"its {keyword} is not a usable number")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import os
 import posixpath
+import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
@@ -17,6 +20,21 @@ from ctsieve.io.sources.refusal import ScanError, damaged, reading
 # "ctsieve-work" is the working folder of a run, which may lie among the scans.
 LITTER = {"ctsieve-work", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir"}
 INFLATE_BLOCK_BYTES = 1 << 16
+
+_DIGESTS: ContextVar[dict[str, str] | None] = ContextVar("digests", default=None)
+
+
+@contextmanager
+def digests_noted() -> Iterator[dict[str, str]]:
+    """The SHA-256, by path, of each file on disk that the block reads from its start to its end.
+
+    Such a file need not be read again to be hashed.
+    """
+    token = _DIGESTS.set(digests := {})
+    try:
+        yield digests
+    finally:
+        _DIGESTS.reset(token)
 
 
 def _is_litter(name: str) -> bool:
@@ -36,6 +54,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.unreadable: list[str] = []
+        self._digests = _DIGESTS.get()  # taken now, as other threads may open the files
 
     def names(self, *, deep: bool = True) -> list[str]:
         """Links are followed, but not upwards, and no folder is entered twice.
@@ -72,13 +91,19 @@ class Folder:
         return (self.path / name).is_file()
 
     def size(self, name: str) -> int:
-        return (self.path / name).stat().st_size
+        return os.stat(self._place(name)).st_size  # noqa: PTH116
 
     def open(self, name: str) -> IO[bytes]:
-        path = self.path / name
-        if not path.is_file() and path.exists():  # opening a pipe would wait for ever
-            raise ScanError(path, "not a regular file. Save the scan to a file first.")
-        return path.open("rb")
+        place = self._place(name)
+        if not stat.S_ISREG(os.stat(place).st_mode):  # noqa: PTH116, and a pipe would wait for ever
+            raise ScanError(self.path / name, "not a regular file. Save the scan to a file first.")
+        if self._digests is None:
+            return io.BufferedReader(io.FileIO(place))
+        return io.BufferedReader(_Digesting(io.FileIO(place), self._digests))
+
+    def _place(self, name: str) -> str:
+        """Making a `Path` takes longer than opening a file does."""
+        return os.path.join(self.path, name)  # noqa: PTH118
 
     def leads_outside(self, header: str, data: str) -> bool:
         # Link farms and annexed repositories link the header and its data alike.
@@ -197,6 +222,39 @@ class File:
                 f"{self} -> {relative}", "its data file is missing. Copy it beside the header."
             )
         return File(self.storage, name)
+
+
+class _Digesting(io.RawIOBase):
+    """A file that hashes what is read from it, for as long as that is in order."""
+
+    def __init__(self, file: io.FileIO, digests: dict[str, str]) -> None:
+        self._file, self._digests = file, digests
+        self._hash: Any = hashlib.sha256()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._hash = None
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(buffer) or 0
+        if self._hash is not None and count:
+            self._hash.update(memoryview(buffer)[:count])
+        elif self._hash is not None and len(buffer):
+            self._digests[str(self._file.name)] = self._hash.hexdigest()
+        return count
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
 
 
 class Inflating(io.RawIOBase):

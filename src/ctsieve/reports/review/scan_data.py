@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from functools import partial
+from operator import call
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,6 +49,9 @@ def scan_review(
             "slice": pictures.whole_slice(scan, centre_mm[2]),
         }
 
+    parts = [partial(pictured, row) for row in rows]
+    whole = partial(pictures.projection, scan)
+    projection, *pictured_rows = map_threads(call, [whole, *parts]) if rows else [None]
     review = {
         "format_version": RUN.version,
         "description": scan.description,
@@ -56,10 +61,7 @@ def scan_review(
         "region": recipe.region,
         "limits": findings.limits,
         "findings": [_described(scan, findings, row) for row in rows],
-        "pictures": {
-            "projection": pictures.projection(scan) if rows else None,
-            "findings": map_threads(pictured, rows),
-        },
+        "pictures": {"projection": projection, "findings": pictured_rows},
     }
     return json.dumps(review, separators=(",", ":"), allow_nan=False)
 
