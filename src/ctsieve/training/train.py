@@ -51,6 +51,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     crops: Sequence[Crop] | str | Path | None = None,
     cubes: Dataset | str | Path | None = None,
+    masks: Sequence[Crop] = (),
     patches: Sequence[Patch] | str | Path | None = None,
     leave_out: Collection[str] = (),
     verdicts: str | Path | None = None,
@@ -68,6 +69,7 @@ def train(
 
     `cubes` is a data set of annotated sub-volumes, to learn from beside `dataset`. The patients
     of `test` scans, cubes, crops and patches, and those in `leave_out`, are not used in any form.
+    `masks` are the sub-volumes' own, for a `Dataset` in memory, which holds none.
     `task` defaults to lung nodules, or to that of `start_from`. Checkpoints go to `work`, by
     default a folder beside `output` that is removed at the end; a second call resumes there.
     A model holds no picture of a patient; the file `gallery` gets some of each category's, if any.
@@ -82,7 +84,7 @@ def train(
     if resolved.cross_fit and budget.seconds < 60 * CROSS_FIT_MINUTES:
         log.info("too little time to fit three times: some patients are held out of one fit")
         resolved = resolved.changed(cross_fit=False)
-    masked = [crop for part in (dataset, cubes) for crop in _masked_lesions(part)]
+    masked = [*masks, *(crop for part in (dataset, cubes) for crop in _masked_lesions(part))]
     if verdicts is not None:
         if isinstance(dataset, Dataset):
             raise InputError("verdicts need the path of the scans, not a Dataset in memory.")
@@ -96,7 +98,7 @@ def train(
             cubes if isinstance(cubes, Dataset) else read_dataset(cubes, coordinates=coordinates)
         )
         check_dataset(cubes, resolved)
-        dataset = _joined(dataset, cubes)
+        dataset = joined(dataset, cubes)
     home = Path(work) if work else folder.resolve().with_name(f"{folder.resolve().name}.work")
     given = tuple(read_crops(crops) if isinstance(crops, str | Path) else crops or ())
     job = Job(
@@ -141,7 +143,7 @@ def _masked_lesions(dataset: Dataset | str | Path | None) -> list[Crop]:
     return list(crops_of(dataset).values()) if isinstance(dataset, str | Path) else []
 
 
-def _joined(dataset: Dataset, cubes: Dataset) -> Dataset:
+def joined(dataset: Dataset, cubes: Dataset) -> Dataset:
     if shared := {case.id for case in dataset.cases} & {case.id for case in cubes.cases}:
         raise InputError(
             f"{cubes.name}: {min(shared)} is in {dataset.name} too. Give each case its own id."
