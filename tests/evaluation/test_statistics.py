@@ -3,11 +3,18 @@ from math import comb
 
 import numpy as np
 import pytest
+from scipy.stats import fisher_exact
 from sklearn.metrics import roc_auc_score
 
 from ctsieve import InputError, Marks, compare, evaluate
 from ctsieve.evaluation import roc_auc
-from ctsieve.evaluation.froc import found_shares, froc_curve
+from ctsieve.evaluation.comparison import _fisher_p_value
+from ctsieve.evaluation.froc import (
+    _patient_draws,
+    found_shares,
+    froc_curve,
+    resampled_sensitivity,
+)
 from tests.evaluation.builders import RATES, cohort, lesions, marks, slow_sensitivity
 
 
@@ -18,6 +25,27 @@ def test_a_resample_scores_like_a_list_with_those_scans_repeated():
     weights = draws[matches.reference.patient_rows][matches.lesion_scans]
     ours = found_shares(matches, RATES, draws=draws) @ weights / weights.sum()
     assert ours == pytest.approx(slow_sensitivity(found, truth, np.repeat(sorted(ids), draws)))
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 6])
+@pytest.mark.parametrize("rates", [(0.0, 0.125, 0.5), (1.0,), RATES, (1000.0,)])
+def test_every_resample_scores_like_such_a_list_at_any_rates(decimals, rates):
+    found, truth, ids = cohort(4, decimals=decimals)
+    matches = evaluate(found, truth, scans=ids, resamples=0).matches
+    patients = matches.reference.patient_rows[matches.lesion_scans]
+    expected = [
+        np.average(found_shares(matches, rates, draws=draws), axis=1, weights=draws[patients])
+        for draws in _patient_draws(matches, 100, 0)
+    ]
+    assert resampled_sensitivity(matches, rates, 100, 0) == pytest.approx(np.array(expected))
+
+
+@pytest.mark.parametrize("lesions", [1, 2, 7, 60, 5000])
+def test_fishers_test_is_scipys(lesions):
+    random = np.random.default_rng(lesions)
+    for a, b in [(0, 0), (0, lesions), (lesions, lesions), *random.binomial(lesions, 0.7, (20, 2))]:
+        expected = fisher_exact([[a, lesions - a], [b, lesions - b]]).pvalue
+        assert _fisher_p_value(a, b, lesions) == pytest.approx(expected, rel=1e-9)
 
 
 def test_the_corners_of_the_curve_give_the_same_sensitivity():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ctsieve.batch import references
-from ctsieve.batch.judging import Allowed, Judge
+from ctsieve.batch.judging import Judge, Options
 from ctsieve.batch.references import DatasetsLike, FilePath, MarksLike
 from ctsieve.batch.reviewed_truth import annotations_or_readings
 from ctsieve.batch.scan_lists import ScansLike
@@ -44,19 +44,8 @@ def evaluate(
 
     References: Setio et al. 2017, doi:10.1016/j.media.2017.06.015.
     """
-    check_resampling(resamples, seed)
-    truth = references.read_truth(
-        annotations_or_readings(annotations, marks),
-        scans,
-        excluded,
-        split=split,
-        coordinates=annotation_coordinates,
-        min_agreement=min_agreement,
-    )
-    allowed = Allowed(allow_unmarked_scans, allow_unlisted_scans, allow_training_scans)
-    truth = references.with_hit_rule(truth, hit_radius_mm, task)
-    judge = Judge(truth, coordinates, allowed, resamples, seed, curve_needed=False)
-    return judge.evaluate(marks, "marks")
+    options = Options.among(locals())
+    return _judge(annotations, [marks], options).evaluate(marks, "marks")
 
 
 def compare(
@@ -83,21 +72,27 @@ def compare(
 
     The other arguments are those of `evaluate`.
     """
+    options = Options.among(locals())
     if not 0 <= fp_rate < math.inf:
         raise InputError(f"the rate is {fp_rate:g}. Give 0 or more false positives per scan.")
-    check_resampling(resamples, seed)
-    truth = references.read_truth(
-        annotations_or_readings(annotations, marks_a, marks_b),
-        scans,
-        excluded,
-        split=split,
-        coordinates=annotation_coordinates,
-        min_agreement=min_agreement,
-    )
-    allowed = Allowed(allow_unmarked_scans, allow_unlisted_scans, allow_training_scans)
-    truth = references.with_hit_rule(truth, hit_radius_mm, task)
-    judge = Judge(truth, coordinates, allowed, resamples, seed, curve_needed=True)
+    judge = _judge(annotations, [marks_a, marks_b], options)
     return paired(judge.evaluate(marks_a, "marks A"), judge.evaluate(marks_b, "marks B"), fp_rate)
+
+
+def _judge(
+    annotations: MarksLike | DatasetsLike, detectors: list[MarksLike], options: Options
+) -> Judge:
+    check_resampling(options.resamples, options.seed)
+    truth = references.read_truth(
+        annotations_or_readings(annotations, *detectors),
+        options.scans,
+        options.excluded,
+        split=options.split,
+        coordinates=options.annotation_coordinates,
+        min_agreement=options.min_agreement,
+    )
+    truth = references.with_hit_rule(truth, options.hit_radius_mm, options.task)
+    return Judge(truth, options, curve_needed=len(detectors) > 1)
 
 
 def check_resampling(resamples: int, seed: int) -> None:

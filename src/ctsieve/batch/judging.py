@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 from ctsieve.batch import references
-from ctsieve.batch.references import MarksLike, Truth
+from ctsieve.batch.references import FilePath, MarksLike, Truth
 from ctsieve.batch.run import searched_scans, seen_in_training
+from ctsieve.batch.scan_lists import ScansLike
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation import flattery, plausibility
@@ -20,10 +23,26 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Allowed:
-    unmarked_scans: bool
-    unlisted_scans: bool
-    training_scans: bool
+class Options:
+    """The keywords that `evaluate` and `compare` share, in Python and on the command line."""
+
+    scans: ScansLike | None
+    excluded: MarksLike | None
+    hit_radius_mm: float | None
+    task: FilePath | None
+    split: str | None
+    coordinates: str
+    annotation_coordinates: str
+    min_agreement: int
+    allow_unmarked_scans: bool
+    allow_unlisted_scans: bool
+    allow_training_scans: bool
+    resamples: int
+    seed: int
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Options:
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
 
 @dataclass
@@ -31,10 +50,7 @@ class Judge:
     """All that is the same for every detector."""
 
     truth: Truth
-    coordinates: str
-    allowed: Allowed
-    resamples: int
-    seed: int
+    options: Options
     curve_needed: bool
 
     def __post_init__(self) -> None:
@@ -50,21 +66,21 @@ class Judge:
             log.warning("%s", note)
 
     def evaluate(self, given: MarksLike, unnamed: str) -> Evaluation:
-        reference, listed = self.truth.reference, self.truth.listed
+        reference, listed, options = self.truth.reference, self.truth.listed, self.options
         path = Path(given) if isinstance(given, str | os.PathLike) else None
         name = str(path or unnamed)
         searched = searched_scans(path) if path else None
-        frame = self.coordinates if searched is None else "lps"  # a run is always in LPS
+        frame = options.coordinates if searched is None else "lps"  # a run is always in LPS
         if searched is not None:
             searched = frozenset(references.listed_id(scan, listed) for scan in searched)
         marks = references.read_scored(given, name, listed, frame)
         notes = plausibility.check_scan_list(
-            marks, reference, name, searched=searched, allow_unmarked=self.allowed.unmarked_scans
+            marks, reference, name, searched=searched, allow_unmarked=options.allow_unmarked_scans
         )
         self._check_spelling(marks, name)
         in_run = seen_in_training(path) if path else {}
         in_run = {references.listed_id(scan, listed): known for scan, known in in_run.items()}
-        if not self.allowed.unlisted_scans:
+        if not options.allow_unlisted_scans:
             real = () if self.truth.complete else (*marks.scan_ids, *in_run)
             known = {*listed.others, *self.truth.annotated, *real}
             flattery.check_unlisted_lesions(reference, known, complete=self.truth.complete)
@@ -81,16 +97,16 @@ class Judge:
         for note in notes:
             log.warning("%s", note)
         result = summarise(
-            matches, resamples=self.resamples, seed=self.seed, notes=(*self.notes, *notes)
+            matches, resamples=options.resamples, seed=options.seed, notes=(*self.notes, *notes)
         )
         flags, flagged = marks.columns.get("flagged"), None
         if flags is not None and flags.dtype.kind in "bi":
             own = match(marks.take(flags > 0), reference, max_marks=None)
-            flagged = flagged_figures(own, self.resamples, self.seed)
+            flagged = flagged_figures(own, options.resamples, options.seed)
         return replace(result, flagged=flagged, seen_in_training=seen)
 
     def _check_spelling(self, marks: Marks, name: str) -> None:
-        if not self.allowed.unlisted_scans:
+        if not self.options.allow_unlisted_scans:
             ids = dict.fromkeys(marks.scan_ids.tolist())
             flattery.check_spelling(ids, self.truth.reference, self.truth.listed.others, name)
 
@@ -98,7 +114,7 @@ class Judge:
         """How many listed scans the run's model was trained on, if that is allowed."""
         listed = self.truth.listed
         seen = [scan for scan in listed.patients if in_run.get(scan)]
-        if seen and not self.allowed.training_scans:
+        if seen and not self.options.allow_training_scans:
             raise InputError(
                 f"{name}: the model was trained on {len(seen):,} of the {len(listed.patients):,} "
                 f"listed scans, such as {seen[0]!r}, so the figures would be too high. List only "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -70,12 +71,9 @@ def paired(a: Evaluation, b: Evaluation, fp_rate: float = ROTH_FP_RATE) -> Compa
 
     References: Roth et al. 2016, section III-E, for Fisher's test.
     """
-    from scipy.stats import fisher_exact
-
     differences = a.resampled_cpm - b.resampled_cpm
     lower, upper = froc.interval(differences).tolist()
     found = [int((froc.found_shares(side.matches, [fp_rate]) == 1).sum()) for side in (a, b)]
-    table = [[count, len(a.matches.lesions) - count] for count in found]
     return Comparison(
         a,
         b,
@@ -85,7 +83,25 @@ def paired(a: Evaluation, b: Evaluation, fp_rate: float = ROTH_FP_RATE) -> Compa
         fp_rate=fp_rate,
         found_a=found[0],
         found_b=found[1],
-        fisher_p_value=float(fisher_exact(table).pvalue),
+        fisher_p_value=_fisher_p_value(found[0], found[1], len(a.matches.lesions)),
+    )
+
+
+def _fisher_p_value(found_a: int, found_b: int, lesions: int) -> float:
+    """Fisher's two-sided test. Importing SciPy's would take longer than the whole comparison.
+
+    Both detectors face the same number of lesions, so the two tails are alike.
+    """
+
+    def log_ways(count: int, among: int) -> float:
+        return math.lgamma(among + 1) - math.lgamma(count + 1) - math.lgamma(among - count + 1)
+
+    both = found_a + found_b
+    if abs(found_a - found_b) <= 1:
+        return 1.0
+    return 2 * math.fsum(
+        math.exp(log_ways(n, lesions) + log_ways(both - n, lesions) - log_ways(both, 2 * lesions))
+        for n in range(max(0, both - lesions), min(found_a, found_b) + 1)
     )
 
 

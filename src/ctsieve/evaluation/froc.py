@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsieve.evaluation.matching import Floats, Matches
+from ctsieve.evaluation.matching import Floats, Matches, Rows
 
 FP_RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 CONFIDENCE = 0.95
@@ -34,7 +34,7 @@ def found_shares(
     judged = reference.patient_rows[reference.fully_annotated]
     units = draws[judged if per == "scan" else np.unique(judged)].sum()
     false_weights = draws[reference.patient_rows][matches.false_scans]
-    spent = np.concatenate([[0.0], np.cumsum(false_weights)]) / units
+    spent = _running(false_weights) / units
 
     rising = -matches.false_scores
     first = spent[np.searchsorted(rising, -matches.lesion_scores, side="left")]
@@ -67,20 +67,28 @@ def patient_sensitivity_at(matches: Matches, fp_rates: ArrayLike) -> Floats:
     """Among patients with a lesion, the share in whom at least one is found, at each rate."""
     shares = found_shares(matches, fp_rates)
     patients = matches.reference.patient_rows[matches.lesion_scans]
-    return np.mean([shares[:, patients == p].max(axis=1) for p in np.unique(patients)], axis=0)
+    order = np.argsort(patients, kind="stable")
+    firsts = np.unique(patients[order], return_index=True)[1]
+    return np.maximum.reduceat(shares.T[order], firsts).mean(axis=0)
 
 
 def froc_curve(matches: Matches) -> tuple[Floats, Floats]:
     """The corners of the curve: false positives per scan, and sensitivity. It starts at (0, 0)."""
-    found = np.sort(-matches.lesion_scores[matches.reached])
-    levels, false = np.unique(found), -matches.false_scores
+    _, false, found = _corners(matches)
+    return false / matches.reference.fully_annotated.sum(), found / len(matches.lesions)
 
-    def counts(rising: Floats) -> Floats:
+
+def _corners(matches: Matches) -> tuple[Rows, Rows, Rows]:
+    """The reached lesions, best first; and how many false positives and lesions each corner has."""
+    ranking = np.argsort(-matches.lesion_scores, kind="stable")[: matches.reached.sum()]
+    found = -matches.lesion_scores[ranking]
+    levels = np.unique(found)
+
+    def counts(rising: Floats) -> Rows:
         sides = [np.searchsorted(rising, levels, "left"), np.searchsorted(rising, levels, "right")]
-        return np.concatenate([[0.0], np.ravel(sides, order="F"), [len(rising)]])
+        return np.concatenate([[0], np.ravel(sides, order="F"), [len(rising)]])
 
-    scans = matches.reference.fully_annotated.sum()
-    return counts(false) / scans, counts(found) / len(matches.lesions)
+    return ranking, counts(-matches.false_scores), counts(found)
 
 
 def resampled_sensitivity(
@@ -90,12 +98,34 @@ def resampled_sensitivity(
 
     The draws depend only on the reference and the seed, so two detectors' rows are paired.
     """
-    patients = matches.reference.patient_rows[matches.lesion_scans]
-    rows = [
-        found_shares(matches, fp_rates, draws=draws) @ draws[patients] / draws[patients].sum()
-        for draws in _patient_draws(matches, resamples, seed)
-    ]
-    return np.reshape(rows, (resamples, np.size(fp_rates)))
+    reference, rates = matches.reference, np.ravel(fp_rates)
+    ranking, false, found = _corners(matches)
+    patients, judged = reference.patient_rows, reference.patient_rows[reference.fully_annotated]
+    of_lesions, of_false = patients[matches.lesion_scans], patients[matches.false_scans]
+    # Most false positives lie far beyond the highest rate, and a draw seldom needs those.
+    usual = false[min(np.searchsorted(false, 1.5 * rates.max() * len(judged)), len(false) - 1)]
+    rows = np.full((resamples, len(rates)), np.nan)
+    for row, draws in enumerate(_patient_draws(matches, resamples if len(judged) else 0, seed)):
+        scans, weights = draws[judged].sum(), draws[of_lesions]
+        spent = _running(draws[of_false[:usual]])
+        if spent[-1] / scans <= rates.max():
+            spent = _running(draws[of_false])
+        corners = np.searchsorted(false, len(spent))
+        heights = _running(weights[ranking])[found[:corners]] / weights.sum()
+        rows[row] = _height_at(rates, spent[false[:corners]] / scans, heights)
+    return rows
+
+
+def _running(weights: Floats) -> Floats:
+    return np.concatenate([[0.0], np.cumsum(weights)])
+
+
+def _height_at(rates: Floats, spent: Floats, heights: Floats) -> Floats:
+    """On the line through some corners. It is flat after the last, and a step counts in full."""
+    before = np.searchsorted(spent, rates, side="right") - 1
+    after = np.minimum(before + 1, len(spent) - 1)
+    width = np.where(after > before, spent[after] - spent[before], np.inf)
+    return heights[before] + (rates - spent[before]) / width * (heights[after] - heights[before])
 
 
 def resampled_reach(matches: Matches, resamples: int, seed: int) -> Floats:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,6 +45,15 @@ class Reference:
         """Which scans count in the false-positive rate."""
         others = self.partly_annotated | self.sub_volumes
         return np.array([scan not in others for scan in self.patients], bool)
+
+    @cached_property
+    def listed_lesions(self) -> tuple[Marks, Rows]:
+        """Those of one listed scan after another, and each one's position in `patients`."""
+        return _joined(self.lesions, _by_listed_scan(self.lesions, self.patients))
+
+    @cached_property
+    def listed_excluded(self) -> tuple[Marks, Rows]:
+        return _joined(self.excluded, _by_listed_scan(self.excluded, self.patients))
 
     @property
     def patient_count(self) -> int:
@@ -99,10 +108,8 @@ def hits(
     A hit is strictly inside the lesion's radius, or strictly inside `hit_radius_mm` if that is
     given. An unknown or negative diameter means `default_diameter_mm`.
     """
-    radii_mm = np.where(lesions.diameters_mm >= 0, lesions.diameters_mm, default_diameter_mm) / 2
-    if hit_radius_mm is not None:
-        radii_mm[:] = hit_radius_mm
-    return _squared_distances(marks, lesions) < radii_mm**2
+    radii_mm = _radii_mm(lesions, hit_radius_mm, default_diameter_mm)
+    return _squared_distances(marks.centres_mm, lesions.centres_mm) < radii_mm**2
 
 
 def match(
@@ -110,60 +117,84 @@ def match(
 ) -> Matches:
     """Sort the marks of all scans into hits, false positives and those that count as nothing."""
     rule = reference.hit_radius_mm, reference.default_diameter_mm
-    marks_of, lesions_of = marks.rows_by_scan(), reference.lesions.rows_by_scan()
-    excluded_of = reference.excluded.rows_by_scan()
-    none = np.empty(0, np.intp)
-    lesion_rows, scores, nearest, hit_scores, false_scores = [], [], [], [], []
-    listed = capped = doubles = on_excluded = unjudged = in_parts = 0
+    given = _by_listed_scan(marks, reference.patients)
+    capped = [_capped(rows, marks.probabilities, max_marks) for rows in given]
+    kept, kept_scans = _joined(replace(marks, columns={}), capped)
+    marks_mm, probabilities, on_listed = kept.centres_mm, kept.probabilities, sum(map(len, given))
+    lesions, lesion_scans = reference.listed_lesions
+    scores, nearest = np.full((2, len(lesions)), np.nan)
+    true, ignored = np.zeros((2, len(kept)), bool)
+    doubles = 0
 
-    for scan in reference.patients:
-        given = marks.take(marks_of.get(scan, none))
-        kept = _capped(given, max_marks)
-        lesion_rows.append(lesions_of.get(scan, none))
-        lesions = reference.lesions.take(lesion_rows[-1])
-        on_lesion = hits(kept, lesions, *rule)
-        true = on_lesion.any(axis=1)
-        ignored = hits(kept, reference.excluded.take(excluded_of.get(scan, none)), *rule)
-        false = ~true & ~ignored.any(axis=1)
-
-        hit_table = np.where(on_lesion, kept.probabilities[:, None], np.nan)
-        scores.append(np.fmax.reduce(hit_table, axis=0, initial=np.nan))
-        nearest.append(np.fmin.reduce(_squared_distances(kept, lesions), axis=0, initial=np.nan))
-        hit_scores.append(kept.probabilities[true])
-        listed += len(given)
-        capped += len(given) - len(kept)
+    reach = _radii_mm(lesions, *rule) ** 2
+    for own, its in _shared_scans(kept_scans, lesion_scans):
+        squares = _squared_distances(marks_mm[own], lesions.centres_mm[its])
+        on_lesion = squares < reach[its]
+        scores[its] = np.fmax.reduce(np.where(on_lesion, probabilities[own, None], np.nan), axis=0)
+        nearest[its], true[own] = squares.min(axis=0), on_lesion.any(axis=1)
         doubles += int(on_lesion.sum() - on_lesion.any(axis=0).sum())
-        on_excluded += int((~true & ~false).sum())
-        if scan in reference.sub_volumes:
-            in_parts += int(false.sum())
-            false = np.zeros_like(false)
-        elif scan in reference.partly_annotated:
-            unjudged += int(false.sum())
-            false = np.zeros_like(false)
-        false_scores.append(kept.probabilities[false])
+    excluded, excluded_scans = reference.listed_excluded
+    reach = _radii_mm(excluded, *rule) ** 2
+    for own, its in _shared_scans(kept_scans, excluded_scans):
+        squares = _squared_distances(marks_mm[own], excluded.centres_mm[its])
+        ignored[own] = (squares < reach[its]).any(axis=1)
 
-    scan_rows = np.arange(len(reference.patients))
-    all_false = np.concatenate(false_scores)
-    ranking = np.argsort(-all_false, kind="stable")
+    stray = ~true & ~ignored
+    in_part = np.array([scan in reference.sub_volumes for scan in reference.patients])[kept_scans]
+    false = np.flatnonzero(stray & reference.fully_annotated[kept_scans])
+    false = false[np.argsort(-probabilities[false], kind="stable")]
+    on_sub_volumes = int((stray & in_part).sum())
     return Matches(
         reference,
-        lesions=reference.lesions.take(np.concatenate(lesion_rows)),
-        lesion_scans=np.repeat(scan_rows, [len(rows) for rows in lesion_rows]),
-        lesion_scores=np.concatenate(scores),
-        nearest_mm=np.sqrt(np.concatenate(nearest)),
-        hit_scores=np.concatenate(hit_scores),
-        false_scans=np.repeat(scan_rows, [len(part) for part in false_scores])[ranking],
-        false_scores=all_false[ranking],
-        uncounted=Uncounted(len(marks) - listed, capped, doubles, on_excluded, unjudged, in_parts),
+        lesions=lesions,
+        lesion_scans=lesion_scans,
+        lesion_scores=scores,
+        nearest_mm=np.sqrt(nearest),
+        hit_scores=probabilities[true],
+        false_scans=kept_scans[false],
+        false_scores=probabilities[false],
+        uncounted=Uncounted(
+            on_unlisted_scans=len(marks) - on_listed,
+            over_the_cap=on_listed - len(kept),
+            double_hits=doubles,
+            on_excluded=int((~true & ignored).sum()),
+            on_partly_annotated_scans=int(stray.sum()) - len(false) - on_sub_volumes,
+            on_sub_volumes=on_sub_volumes,
+        ),
     )
 
 
-def _capped(marks: Marks, max_marks: int | None) -> Marks:
+def _by_listed_scan(marks: Marks, scans: Iterable[str]) -> list[Rows]:
+    rows_of, none = marks.rows_by_scan(), np.empty(0, np.intp)
+    return [rows_of.get(scan, none) for scan in scans]
+
+
+def _joined(marks: Marks, rows: list[Rows]) -> tuple[Marks, Rows]:
+    """The marks of one scan after another, and the position of each one's scan."""
+    scans = np.repeat(np.arange(len(rows)), [len(own) for own in rows])
+    return marks.take(np.concatenate(rows)), scans
+
+
+def _capped(rows: Rows, probabilities: Floats, max_marks: int | None) -> Rows:
     """Marks that tie with the first one over the cap go too, so their order cannot matter."""
-    if max_marks is None or len(marks) <= max_marks:
-        return marks
-    return marks.take(marks.probabilities > np.sort(marks.probabilities)[-max_marks - 1])
+    if max_marks is None or len(rows) <= max_marks:
+        return rows
+    return rows[probabilities[rows] > np.sort(probabilities[rows])[-max_marks - 1]]
 
 
-def _squared_distances(marks: Marks, lesions: Marks) -> Floats:
-    return ((marks.centres_mm[:, None] - lesions.centres_mm[None]) ** 2).sum(axis=2)
+def _shared_scans(a: Rows, b: Rows) -> Iterator[tuple[slice, slice]]:
+    """For each scan that is in both of two sorted lists, its part of either."""
+    scans = np.intersect1d(a, b)
+    edges = (np.searchsorted(rows, scans + n).tolist() for rows in (a, b) for n in (0, 1))
+    return ((slice(i, j), slice(k, m)) for i, j, k, m in zip(*edges, strict=True))
+
+
+def _radii_mm(lesions: Marks, hit_radius_mm: float | None, default_diameter_mm: float) -> Floats:
+    if hit_radius_mm is not None:
+        return np.full(len(lesions), hit_radius_mm, np.float64)
+    return np.where(lesions.diameters_mm >= 0, lesions.diameters_mm, default_diameter_mm) / 2
+
+
+def _squared_distances(a_mm: Floats, b_mm: Floats) -> Floats:
+    x, y, z = ((a_mm[:, axis, None] - b_mm[:, axis]) ** 2 for axis in range(3))
+    return x + y + z

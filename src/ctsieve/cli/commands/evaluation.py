@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -45,23 +45,7 @@ def evaluate(
 
     if plot:
         plots.check_plot_path(plot)
-    result = judging.evaluate(
-        marks,
-        _truth(datasets, annotations, scans),
-        scans=scans if datasets or annotations else None,
-        excluded=excluded,
-        hit_radius_mm=hit_radius,
-        task=task,
-        split=split,
-        coordinates=coordinates,
-        annotation_coordinates=annotation_coordinates,
-        min_agreement=min_agreement,
-        allow_unmarked_scans=allow_unmarked_scans,
-        allow_unlisted_scans=allow_unlisted_scans,
-        allow_training_scans=allow_training_scans,
-        resamples=resamples,
-        seed=seed,
-    )
+    result = judging.evaluate(marks, **_shared(locals()))
     typer.echo(json.dumps(result.as_dict(), indent=2) if as_json else evaluation_text(result))
     if plot and not result.has_curve:
         raise InputError(f"{plot}: not drawn, as sub-volumes alone have no FROC curve.")
@@ -112,25 +96,7 @@ def compare(
 
     if plot:
         plots.check_plot_path(plot)
-    result = judging.compare(
-        marks_a,
-        marks_b,
-        _truth(datasets, annotations, scans),
-        scans=scans if datasets or annotations else None,
-        excluded=excluded,
-        fp_rate=fp_per_scan,
-        hit_radius_mm=hit_radius,
-        task=task,
-        split=split,
-        coordinates=coordinates,
-        annotation_coordinates=annotation_coordinates,
-        min_agreement=min_agreement,
-        allow_unmarked_scans=allow_unmarked_scans,
-        allow_unlisted_scans=allow_unlisted_scans,
-        allow_training_scans=allow_training_scans,
-        resamples=resamples,
-        seed=seed,
-    )
+    result = judging.compare(marks_a, marks_b, fp_rate=fp_per_scan, **_shared(locals()))
     if as_json:
         typer.echo(json.dumps(result.as_dict(), indent=2))
     else:
@@ -141,6 +107,21 @@ def compare(
             plots.Curve(f"B: {marks_b.name}", result.b),
         )
         plots.save_figure(plots.froc_figure([a, b]), plot)
+
+
+def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The keywords that both Python functions take, from a command's arguments."""
+    from ctsieve.batch.judging import Options
+
+    datasets, annotations, scans = (
+        arguments[name] for name in ("datasets", "annotations", "scans")
+    )
+    named = {
+        "scans": scans if datasets or annotations else None,
+        "hit_radius_mm": arguments["hit_radius"],
+    }
+    truth = {"annotations": _truth(datasets, annotations, scans)}
+    return truth | vars(Options.among(arguments | named))
 
 
 def _truth(
