@@ -19,7 +19,7 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.identity import Identity
 from ctsieve.datasets.identities import homes, looked_up
 from ctsieve.datasets.layouts import is_dataset, own, read_dataset
-from ctsieve.io.scans import find_scans, identity_of, open_files, volume_id
+from ctsieve.io.scans import find_scans, open_files, volume_id
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import SCAN_ID, without_suffix
 from ctsieve.io.tables.table import shown
@@ -124,26 +124,27 @@ def _listed_facts(sources: Sequence[ScanSource], datasets: Sequence[Path]) -> li
 
 def _header(source: ScanSource) -> Identity:
     """A scan that has gone or cannot be read still has its row, and the tables may know it."""
-    with suppress(InputError, OSError):
-        if source.members:
-            return identity_of(source)
-        if source.path.name and source.path.exists():
-            with open_files(source) as files:
-                if volume_id(files[0].name):
-                    edges_mm = np.linalg.norm(volume_layout(files[0]).affine[:3, :3], axis=0)
-                    return Identity(source, slice_thickness_mm=float(edges_mm.max()))
-            return identity_of(source)
+    if not source.path.name:
+        return Identity(source)
+    with suppress(InputError, OSError), open_files(source) as files:
+        if volume_id(files[0].name):
+            edges_mm = np.linalg.norm(volume_layout(files[0]).affine[:3, :3], axis=0)
+            return Identity(source, slice_thickness_mm=float(edges_mm.max()))
+        from ctsieve.io.dicom.identity import series_identity  # volume files need no pydicom
+
+        return series_identity(source, files)
     return Identity(source)
 
 
 def _failed_sources(run: Run) -> list[ScanSource]:
-    """A run keeps a failed scan's path only at the head of its message."""
     scans_at = cache(lambda path: {source.id: source for source in find_scans([path]).sources})
     found = []
     for scan_id, failure in run.failures.items():
-        source, path = ScanSource(scan_id, Path()), Path(failure.message.partition(": ")[0])
+        # The first release kept the path only at the head of the message.
+        path = Path(failure.path or failure.message.partition(": ")[0])
+        source = ScanSource(scan_id, Path())
         with suppress(InputError, OSError):
-            # The message may name a file inside a zip, or one slice of a series.
+            # It may be a place inside a zip, or one file of a series.
             path = next((place for place in path.parents if place.is_file()), path)
             if path.is_absolute() and path.exists() and not volume_id(path):
                 whole = path.is_dir() or is_zipfile(path)
