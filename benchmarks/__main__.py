@@ -1,4 +1,7 @@
-"""Run the benchmarks and print one Markdown table: `python -m benchmarks [TOPIC...]`."""
+"""Run the benchmarks and print one Markdown table: `python -m benchmarks [TOPIC...]`.
+
+`python -m benchmarks commands` times every command instead, and has a --help of its own.
+"""
 
 import argparse
 import pkgutil
@@ -10,7 +13,7 @@ from importlib import import_module
 from pathlib import Path
 
 import benchmarks
-from benchmarks.row import Row
+from benchmarks.row import Row, line
 
 
 def topics() -> list[str]:
@@ -20,11 +23,9 @@ def topics() -> list[str]:
     return [name for name in names if "\ndef run(" in (folder / f"{name}.py").read_text("utf-8")]
 
 
-def line(*cells: str) -> str:
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
-
-
 def main() -> int:
+    if sys.argv[1:2] == ["commands"]:
+        return import_module("benchmarks.commands.main").main(sys.argv[2:])
     known = topics()
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"of: {', '.join(known)}")

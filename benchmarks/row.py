@@ -16,6 +16,10 @@ class Row:
     ratio: str = ""
 
 
+def line(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
 def median_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """The median wall time of `work`, after one run that warms the caches."""
     work()

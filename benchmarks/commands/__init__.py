@@ -1,0 +1,1 @@
+"""Every command and its Python call, on a small and a large input, beside a baseline."""
