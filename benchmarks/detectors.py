@@ -1,4 +1,4 @@
-"""The classical detectors on real scans: python -m benchmarks.detectors [DETECTOR...]."""
+"""The classical lung detectors on real scans: python -m benchmarks.detectors [DETECTOR...]."""
 
 import argparse
 import csv
@@ -11,10 +11,10 @@ from zlib import crc32
 
 import numpy as np
 
-from benchmarks.insertions import with_lesions
+from benchmarks.insertions import KINDS, with_lesions
 from benchmarks.row import Row, median_seconds
 from ctsieve import Marks, Scan, load_recipe, read_marks, read_scan
-from ctsieve.candidates.classical import DETECTORS, detect_candidates
+from ctsieve.candidates.classical import detect_candidates
 from ctsieve.candidates.regions import search_region
 from ctsieve.evaluation.matching import hits
 from ctsieve.phantoms import make_phantom
@@ -25,7 +25,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 @dataclass(frozen=True)
 class RealScan:
     scan: Scan
-    side: str  # train, test, or abdomen
+    side: str  # train or test
     fully_annotated: bool
     nodules: Marks
 
@@ -48,7 +48,6 @@ def real_scans(data: Path, copies: Path | None, sides: list[str]) -> Iterator[Re
             (data / "scans" / row["path"], row["split"], row["annotated"], row["seriesuid"])
             for row in csv.DictReader(file)
         ]
-    listed += [(path, "abdomen", "", "") for path in sorted((data / "abdomen").glob("*.zip"))]
     for path, side, annotated, uid in listed:
         if side in sides:
             scan = replace(read_scan(copies / f"{path.stem}.nii" if copies else path), id=path.stem)
@@ -63,37 +62,27 @@ def ranks(found: Marks, lesions: Marks, hit_radius_mm: float | None = None) -> l
 
 def measure(real: RealScan, name: str, figures: dict[str, list[float]]) -> None:
     start = time.process_time()
-    region = search_region(real.scan, DETECTORS[name].region)
+    region = search_region(real.scan, "lung")
     found = detect_candidates(real.scan, name, region=region)
     seconds = time.process_time() - start
     line = f"{real.scan.id:17} {real.side:8} {name:14} {len(found):4} candidates {seconds:5.1f} s"
-    is_lung = DETECTORS[name].region == "lung"
-    if (is_lung and real.side == "abdomen") or (name == "colon-polyp" and region.volume_ml < 300):
-        print(line, *region.limits)
-        return
     figures["candidates"].append(len(found))
     figures["CPU seconds"].append(seconds)
-    if is_lung:
-        kind = "LIDC nodules" if real.fully_annotated else "index lesions"
-        figures[f"real {kind}, {real.side} side"] += (places := ranks(found, real.nodules))
-        line += f"; real nodules at ranks {places}"
-    hit_radius_mm = None if is_lung else load_recipe(name).hit_radius_mm
+    kind = "LIDC nodules" if real.fully_annotated else "index lesions"
+    figures[f"real {kind}, {real.side} side"] += (places := ranks(found, real.nodules))
+    line += f"; real nodules at ranks {places}"
     rng = np.random.default_rng(crc32(real.scan.id.encode()))
-    for _ in range(5 if name == "colon-polyp" else 1):  # there is only one colonography
-        scan, lesions = with_lesions(real.scan, region, name, rng)
-        after = detect_candidates(scan, name, region=search_region(scan, DETECTORS[name].region))
-        figures["synthetic lesions"] += ranks(after, lesions, hit_radius_mm)
-        if hit_radius_mm:  # so wide a rule is also met by chance
-            figures["synthetic lesions' places, left empty"] += ranks(found, lesions, hit_radius_mm)
+    scan, lesions = with_lesions(real.scan, region, name, rng)
+    figures["synthetic lesions"] += ranks(detect_candidates(scan, name), lesions)
     print(line, flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("detectors", nargs="*", default=list(DETECTORS))
-    parser.add_argument("--data", type=Path, default=DATA, help="holds scans/ and abdomen/")
+    parser.add_argument("detectors", nargs="*", default=list(KINDS))
+    parser.add_argument("--data", type=Path, default=DATA, help="holds scans/")
     parser.add_argument("--copies", type=Path, help="a folder of NIfTI copies, named as the zips")
-    parser.add_argument("--sides", nargs="+", default=["train", "test", "abdomen"])
+    parser.add_argument("--sides", nargs="+", default=["train", "test"])
     options = parser.parse_args()
     figures = {name: defaultdict(list) for name in options.detectors}
     for real in real_scans(options.data, options.copies, options.sides):

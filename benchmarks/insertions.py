@@ -1,4 +1,4 @@
-"""Synthetic lesions, painted into real scans at places where such lesions grow."""
+"""Synthetic nodules, painted into the lungs of real scans."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.anatomy.body import body_mask
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
 from ctsieve.geometry.organ import Region
@@ -20,9 +19,6 @@ KINDS = {
     "lung-solid": ((4, 10), (-50, 60)),
     "lung-subsolid": ((6, 20), (-650, -400)),
     "lung-large": ((10, 30), (0, 60)),
-    "lymph-node": ((10, 20), (30, 90)),
-    "bone-lesion": ((6, 15), (400, 800)),
-    "colon-polyp": ((6, 14), (10, 70)),
 }
 
 
@@ -31,7 +27,7 @@ def with_lesions(
 ) -> tuple[Scan, Marks]:
     """A copy of a scan that is aligned with LPS, with uneven balls of even density in it."""
     diameters_mm, densities_hu = KINDS[detector]
-    sites = (Lesion(p, rng.uniform(*diameters_mm)) for p in _sites(scan, region, detector, rng))
+    sites = (Lesion(p, rng.uniform(*diameters_mm)) for p in _sites(scan, region, rng))
     lesions = spread(sites, PER_SCAN, 20)
     hu = scan.hu.copy()
     for centre_mm, diameter_mm in lesions:
@@ -42,25 +38,13 @@ def with_lesions(
         canvas = Canvas(hu[box].astype(np.float32), scan.spacing_mm[::-1])
         inside = Lesion(centre_mm - scan.to_mm((low + high - 1) / 2), diameter_mm)
         canvas.lump(rng, inside, rng.uniform(*densities_hu), 0.1)
-        hu[box] = np.maximum(hu[box], canvas.hu)  # vessels and cortex still run through it
+        hu[box] = np.maximum(hu[box], canvas.hu)  # vessels still run through it
     centres, sizes = [one.centre_mm for one in lesions], [one.diameter_mm for one in lesions]
     return replace(scan, hu=hu), Marks.of(scan.id, centres, diameters_mm=sizes)
 
 
-def _sites(
-    scan: Scan, region: Region, detector: str, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
+def _sites(scan: Scan, region: Region, rng: np.random.Generator) -> Iterator[np.ndarray]:
     coarse = resampled(scan, 2.5)
-    mean_hu = ndimage.uniform_filter(coarse.hu.astype(np.float32), 3)
-    if detector == "lymph-node":  # in fat that lies 40 mm or more below the skin
-        deep = ndimage.minimum_filter(body_mask(coarse), (1, 33, 33))
-        lung = ndimage.minimum_filter(coarse.hu, 3) < -200
-        places = deep & ~lung & (mean_hu < -40)
-    elif detector == "bone-lesion":  # in marrow
-        places = ndimage.binary_erosion(region.mask, iterations=2) & (abs(mean_hu - 190) < 80)
-    elif detector == "colon-polyp":  # centred just inside the wall, so about half stands out
-        places = ndimage.binary_dilation(region.mask) & (abs(coarse.hu + 600) < 150)
-    else:
-        places = region.mask & (mean_hu < -700)
+    places = region.mask & (ndimage.uniform_filter(coarse.hu.astype(np.float32), 3) < -700)
     places[:4] = places[-4:] = False
     yield from coarse.to_mm(rng.permutation(np.argwhere(places))[:2000])

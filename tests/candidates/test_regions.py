@@ -47,6 +47,41 @@ def test_the_spine_is_told_from_an_aorta_that_is_denser_than_marrow():
     assert not region.contains(centres * (0, 0, 1) + (8, -12, 0)).any()
 
 
+def long_trunk():
+    canvas = Canvas.of_air((280, 400, 300), (2.5, 2.5, 2.5))
+    draw_trunk(canvas, 120, 90, 10, 10)
+    column = draw_column(canvas, np.random.default_rng(0), 25, 18)
+    return canvas, np.array([one.centre_mm for one in column if abs(one.centre_mm[2]) < 140])
+
+
+def test_the_spine_of_a_stooped_back_is_followed_to_the_top():
+    canvas, centres = long_trunk()
+    for plane, z in zip(canvas.hu, canvas.axes()[2].ravel(), strict=True):
+        plane[:] = np.roll(plane, -round(1.1 * max(0, z - 60) / 2.5), axis=0)
+    centres[:, 1] -= 1.1 * (centres[:, 2] - 60).clip(0)
+    region = search_region(scanned(canvas), "spine")
+    assert region.contains(centres).all()
+    assert region.limits == ()
+
+
+@pytest.mark.parametrize(
+    ("end", "bone_beyond", "lost"),
+    [(1, "", "upper"), (-1, "", "lower"), (1, "skull", ""), (-1, "hips", "")],
+)
+def test_a_spine_may_end_only_at_the_skull_or_the_pelvis(end, bone_beyond, lost):
+    canvas, _ = long_trunk()
+    beyond = end * canvas.axes()[2].ravel() > 70
+    canvas.hu[beyond] = canvas.hu[beyond].clip(max=50)
+    if bone_beyond == "skull":
+        canvas.ellipsoid((0, 0, 140), 70, 900)
+        canvas.ellipsoid((0, 0, 140), 63, 30)
+    elif bone_beyond == "hips":
+        for x in (-80, 80):
+            canvas.ellipsoid((x, 20, -90), (10, 35, 40), 500)
+    limits = search_region(scanned(canvas), "spine").limits
+    assert [f"lost at its {lost} end" in limit for limit in limits] == [True] * bool(lost)
+
+
 def test_soft_tissue_leaves_out_gas_and_vertebrae():
     canvas = trunk()
     canvas.ellipsoid((60, -20, 0), 25, -1000)

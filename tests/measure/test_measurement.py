@@ -20,6 +20,13 @@ def roughly(scan, diameter_mm, centre=(0, 0, 0), region="lung"):
     return [measure(scan, np.add(centre, off), k * diameter_mm, None, recipe) for k, off in starts]
 
 
+@pytest.mark.parametrize(("muscle_mm", "noted"), [(12, False), (3, True)])
+def test_a_node_that_is_sunk_into_muscle_may_have_leaked(muscle_mm, noted):
+    scan = scanned(-100, [(wall((1, 0, 0), muscle_mm), 50), (ball(7), 50)])
+    found = measure(scan, (0, 0, 0), 14, None, load_recipe("lymph-node"))
+    assert ("may have leaked" in found.size_note) == noted
+
+
 @pytest.mark.parametrize(
     ("diameter", "slice_mm", "tolerance"), [(4, 0.6, 0.4), (10, 2.5, 0.6), (6, 5, 1), (20, 5, 1)]
 )

@@ -75,6 +75,23 @@ def test_a_polyp_under_tagged_fluid_is_found_and_tagged_stool_is_not():
     assert reaches(found, [(-15, 20, 0), (15, -20, 0)], 10).tolist() == [True, False]
 
 
+def test_a_flat_polyp_is_marked_in_the_polyp_and_not_behind_the_wall():
+    canvas = Canvas.of_air((170, 120, 70), (1, 1, 1))
+    draw_trunk(canvas, 80, 55, 3, 60)
+    canvas.tubes(path([(-35, 0, 0), (35, 0, 0)], 22), -1000)
+    canvas.ellipsoid((0, -22, 0), (5, 2.2, 5), 40)
+    assert reaches(detect_candidates(scanned(canvas), "colon-polyp").take([0]), [(0, -21, 0)], 5)
+
+
+def test_a_node_that_is_wedged_between_enhanced_vessels_comes_first():
+    canvas = Canvas.of_air((170, 130, 70), (1, 1, 1.5))
+    draw_trunk(canvas, 80, 60, 10, 5)
+    canvas.ellipsoid((0, 0, 0), 8, 50)
+    for x, y in ((-18, 0), (18, 0), (0, 18)):
+        canvas.tubes(path([(x, y, -50), (x, y, 50)], 11), 280)
+    assert reaches(detect_candidates(scanned(canvas), "lymph-node").take([0]), [(0, 0, 0)], 10)
+
+
 @pytest.mark.parametrize("name", DETECTORS)
 def test_a_scan_without_the_organ_gives_a_warning_and_no_candidates(name, caplog):
     air = Scan.from_array(np.full((20, 20, 20), -1000), np.eye(4), id="empty")
