@@ -28,11 +28,6 @@ from ctsieve.workers import threads
 THREAD_VARIABLES = (threads.VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 # Its threads would spin after each product, on cores that our own threads are using.
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
-# glibc is to keep freed memory for the next array, since fresh pages are slow to get.
-MEMORY_SETTINGS = {
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:"
-    "glibc.malloc.trim_threshold=67108864"
-}
 
 # Ctrl-C reaches the whole process group; the parent alone answers it.
 _START = (
@@ -55,7 +50,7 @@ class WorkerProcess:
             [sys.executable, "-P", "-c", _START, module, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=MEMORY_SETTINGS | os.environ | ONE_BLAS_THREAD,
+            env=os.environ | ONE_BLAS_THREAD,
         )
         self._jobs = cast(IO[bytes], self._child.stdin)
         self._answers = cast(IO[bytes], self._child.stdout)
