@@ -25,6 +25,7 @@ def test_the_papers_take_the_plain_mean_in_every_task(method):
         ({"turns": 10_000}, "above 2000"),
         ({"native_pixels": True}, "axial or three-slice"),
         ({"experts": "auto", "split": "random"}, "needs the split"),
+        ({"hard_share": 0.5, "split": "all"}, "needs another split"),
         ({"experts": 0}, "experts"),
         ({"schedule": "stages"}, "give stages"),
     ],

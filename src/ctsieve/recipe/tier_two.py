@@ -68,13 +68,15 @@ class ExpertFields(Fields):
     """How the negatives are shared among the experts (Eun et al., 4.1 and 5.2)."""
 
     experts: Annotated[int, Field(ge=1, le=MAX_EXPERTS)] | Literal["auto"] = 3
-    split: Literal["autoencoder", "denoising", "random", "all"] = "autoencoder"
+    split: Literal["autoencoder", "denoising", "features", "random", "all"] = "autoencoder"
+    hard_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     shared_trunk: bool = True
     min_category_share: Annotated[float, Field(ge=0, le=1)] = 0.2
     autoencoder_widths: Widths = (128,)
     code_size: Width = 32
     autoencoder_steps: PositiveInt = 400
     denoising_share: Share = 0.25
+    scout_steps: PositiveInt = 2000
 
 
 class ScheduleFields(Fields):
@@ -137,5 +139,7 @@ class TierTwoFields(ViewFields, NetworkFields, ExpertFields, ScheduleFields):
         elif self.view_pixels < 2 ** len(self.widths):
             raise ValueError("widths has more stages than view_pixels can be halved")
         if self.experts == "auto" and self.split in ("random", "all"):
-            raise ValueError('experts = "auto" needs the split autoencoder or denoising')
+            raise ValueError('experts = "auto" needs the split autoencoder, denoising or features')
+        if self.hard_share < 1 and self.split == "all":
+            raise ValueError("hard_share needs another split than all, such as random")
         return self

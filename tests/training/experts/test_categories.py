@@ -5,11 +5,12 @@ import torch
 from ctsieve import load_recipe
 from ctsieve.training.budget import Budget
 from ctsieve.training.experts.autoencoder import Autoencoder
-from ctsieve.training.experts.categories import categorise
+from ctsieve.training.experts.categories import categorise, sampler_of
 from ctsieve.training.experts.clustering import cluster
 from tests.training.experts.shapes import BALL, ROD, WALL, shape_examples
 
 SHAPES = np.array([BALL] * 3 + [ROD] * 12 + [WALL] * 8)
+SCOUT = {"scout_steps": 40, "widths": [[8], [8]], "kernels": [3, 3], "batch_size": 8}
 
 
 def blobs(*sizes):
@@ -65,6 +66,28 @@ def test_a_code_that_is_all_dead_falls_back_to_a_random_split(tmp_path, caplog):
     categories = sort(tmp_path, examples)
     assert np.bincount(categories.training[3:]).tolist() == [10, 10]
     assert "splitting at random" in caplog.text
+
+
+def test_the_networks_own_features_tell_rods_from_walls(tmp_path):
+    categories = sort(tmp_path, split="features", **SCOUT)
+    np.testing.assert_array_equal(categories.training, SHAPES - 1)
+    assert categories.validation.tolist() == [1, -1, 0]
+
+
+def test_only_the_hard_negatives_are_sorted(tmp_path):
+    examples = shape_examples([BALL] * 12 + [ROD] * 6 + [WALL] * 6)
+    examples.labels[6:12] = False
+    kinds = sort(tmp_path, examples, split="random", hard_share=1 / 3, **SCOUT).training
+    assert sorted(kinds[6:12]) == [0, 0, 0, 1, 1, 1]
+    assert set(np.delete(kinds, slice(6, 12))) == {-1}
+
+
+@pytest.mark.parametrize(("kind", "shares"), [(1, [0.5, 0, 0.5]), (None, [0.5, 0.25, 0.25])])
+def test_hard_negatives_are_half_of_an_experts_and_the_common_ones_the_rest(kind, shares):
+    kinds = np.array([-1] * 19 + [0, 0, 1, 1])
+    sampler = sampler_of(shape_examples(SHAPES), kinds, load_recipe(), kind)
+    drawn = kinds[sampler.negatives.draw(4000, np.random.default_rng(0))]
+    assert np.bincount(drawn + 1) / 4000 == pytest.approx(shares, abs=0.03)
 
 
 def test_the_random_split_has_equal_parts_and_all_has_none(tmp_path):

@@ -58,13 +58,13 @@ def test_every_expert_learns_to_tell_balls_from_the_rest(fitted):
 def test_every_recipe_trains_and_scores(examples, tmp_path, method):
     recipe = load_recipe(method=method, steps=1, batch_size=2, stages=[[1, 2, 1]])
     recipe = recipe.changed(
-        autoencoder_steps=1, autoencoder_widths=[32], ten_crop=method == "roth-2d"
+        scout_steps=1, autoencoder_steps=1, autoencoder_widths=[32], ten_crop=method == "roth-2d"
     )
     fitted = fit_experts(examples, None, recipe, work=tmp_path)
     probabilities = scores(fitted, recipe)
     assert probabilities.shape == (3, fitted.experts)
     assert ((probabilities > 0) & (probabilities < 1)).all()
-    assert (fitted.categories is not None) == (recipe.split in ("autoencoder", "denoising"))
+    assert (fitted.categories is not None) == (recipe.split not in ("random", "all"))
 
 
 def test_patches_alone_can_teach_the_encoder(tmp_path):
@@ -118,6 +118,21 @@ def test_no_time_at_all_still_gives_a_graph(examples, tmp_path):
     hurried = fit_experts(examples, None, SMALL, work=tmp_path, budget=Budget(0))
     assert hurried.steps == 1
     assert np.isfinite(scores(hurried)).all()
+
+
+@pytest.mark.parametrize(("room", "opened"), [(10**9, 22), (2 * 24**3 * 10, 34), (0, 44)])
+def test_small_scans_are_read_once_while_there_is_room(examples, monkeypatch, room, opened):
+    class Counted(list):
+        def __getitem__(self, row):
+            asked.append(row)
+            return super().__getitem__(row)
+
+    monkeypatch.setattr("ctsieve.training.experts.examples.KEPT_BYTES", room)
+    asked, kept = [], replace(examples, scans=Counted(examples.scans)).keeping_small_scans()
+    view = np.arange(22), centre_pose(SMALL)[[0] * 22], SMALL
+    for _ in range(2):
+        np.testing.assert_array_equal(kept.views(*view), examples.views(*view))
+    assert len(asked) == opened
 
 
 def test_scans_are_not_kept_open(examples, tmp_path):

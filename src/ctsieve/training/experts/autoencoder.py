@@ -31,10 +31,7 @@ class Autoencoder(nn.Module):
         self.encoder, self.decoder = _layers(widths), _layers(widths[::-1])
 
     def forward(self, patches: Tensor) -> Tensor:
-        return self.decoder(self.encode(patches)).reshape(patches.shape)
-
-    def encode(self, patches: Tensor) -> Tensor:
-        return self.encoder(patches.flatten(1))
+        return self.decoder(self.encoder(patches.flatten(1))).reshape(patches.shape)
 
 
 def _layers(widths: list[int]) -> nn.Sequential:

@@ -15,29 +15,29 @@ from ctsieve.store.keys import content_key, sha256
 from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Progress
 from ctsieve.training.experts.batches import Sampler
-from ctsieve.training.experts.categories import EVERY_EXPERT, categorise
+from ctsieve.training.experts.categories import categorise, sampler_of
 from ctsieve.training.experts.ensemble import (
     build_members,
     count_flops,
     expert_count,
     export_experts,
+    placed,
+    set_mean_view,
 )
-from ctsieve.training.experts.examples import Examples
+from ctsieve.training.experts.examples import EVERY_EXPERT, Examples
 from ctsieve.training.experts.member import fit_member, make_schedule
-from ctsieve.training.experts.networks import Ensemble, Network
-from ctsieve.training.experts.roth import RothNetwork
+from ctsieve.training.experts.networks import Ensemble
 from ctsieve.training.export import load_weights
 from ctsieve.training.loop import Schedule, torch_device
 
 log = logging.getLogger(__name__)
 
-AUTOENCODER_TIME_SHARE = 0.2  # at most; the default recipe's few steps end much sooner
+SORTING_TIME_SHARE = 0.2  # at most, for the autoencoder and the scout
 EXPORT_SECONDS = 2.0
 MIN_VALIDATION_LESIONS = 8  # with fewer, the best check is chosen by chance
 VALIDATION_SHARE = 0.02  # of all the views that training shows, at each check
 VALIDATION_VIEWS = (128, 4096)
 TRAINING_FLOPS_PER_SECOND = 1e10  # roughly, in forward passes; it only sizes the validation
-MEAN_IMAGE_VIEWS = (64, 8)  # batch size and batches
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ def fit_experts(
     slices = _patch_sampler(patches, recipe)
     work = work / _fingerprint(recipe, seed, start_from, training, validation, patches)
     work.mkdir(parents=True, exist_ok=True)
+    training = training.keeping_small_scans()
+    validation = validation and validation.keeping_small_scans()
 
     if start_from is not None:
         recipe = recipe.changed(experts=expert_count(start_from))
@@ -88,7 +90,7 @@ def fit_experts(
         validation or Examples.none(),
         recipe,
         work=work,
-        budget=budget.part(AUTOENCODER_TIME_SHARE),
+        budget=budget.part(SORTING_TIME_SHARE),
         seed=seed,
         device=where,
     )
@@ -108,19 +110,17 @@ def fit_experts(
     done: list[Progress] = []
     for number, network in enumerate(members):
         kind = None if recipe.shared_trunk else number % categories.count
-        sampler = Sampler.of(training, categories.training, recipe, kind=kind)
-        held = (
-            Sampler.of(validation, categories.validation, recipe, kind=kind) if validation else None
-        )
-        if isinstance(network, RothNetwork) and start_from is None:
-            network.set_mean_image(_mean_view(sampler, seed))
+        sampler = sampler_of(training, categories.training, recipe, kind)
+        held = sampler_of(validation, categories.validation, recipe, kind) if validation else None
+        if start_from is None:
+            set_mean_view(network, sampler, seed)
         own = budget.part_of_rest(1 / (len(members) - number), reserve_seconds=EXPORT_SECONDS)
         candidates = len(sampler.lesions.rows) + len(sampler.negatives.rows)
         schedule = make_schedule(recipe, candidates, own)
         torch.manual_seed(seed + number)
         progress = fit_member(
             "experts" if len(members) == 1 else f"expert {number + 1} of {len(members)}",
-            _placed(network, where),
+            placed(network, where),
             sampler,
             schedule,
             validation=held,
@@ -176,21 +176,6 @@ def _fingerprint(recipe: Recipe, seed: int, start: Path | None, *sets: Examples 
     """Names the checkpoints' folder, so that those of other data or settings are never resumed."""
     examples = [replace(each, scans=()) for each in sets if each]
     return content_key(recipe, seed, start and sha256(start), examples)
-
-
-def _mean_view(sampler: Sampler, seed: int) -> torch.Tensor:
-    rng, (size, batches) = np.random.default_rng(seed), MEAN_IMAGE_VIEWS
-    means = [sampler.batch(size, rng).views.mean(axis=0) for _ in range(batches)]
-    return torch.from_numpy(np.mean(means, axis=0))
-
-
-def _placed(network: Network, device: torch.device) -> Network:
-    """On its device, with channels last: pooling and batch norm are much quicker that way."""
-    for layer in network.to(device).modules():
-        if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
-            layout = torch.channels_last if layer.weight.ndim == 4 else torch.channels_last_3d
-            layer.weight.data = layer.weight.data.to(memory_format=layout)
-    return network
 
 
 def _validation_views(schedule: Schedule, recipe: Recipe, flops_per_view: float) -> int:
