@@ -1,5 +1,6 @@
 """Tiny scans with bright balls for lesions and dim ones for false candidates."""
 
+import csv
 from dataclasses import replace
 
 import numpy as np
@@ -51,3 +52,8 @@ def ball_case(number, **fields):
 def ball_dataset(count=6, name="balls"):
     groups = ("chest", "abdomen")
     return Dataset(tuple(ball_case(n, group=groups[n % 2]) for n in range(count)), name)
+
+
+def rows(folder, name):
+    with (folder / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))

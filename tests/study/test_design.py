@@ -76,6 +76,13 @@ def test_test_patients_are_never_trained_on():
         assert "t" in patients(fold.held_out)
 
 
+def test_left_out_patients_are_neither_trained_on_nor_scored():
+    dataset = listed(("t", {"split": "test"}), ("u", {"split": "test"}), ("a", {}), ("b", {}))
+    (fold,) = design_of(dataset, "auto", 0, {"u", "b"}).folds
+    assert (ids(fold.scored), ids(fold.training), ids(fold.probed)) == (["s0"], ["s2"], ["s2"])
+    assert patients(fold.held_out) == {"t", "u", "b"}
+
+
 @pytest.mark.parametrize(
     ("folds", "message"),
     [

@@ -1,6 +1,5 @@
 """One tiny study, trained for real, and what running it again does."""
 
-import csv
 import json
 import re
 import shutil
@@ -16,7 +15,7 @@ from ctsieve.study import run_study
 from ctsieve.study.folder import TABLES
 from ctsieve.study.jobs import scan_scores
 from tests.batch.processes import dask_cluster
-from tests.study.builders import TINY, ball_dataset
+from tests.study.builders import TINY, ball_dataset, rows
 
 DATASET = ball_dataset(8, name="<script>balls</script>")
 RECIPE = load_recipe(**TINY)
@@ -38,11 +37,6 @@ def again(study, tmp_path, monkeypatch):
     monkeypatch.setattr("ctsieve.training.train.train", refuse)
     monkeypatch.setattr("ctsieve.study.report._pictures", lambda _: [])
     return shutil.copytree(study.folder, tmp_path / "copy")
-
-
-def rows(folder, name):
-    with (folder / f"{name}.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_tier_two_beats_a_tier_one_that_guesses(study):
@@ -91,11 +85,22 @@ def test_marks_come_from_the_model_of_their_own_fold(study):
 def test_the_curve_over_views_takes_the_first_views(study):
     model, case = load_model(study.plan.fits[0].model), DATASET.cases[0]
     survey = model.survey(case.source)
-    parts = scan_scores(model, case.source, survey, case.candidates, ranked=False)
+    parts, by_expert = scan_scores(model, case.source, survey, case.candidates, ranked=False)
     first = model.view_probabilities(case.source, case.candidates)[:, 0].mean(axis=1)
     assert list(parts)[-3:] == ["views_1", "views_2", "views_3"]
     expected = model.card.calibration.probability(first.astype(float), np.zeros(len(first)))
     assert parts["views_1"].probabilities == pytest.approx(expected, rel=1e-4)
+    each = model.view_probabilities(case.source, case.candidates).mean(axis=1)
+    np.testing.assert_allclose(by_expert, each, rtol=1e-4)
+
+
+def test_each_expert_is_judged_alone(study):
+    fold = study.outcomes[0].folds[0]
+    model, cases = load_model(fold.fit.model), fold.fit.site.fold.scored
+    second = np.array([model.view_probabilities(c.source, c.candidates)[..., 1] for c in cases])
+    accepted, row = second.mean(axis=2) > 0.5, rows(study.folder, "categories")[1]
+    assert float(row["true_accepted"]) == pytest.approx(accepted[:, :2].mean())
+    assert float(row["false_accepted"]) == pytest.approx(accepted[:, 2:].mean())
 
 
 def test_separate_training_is_set_against_joint_training_in_each_group(study):

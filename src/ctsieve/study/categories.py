@@ -20,12 +20,12 @@ Pictures = NDArray[np.float32]
 
 COLUMNS = 10
 PERPLEXITY = 30
-LEAST_EMBEDDED = 4
+LEAST_EMBEDDED, MOST_EMBEDDED = 4, 600  # more points take long and show no more
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Some of one model's false training candidates. `places` is their (n, 2) t-SNE, if any."""
+    """Some of one model's false training candidates. `places` is a t-SNE of the first ones."""
 
     codes: NDArray[np.float32]
     kinds: NDArray[np.intp]
@@ -35,12 +35,12 @@ class Sample:
 
 
 def sample_of(fit: Fit) -> Sample | None:
-    """None for a model whose experts were not split by an autoencoder."""
+    """None for a model whose experts have no learned categories."""
     if not fit.gallery.is_file():
         return None
     stored = load_arrays(fit.gallery)
     codes = stored["codes"]
-    places = _embedded(codes, fit) if len(codes) >= LEAST_EMBEDDED else None
+    places = _embedded(codes[:MOST_EMBEDDED], fit) if len(codes) >= LEAST_EMBEDDED else None
     return Sample(codes, stored["kinds"], stored["patches"], stored["reconstructions"], places)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,27 +11,26 @@ from typing import Any
 from ctsieve.batch.evaluate import check_resampling
 from ctsieve.core.dataset import Case, Dataset
 from ctsieve.core.errors import CtsieveError
-from ctsieve.datasets.checks import check_dataset
-from ctsieve.datasets.crops import read_crops
-from ctsieve.datasets.layouts import read_dataset
-from ctsieve.evaluation.plausibility import check_reference
 from ctsieve.model.card import read_card
 from ctsieve.recipe import Recipe
 from ctsieve.study.arms import arms_of, tier_one_differences
 from ctsieve.study.folder import check_free, claimed, withdraw_report
 from ctsieve.study.folds import design_of
 from ctsieve.study.jobs import Scoring, Training, is_trained, reason_of, run_scoring, run_training
+from ctsieve.study.judging import check_scored
+from ctsieve.study.material import material_of
 from ctsieve.study.plan import Fit, Plan, Site, Terms, plan_of
 from ctsieve.study.report import write_report
 from ctsieve.study.results import Study, outcomes_of
 from ctsieve.training.budget import Budget
-from ctsieve.training.data.labels import reference_of
 from ctsieve.training.packaging import too_few_steps
 from ctsieve.workers.executor import map_jobs
 
 log = logging.getLogger(__name__)
 
 Mapper = Callable[..., Iterator[tuple[Any, Any]]]
+
+LOGGED_SUB_VOLUMES = 100  # one in so many gets a line of progress
 
 
 def run_study(
@@ -45,6 +44,8 @@ def run_study(
     by_group: bool = False,
     folds: int | str = "auto",
     crops: str | Path | None = None,
+    cubes: Dataset | str | Path | None = None,
+    leave_out: Collection[str] = (),
     minutes: float | None = None,
     seed: int = 0,
     resamples: int = 1000,
@@ -58,18 +59,26 @@ def run_study(
 
     `settings` change every recipe, and `vary` lists values to try for some fields. `minutes` is
     the time of each training. A second call with the same `output` does only what is missing.
+    `cubes` are annotated sub-volumes that join `dataset`, which may itself be such a data set.
+    The patients in `leave_out` are neither trained on nor scored.
     """
     folder = Path(output).resolve()
     Budget.of_minutes(minutes)  # refuses a time that no training could have
     check_resampling(resamples, seed)
     check_free(folder)
     arms = arms_of(task, recipes, settings=settings or {}, vary=vary or {}, by_group=by_group)
-    if not isinstance(dataset, Dataset):
-        dataset = read_dataset(Path(dataset).resolve(), coordinates=coordinates)
-    dataset = dataset.trusting_headers() if trust_header else dataset
-    check_dataset(dataset, arms[0].recipe)
-    design = design_of(dataset, folds, seed)
-    notes = check_reference(reference_of(design.scored, arms[0].recipe))
+    material = material_of(
+        dataset,
+        cubes,
+        crops,
+        leave_out,
+        arms[0].recipe,
+        coordinates=coordinates,
+        trust_header=trust_header,
+    )
+    dataset = material.dataset
+    design = design_of(dataset, folds, seed, material.left_out)
+    notes = check_scored(design.scored, arms[0].recipe)
     if not dataset.has_candidates and (fields := tier_one_differences(arms)):
         notes.append(
             f"The recipes differ in {', '.join(fields)}, so they cannot all share a tier one. "
@@ -77,7 +86,7 @@ def run_study(
         )
     for line in (design.description, *notes):
         log.info("%s", line)
-    terms = Terms(read_crops(Path(crops).resolve()) if crops else (), minutes, seed, device)
+    terms = Terms(material.crops, minutes, seed, device, material.masks)
     mapper = partial(map_jobs, workers=workers, scheduler=scheduler)
 
     with claimed(folder) as work:
@@ -148,7 +157,8 @@ def _score(
     failures: dict[str, str] = {}
     done = mapper(run_scoring, scorings) if scorings else ()
     for number, (job, result) in enumerate(done, 1):
-        log.info("Scored %d of %d: %s", number, len(scorings), job.case.id)
+        if not job.case.sub_volume or number % LOGGED_SUB_VOLUMES == 0:
+            log.info("Scored %d of %d: %s", number, len(scorings), job.case.id)
         for fit in scorings[job]:
             reason = reason_of(result) if isinstance(result, Exception) else result.get(fit.model)
             if reason is not None:

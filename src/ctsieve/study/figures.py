@@ -25,7 +25,7 @@ def against_tier_one(study: Study) -> Captioned:
         if one.evaluation:
             tint = _TIER_ONE_COLOURS[index % len(_TIER_ONE_COLOURS)]
             curves.append(Curve(one.name, one.evaluation, tint, dashed=True))
-    yield "FROC on the held-out scans, with 95% bands.", froc_figure(curves)
+    yield "FROC on the held-out scans, with 95% bands.", _froc(study, curves)
 
 
 def training_against_test(study: Study) -> Captioned:
@@ -33,7 +33,7 @@ def training_against_test(study: Study) -> Captioned:
         if outcome.training:
             test = Curve("test", outcome.test, colour(index))
             training = Curve("training", _bandless(outcome.training), colour(index), dashed=True)
-            yield outcome.arm.name, froc_figure([training, test])
+            yield outcome.arm.name, _froc(study, [training, test])
 
 
 def over_views(study: Study, rows: Sequence[Row]) -> Captioned:
@@ -42,7 +42,7 @@ def over_views(study: Study, rows: Sequence[Row]) -> Captioned:
     for outcome in study.outcomes:
         if len(outcome.by_views) > 1:
             curves = [Curve(f"N = {n}", _bandless(r)) for n, r in outcome.by_views.items()]
-            yield outcome.arm.name, froc_figure(curves)
+            yield outcome.arm.name, _froc(study, curves)
 
 
 def over_settings(rows: Sequence[Row]) -> Captioned:
@@ -56,7 +56,13 @@ def over_settings(rows: Sequence[Row]) -> Captioned:
 
 def by_group(study: Study) -> Captioned:
     for group in dict.fromkeys(group for o in study.outcomes for group in o.by_group):
-        yield group, froc_figure([Curve(o.arm.name, o.by_group[group]) for o in study.outcomes])
+        yield group, _froc(study, [Curve(o.arm.name, o.by_group[group]) for o in study.outcomes])
+
+
+def _froc(study: Study, curves: Sequence[Curve]) -> Figure:
+    figure = froc_figure(curves)
+    figure.axes[0].set_xlabel(f"False positives per {study.unit}")
+    return figure
 
 
 def _series(rows: Sequence[Row], name: str, setting: str) -> dict[str, list[list[float]]]:

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctsieve.core.dataset import Case, Dataset
 from ctsieve.core.errors import InputError
+from ctsieve.store.keys import name_tag
 
 DEFAULT_FOLDS = 5
 LEAST_PROBES = 20  # training scans scored for the training curve of a fixed split
+MOST_PROBES = 50  # in one fold: they serve only to show overfitting, and cost as much as any scan
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
     """`scored` scans give the test curve. `probed` ones are trained on: the training curve.
 
-    `held_out` has every scan that may not be trained on: those of scored and of `test` patients.
+    `held_out` has every scan that may not be trained on: those of the patients who are scored,
+    `test` or left out.
     """
 
     name: str
@@ -40,8 +43,24 @@ class Design:
         return [case for fold in self.folds for case in fold.scored]
 
 
-def design_of(dataset: Dataset, folds: int | str, seed: int) -> Design:
-    """`folds` is a number, "given", "split", or "auto" for whichever the data set has."""
+def design_of(
+    dataset: Dataset, folds: int | str, seed: int, left_out: Collection[str] = ()
+) -> Design:
+    """`folds` is a number, "given", "split", or "auto" for whichever the data set has.
+
+    The patients in `left_out` are neither trained on nor scored.
+    """
+    used = tuple(case for case in dataset.cases if case.patient_id not in left_out)
+    gone = tuple(case for case in dataset.cases if case.patient_id in left_out)
+    if not used:
+        raise InputError(f"{dataset.name}: every patient is left out. Shorten the list.")
+    design = _design(replace(dataset, cases=used), folds, seed)
+    note = f" The {len(gone)} scans of left-out patients are not used." * bool(gone)
+    parts = tuple(replace(fold, held_out=fold.held_out + gone) for fold in design.folds)
+    return Design(parts, design.description + note)
+
+
+def _design(dataset: Dataset, folds: int | str, seed: int) -> Design:
     reserved = dataset.test_patients
     free = [case for case in dataset.cases if case.patient_id not in reserved]
     if folds == "auto":
@@ -72,12 +91,15 @@ def design_of(dataset: Dataset, folds: int | str, seed: int) -> Design:
 
 def _fold(dataset: Dataset, name: str, scored: Sequence[Case], probed: Sequence[Case]) -> Fold:
     barred = dataset.test_patients | {case.patient_id for case in scored}
+    probed = [case for case in probed if case.patient_id not in barred]
+    # Whole scans come first, since they give the rate of false positives where there are any.
+    probed.sort(key=lambda case: (case.sub_volume, name_tag(case.id)))
     return Fold(
         name,
         training=tuple(case for case in dataset.cases if case.patient_id not in barred),
         held_out=tuple(case for case in dataset.cases if case.patient_id in barred),
         scored=tuple(scored),
-        probed=tuple(case for case in probed if case.patient_id not in barred),
+        probed=tuple(probed[:MOST_PROBES]),
     )
 
 
@@ -116,10 +138,11 @@ def _dealt(cases: Sequence[Case], count: int, seed: int) -> dict[str, list[Case]
             "Give at least 2 folds, and no more than there are patients."
         )
 
-    def kind(patient: str) -> tuple[str, bool, bool]:
+    def kind(patient: str) -> tuple[bool, str, bool, bool]:
         own = scans_of[patient]
         annotated = any(case.fully_annotated for case in own)
-        return min(case.group for case in own), annotated, any(len(case.lesions) for case in own)
+        ill, small = any(len(case.lesions) for case in own), all(case.sub_volume for case in own)
+        return small, min(case.group for case in own), annotated, ill
 
     patients = sorted(scans_of)
     shuffled = [patients[row] for row in np.random.default_rng(seed).permutation(len(patients))]

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from ctsieve.candidates.merge import merged
 from ctsieve.core.dataset import Case
 from ctsieve.core.errors import CtsieveError
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.datasets.checks import check_case
 from ctsieve.io.scans import as_scan
 from ctsieve.model.aggregate import SeenViews
@@ -20,16 +22,21 @@ from ctsieve.model.card import CARD, PROPOSER
 from ctsieve.model.detector import Model, Survey, load_model
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.scoring import Evidence
-from ctsieve.store.arrays import Arrays, marks_as_arrays, save_arrays
 from ctsieve.store.keys import content_key
 from ctsieve.study.arms import MAX_ARMS
+from ctsieve.study.judging import is_inner
 from ctsieve.study.plan import Fit, Terms
+from ctsieve.study.scores import (
+    CANDIDATES,
+    REPORTED,
+    SCORED,
+    TIER_ONE,
+    save_scores,
+    view_counts,
+    views_part,
+)
 
 log = logging.getLogger(__name__)
-
-# The parts of a scan's scores: each tier's marks, all of them and as they are reported.
-CANDIDATES, TIER_ONE, SCORED, REPORTED = "candidates", "tier_one", "scored", "reported"
-_VIEW_COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +75,7 @@ def run_training(job: Training) -> dict[str, str]:
                 output=fit.model,
                 recipe=fit.arm.recipe,
                 crops=terms.crops,
+                masks=terms.masks,
                 minutes=terms.minutes,
                 seed=terms.seed,
                 device=terms.device,
@@ -94,12 +102,13 @@ def run_scoring(job: Scoring) -> dict[Path, str]:
             key = content_key(model.card.files.get(PROPOSER), model.card.recipe.tier_one_fields())
             if key not in surveys:
                 survey = model.survey(scan)
-                surveys[key] = survey, model.proposals(scan, survey) if given is None else given
-            parts = scan_scores(model, scan, *surveys[key], ranked=given is None)
-            arrays: Arrays = {}
-            for name, marks in parts.items():
-                arrays |= marks_as_arrays(replace(marks, columns={}), name)
-            save_arrays(target, arrays)
+                found = model.proposals(scan, survey) if given is None else given
+                if job.case.sub_volume:
+                    found = found.take(is_inner(found, scan.affine, scan.hu.shape))
+                surveys[key] = survey, found
+            save_scores(
+                target, scan, *scan_scores(model, scan, *surveys[key], ranked=given is None)
+            )
         except Exception as error:
             failures[folder] = reason_of(error)
     return failures
@@ -110,19 +119,11 @@ def reason_of(error: Exception) -> str:
     return str(error) if expected else f"{type(error).__name__}: {error}"
 
 
-def view_counts(total: int) -> list[int]:
-    """The points of the curve over N."""
-    return [*(count for count in _VIEW_COUNTS if count < total), total]
-
-
-def views_part(count: int) -> str:
-    return f"views_{count}"
-
-
 def scan_scores(
     model: Model, scan: Scan, survey: Survey, candidates: Marks, *, ranked: bool
-) -> dict[str, Marks]:
-    """The parts of one scan's scores, with one more for each point of the curve over N views.
+) -> tuple[dict[str, Marks], Floats]:
+    """The parts of one scan's scores, with one more for each point of the curve over N views, and
+    each expert's mean for each candidate.
 
     With `ranked`, marks are reported as by `detect`. Without, they stay whole, as by `score`.
     """
@@ -137,7 +138,11 @@ def scan_scores(
         scored = tier_two.score(scan, candidates, evidence, views=views, seen=seen)
         parts.setdefault(SCORED, scored)
         parts[name] = tier_two.rank(scan, scored, survey.region) if ranked else scored
-    return parts
+    if not len(candidates):
+        return parts, np.zeros((0, model.card.experts))
+    scorer = seen.remembering(tier_two.view_scorer(scan, candidates, evidence))
+    each = scorer(np.arange(len(candidates)), slice(0, len(tier_two.poses)))
+    return parts, each.mean(axis=1, dtype=np.float64)
 
 
 @lru_cache(MAX_ARMS)

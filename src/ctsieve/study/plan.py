@@ -17,12 +17,13 @@ from ctsieve.training.data.cache import case_key, crops_key, scan_key
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """What every training of a study is given."""
+    """What every training of a study is given. `masks` are those of the sub-volumes."""
 
     crops: tuple[Crop, ...]
     minutes: float | None
     seed: int
     device: str
+    masks: tuple[Crop, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Plan:
 
     def scores_path(self, fit: Fit, case: Case) -> Path:
         """Annotations are no part of the name, as they are read anew for every report."""
-        key = content_key(case.id, self.scan_keys[case.id], case.candidates)
+        key = content_key(case.id, self.scan_keys[case.id], case.candidates, case.sub_volume)
         return fit.folder / "scores" / f"{key}.npz"
 
 
@@ -90,7 +91,8 @@ def plan_of(
 
     used = {case.id: case for fold in design.folds for case in (*fold.training, *fold.scored)}
     keys = {scan_id: scan_key(case) for scan_id, case in used.items()}
-    common = content_key(code_key(), crops_key(terms.crops), terms.minutes, terms.seed)
+    extras = crops_key(terms.crops), crops_key(terms.masks)
+    common = content_key(code_key(), extras, terms.minutes, terms.seed)
     fits = []
     for fold, group in parts:
         key = content_key(

@@ -30,6 +30,7 @@ _HEADINGS = {
     "a": "A",
     "b": "B",
     "auc": "ROC AUC",
+    "auc_alone": "ROC AUC alone",
     "cpm": "CPM",
     "cpm_difference": "CPM of A minus B",
     "cpm_lower": "95% lower",
@@ -103,7 +104,9 @@ def cell(value: Any) -> str:
 
 
 def _heading(key: str) -> str:
-    return _HEADINGS.get(key, key.replace("_", " ").capitalize())
+    return _HEADINGS.get(
+        key, key.replace("sub_volume", "sub-volume").replace("_", " ").capitalize()
+    )
 
 
 def _record(study: Study, summary: Sequence[Row], marks: dict[str, str]) -> Row:
@@ -113,6 +116,7 @@ def _record(study: Study, summary: Sequence[Row], marks: dict[str, str]) -> Row:
             "ctsieve_version": __version__,
             "dataset": study.data_name,
             "folds": study.plan.design.description,
+            "false_positives_per": study.unit,
             "seed": terms.seed,
             "minutes": terms.minutes,
             "crops": len(terms.crops),
@@ -141,17 +145,18 @@ def _tsne_rows(samples: Iterable[Sampled]) -> Iterator[Row]:
     for outcome, fold, sample in samples:
         if sample.places is not None:
             names = {"recipe": outcome.arm.name, "fold": fold.fit.site.name}
-            for kind, (x, y) in zip(sample.kinds.tolist(), sample.places.tolist(), strict=True):
+            for kind, (x, y) in zip(sample.kinds.tolist(), sample.places.tolist(), strict=False):
                 yield names | {"category": kind + 1, "x": x, "y": y}
 
 
 def _category_figures(sample: categories.Sample) -> Iterator[tuple[str, Figure]]:
     caption = "Gallery: each category with its share, from its most typical member to its least."
     yield caption, categories.gallery_figure(sample)
-    yield "Autoencoder reconstructions.", categories.reconstruction_figure(sample)
+    if len(sample.reconstructions):
+        yield "Autoencoder reconstructions.", categories.reconstruction_figure(sample)
     if sample.places is not None:
-        caption = f"t-SNE of the codes of {len(sample.kinds):,} false candidates."
-        yield caption, categories.tsne_figure(sample.places, sample.kinds)
+        caption = f"t-SNE of the codes of {len(sample.places):,} false candidates."
+        yield caption, categories.tsne_figure(sample.places, sample.kinds[: len(sample.places)])
 
 
 def _pictures(captioned: Iterable[tuple[str, Figure]]) -> list[Picture]:

@@ -2,35 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats
 from ctsieve.evaluation.matching import Matches, match
 from ctsieve.evaluation.roc import marks_auc
-from ctsieve.evaluation.summary import Evaluation, summarise
+from ctsieve.evaluation.summary import Evaluation
 from ctsieve.model.card import Card, read_card
-from ctsieve.recipe import Recipe
-from ctsieve.store.arrays import Arrays, load_arrays, marks_from_arrays
 from ctsieve.store.keys import content_key
 from ctsieve.study.arms import Arm
-from ctsieve.study.jobs import CANDIDATES, REPORTED, SCORED, TIER_ONE, view_counts, views_part
+from ctsieve.study.judging import Judge, Unit, reference_in, unit_of
 from ctsieve.study.plan import Fit, Plan
-from ctsieve.training.data.labels import reference_of
+from ctsieve.study.scores import (
+    CANDIDATES,
+    REPORTED,
+    SCORED,
+    TIER_ONE,
+    Scores,
+    view_counts,
+    views_part,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class FoldOutcome:
-    """`evaluation` is None for a fold without a lesion or a fully annotated scan."""
+    """`evaluation` is None for a fold without a lesion or a fully annotated scan.
+
+    `by_expert` has a row for each of the `scored` candidates, with each expert's uncalibrated mean
+    over all views.
+    """
 
     fit: Fit
     card: Card
     candidates: Matches
     evaluation: Evaluation | None
+    scored: Marks
+    by_expert: Floats
+
+    def judged_by(self, probabilities: Floats) -> Matches:
+        """`candidates`, with other scores for them."""
+        marks = replace(self.scored, probabilities=probabilities)
+        return match(marks, self.candidates.reference, max_marks=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +92,11 @@ class Study:
     notes: tuple[str, ...]
 
     @property
+    def unit(self) -> Unit:
+        """What every rate of false positives is counted in."""
+        return unit_of(self.plan.design.scored)
+
+    @property
     def tier_ones(self) -> dict[TierOne, list[Outcome]]:
         """Each distinct tier one, with the outcomes that share it."""
         shared: dict[TierOne, list[Outcome]] = {}
@@ -84,88 +106,81 @@ class Study:
 
 
 def outcomes_of(plan: Plan, arms: Sequence[Arm], *, resamples: int) -> tuple[Outcome, ...]:
+    unit, judges = unit_of(plan.design.scored), {}
+
+    def judge_of(scores: Scores) -> Judge:
+        """All arms have the same rules and cases, so a reference is made only once."""
+        ids = tuple(case.id for case in scores.cases)
+        if ids not in judges:
+            reference = reference_in(unit, scores.cases, arms[0].recipe)
+            judges[ids] = Judge(reference, resamples, plan.terms.seed)
+        return judges[ids]
+
     outcomes = []
     tier_ones: dict[str, TierOne] = {}
     for arm in arms:
         fits = [fit for fit in plan.fits if fit.arm is arm]
-        scores = _Scores.load(plan, fits, resamples, probed=False)
-        proposed = scores.marks(CANDIDATES)
+        scores, probes = (_stored(plan, fits, probed=probed) for probed in (False, True))
+        proposed, judge = scores.marks(CANDIDATES), judge_of(scores)
         key = content_key(proposed.centres_mm, proposed.probabilities)
         if key not in tier_ones:
             name = f"tier one of {arm.name}" if tier_ones else "tier one"
-            tier_ones[key] = TierOne(name, len(proposed) / len(scores.cases), None, np.nan)
+            # Whole scans and sub-volumes have no mean in common.
+            counted = [case for case in scores.cases if case.sub_volume == (unit != "scan")]
+            per_scan = len(scores.of(counted).marks(CANDIDATES)) / len(counted)
+            tier_ones[key] = TierOne(name, per_scan, None, np.nan)
             if np.isfinite(proposed.probabilities).all():
-                own, auc = scores.evaluation(TIER_ONE), marks_auc(scores.candidates(CANDIDATES))
+                own = judge.evaluation(scores.marks(TIER_ONE))
+                auc = marks_auc(judge.candidates(proposed))
                 tier_ones[key] = replace(tier_ones[key], evaluation=own, auc=auc)
-        probes = _Scores.load(plan, fits, resamples, probed=True)
-        outcomes.append(_outcome(fits, scores, probes.evaluation(), tier_ones[key]))
+        training = judge_of(probes).evaluation(probes.marks(REPORTED))
+        outcomes.append(_outcome(fits, scores, judge_of, training, tier_ones[key]))
     return tuple(outcomes)
+
+
+def _stored(plan: Plan, fits: Sequence[Fit], *, probed: bool) -> Scores:
+    return Scores.load(
+        {
+            case: plan.scores_path(fit, case)
+            for fit in fits
+            for case in (fit.site.fold.probed if probed else fit.site.fold.scored)
+        }
+    )
 
 
 def _outcome(
     fits: Sequence[Fit],
-    scores: _Scores,
+    scores: Scores,
+    judge_of: Callable[[Scores], Judge],
     training: Evaluation | None,
     tier_one: TierOne,
 ) -> Outcome:
-    arm, test = fits[0].arm, scores.evaluation()
+    arm, judge, marks = fits[0].arm, judge_of(scores), scores.marks(REPORTED)
+    test = judge.evaluation(marks)
     assert test is not None  # the reference was checked before any training
-    by_views = {n: scores.evaluation(views_part(n)) for n in view_counts(arm.recipe.view_count)}
-    by_group = {
-        group: scores.of([case for case in scores.cases if case.group == group]).evaluation()
-        for group in sorted({case.group for case in scores.cases} - {""})
-    }
+    by_views = {}
+    for count in view_counts(arm.recipe.view_count):
+        own = scores.marks(views_part(count))
+        is_same = np.array_equal(own.probabilities, marks.probabilities)
+        by_views[count] = test if is_same else judge.evaluation(own)
+    by_group = {}
+    for group in sorted({case.group for case in scores.cases} - {""}):
+        part = scores.of([case for case in scores.cases if case.group == group])
+        by_group[group] = judge_of(part).evaluation(part.marks(REPORTED))
     folds = []
     for fit in fits:
-        own = replace(scores.of(fit.site.fold.scored), resamples=0)
-        folds.append(FoldOutcome(fit, read_card(fit.model), own.candidates(), own.evaluation()))
+        part = scores.of(fit.site.fold.scored)
+        quick, scored = replace(judge_of(part), resamples=0), part.marks(SCORED)
+        figures = quick.candidates(scored), quick.evaluation(part.marks(REPORTED))
+        folds.append(FoldOutcome(fit, read_card(fit.model), *figures, scored, part.by_expert()))
     return Outcome(
         arm,
-        scores.marks(REPORTED),
+        marks,
         test,
         training,
-        scores.candidates(),
+        judge.candidates(scores.marks(SCORED)),
         tier_one,
         {count: result for count, result in by_views.items() if result},
         {group: result for group, result in by_group.items() if result},
         tuple(folds),
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Scores:
-    """One arm's stored scores on some cases. `study.jobs` names their parts."""
-
-    cases: Sequence[Case]
-    by_scan: Mapping[str, Arrays]
-    recipe: Recipe
-    resamples: int
-    seed: int
-
-    @staticmethod
-    def load(plan: Plan, fits: Sequence[Fit], resamples: int, *, probed: bool) -> _Scores:
-        pairs = [
-            (case, plan.scores_path(fit, case))
-            for fit in fits
-            for case in (fit.site.fold.probed if probed else fit.site.fold.scored)
-        ]
-        pairs.sort(key=lambda pair: pair[0].id)
-        by_scan = {case.id: load_arrays(path) for case, path in pairs}
-        cases = [case for case, _ in pairs]
-        return _Scores(cases, by_scan, fits[0].arm.recipe, resamples, plan.terms.seed)
-
-    def of(self, cases: Sequence[Case]) -> _Scores:
-        return replace(self, cases=cases, by_scan={c.id: self.by_scan[c.id] for c in cases})
-
-    def marks(self, part: str) -> Marks:
-        return Marks.concatenate(marks_from_arrays(a, id, part) for id, a in self.by_scan.items())
-
-    def candidates(self, part: str = SCORED) -> Matches:
-        return match(self.marks(part), reference_of(self.cases, self.recipe), max_marks=None)
-
-    def evaluation(self, part: str = REPORTED) -> Evaluation | None:
-        reference = reference_of(self.cases, self.recipe)
-        if not (len(reference.lesions) and reference.fully_annotated.any()):
-            return None
-        matches = match(self.marks(part), reference)
-        return summarise(matches, resamples=self.resamples, seed=self.seed)

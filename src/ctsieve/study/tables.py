@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ctsieve.core.dataset import Case
+from ctsieve.core.scan import Floats
 from ctsieve.evaluation.comparison import ROTH_FP_RATE, paired
 from ctsieve.evaluation.froc import FP_RATES, patient_sensitivity_at, sensitivity_at
 from ctsieve.evaluation.roc import marks_auc
 from ctsieve.evaluation.summary import BAND_RATES, Evaluation
+from ctsieve.io.scan_lists import CUT_FROM
 from ctsieve.study.results import Outcome, Study
 
 Row = dict[str, Any]
@@ -35,7 +38,12 @@ def tables_of(study: Study) -> dict[str, list[Row]]:
         "froc": _froc,
         "scans": _scans,
     }
-    return {name: list(maker(study)) for name, maker in makers.items()}
+    # A column must not say `per_scan` of a rate that is not.
+    per = "per_" + study.unit.replace("-", "_")
+    return {
+        name: [{key.replace("per_scan", per): row[key] for key in row} for row in maker(study)]
+        for name, maker in makers.items()
+    }
 
 
 def held_out_curves(study: Study) -> dict[str, Evaluation]:
@@ -208,8 +216,19 @@ def _categories(study: Study) -> Iterator[Row]:
     for outcome in study.outcomes:
         for fold in outcome.folds:
             names = {"recipe": outcome.arm.name, "fold": fold.fit.site.name}
-            for number, size in enumerate(fold.card.category_sizes, 1):
-                yield names | {"category": number, "false_candidates": size}
+            for column, size in enumerate(fold.card.category_sizes):
+                alone = fold.judged_by(fold.by_expert[:, column])
+                yield names | {
+                    "category": column + 1,
+                    "false_candidates": size,
+                    "auc_alone": marks_auc(alone),
+                    "true_accepted": _accepted(alone.hit_scores),
+                    "false_accepted": _accepted(alone.false_scores),
+                }
+
+
+def _accepted(probabilities: Floats) -> float:
+    return float((probabilities > 0.5).mean()) if len(probabilities) else np.nan
 
 
 def _froc(study: Study) -> Iterator[Row]:
@@ -227,6 +246,7 @@ def _froc(study: Study) -> Iterator[Row]:
 
 
 def _scans(study: Study) -> Iterator[Row]:
+    has_sub_volumes = any(case.sub_volume for case in study.plan.design.scored)
     for fold in study.plan.design.folds:
         for case in fold.scored:
             yield {
@@ -235,4 +255,9 @@ def _scans(study: Study) -> Iterator[Row]:
                 "fold": fold.name,
                 "group": case.group,
                 "annotated": "fully" if case.fully_annotated else "partly",
-            }
+            } | ({CUT_FROM: _origin(case)} if has_sub_volumes else {})
+
+
+def _origin(case: Case) -> str:
+    """Only this cell marks a sub-volume. Without a scan, its patient stands in, as in counting."""
+    return (case.cut_from or case.patient_id) if case.sub_volume else ""

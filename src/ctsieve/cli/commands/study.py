@@ -10,7 +10,9 @@ from ctsieve.cli.scoring_options import Resamples
 
 
 def command(
-    dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="A data set folder.")],
+    dataset: Annotated[
+        Path, typer.Argument(metavar="DATASET", help="A folder of scans or of sub-volumes.")
+    ],
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="DIR", help="The folder to write or continue."),
@@ -53,6 +55,14 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Lesions with masks, to blend into the training scans."),
     ] = None,
+    cubes: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A data set of annotated sub-volumes, to join DATASET."),
+    ] = None,
+    leave_out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Patients neither to train on nor to score, one a line."),
+    ] = None,
     minutes: Annotated[
         float | None, typer.Option(metavar="M", help="The time for each recipe in each fold.")
     ] = None,
@@ -72,8 +82,10 @@ def command(
     Examples:
       ctsieve study nodes --task lymph-node --recipe roth-2d --recipe roth-2.5d --folds 3 -o roth
       ctsieve study LUNA16 --task lung-nodule --recipe eun-ae --vary experts=3,5,7,10 -o eun
+      ctsieve study scans --cubes cubes --task lung-nodule --folds 3 -o both
     """
     from ctsieve.evaluation.summary import estimate
+    from ctsieve.io.scan_lists import read_scan_list
     from ctsieve.recipe import parse_settings
     from ctsieve.study import run_study
     from ctsieve.study.arms import parse_variations
@@ -90,6 +102,8 @@ def command(
         by_group=by_group,
         folds=folds,
         crops=crops,
+        cubes=cubes,
+        leave_out=set(read_scan_list(leave_out).values()) if leave_out else (),
         minutes=minutes,
         seed=seed,
         resamples=resamples,
@@ -99,8 +113,9 @@ def command(
         workers=workers,
         scheduler=scheduler,
     )
+    unit = "" if study.unit == "scan" else f" per {study.unit}"
     for name, result in held_out_curves(study).items():
-        typer.echo(f"CPM {estimate(result.cpm, result.cpm_interval)}  {name}")
+        typer.echo(f"CPM{unit} {estimate(result.cpm, result.cpm_interval)}  {name}")
     typer.echo(f"report: {output / REPORT}")
     for name, reason in study.failures.items():
         typer.echo(f"error: {name}: {reason}", err=True)

@@ -1,0 +1,76 @@
+"""What a study's marks are judged against, and how false positives count on sub-volumes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ctsieve.core.dataset import Case
+from ctsieve.core.marks import Marks
+from ctsieve.core.scan import Floats, to_index
+from ctsieve.datasets.lesions import excluding
+from ctsieve.evaluation.matching import Matches, Reference, match
+from ctsieve.evaluation.plausibility import check_reference
+from ctsieve.evaluation.summary import Evaluation, summarise
+from ctsieve.recipe import Recipe
+from ctsieve.training.data.cache import EDGE_MM
+from ctsieve.training.data.labels import reference_of
+
+Unit = Literal["scan", "sub-volume"]
+
+PER_SUB_VOLUME = (
+    "No fully annotated whole scan is held out, so false positives are counted per sub-volume. "
+    "These figures compare the recipes with each other, but with no figure per scan."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """The rules of one study on some of its cases. Its evaluations are paired with each other."""
+
+    reference: Reference
+    resamples: int
+    seed: int
+
+    def candidates(self, marks: Marks) -> Matches:
+        return match(marks, self.reference, max_marks=None)
+
+    def evaluation(self, marks: Marks) -> Evaluation | None:
+        """None for cases without a lesion, or with none in which a false positive counts."""
+        if not (len(self.reference.lesions) and self.reference.fully_annotated.any()):
+            return None
+        return summarise(match(marks, self.reference), resamples=self.resamples, seed=self.seed)
+
+
+def unit_of(scored: Sequence[Case]) -> Unit:
+    """What false positives are counted in. It is never a mix: a scan holds a hundred times more."""
+    small = [case.sub_volume for case in scored if case.fully_annotated]
+    return "sub-volume" if small and all(small) else "scan"
+
+
+def reference_in(unit: Unit, cases: Sequence[Case], recipe: Recipe) -> Reference:
+    reference = reference_of(cases, recipe)
+    return reference if unit == "scan" else replace(reference, sub_volumes=frozenset())
+
+
+def check_scored(cases: Sequence[Case], recipe: Recipe) -> list[str]:
+    """Refuse held-out cases that would give no curve. Gives what a reader should know of others."""
+    unit = unit_of(cases)
+    notes = check_reference(reference_in(unit, cases, recipe))
+    return notes if unit == "scan" else [PER_SUB_VOLUME, *notes]
+
+
+def is_inner(marks: Marks, affine: Floats, shape: ArrayLike) -> NDArray[np.bool_]:
+    """Which marks lie clear of a sub-volume's rim, where the cut itself looks like a structure."""
+    middle = (np.asarray(shape) - 1) / 2
+    rim = EDGE_MM / np.linalg.norm(affine[:3, :3], axis=0)
+    return np.asarray((np.abs(to_index(affine, marks.centres_mm) - middle) <= middle - rim).all(1))
+
+
+def without_rim(case: Case, affine: Floats, shape: ArrayLike) -> Case:
+    """No mark in the rim is scored, so a lesion there is not missed."""
+    return excluding(case, ~is_inner(case.lesions, affine, shape)) if case.sub_volume else case
