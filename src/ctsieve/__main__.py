@@ -17,7 +17,7 @@ def run() -> None:
         from ctsieve.workers import isolation
 
         isolation.start_early("ctsieve.batch.examine")  # its imports take longest, so they go first
-        isolation.collect_seldom()
+        gc.set_threshold(250_000)  # imports and headers make many objects, and little garbage
         os.environ.update(isolation.ONE_BLAS_THREAD)
         sys.modules.update(dict.fromkeys(UNUSED))  # type: ignore[arg-type]
     from ctsieve.cli.main import main

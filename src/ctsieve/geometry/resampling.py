@@ -16,7 +16,7 @@ from ctsieve.workers.threads import map_threads
 ALIGNED_WITHIN_MM = 0.01  # the furthest that ignoring a grid's slant may move a voxel
 UPRIGHT_WITHIN_VOXELS = 1e-8  # for each step; the kernel's own rounding is larger
 SLICES_AT_ONCE = 32  # bounds the memory of a result that is kept as integers
-BANDS = (16, 8, 16)  # new voxels in one product, by axis; a wider band multiplies more zeros
+BANDS = (16, 8, 32)  # new voxels in one product, by axis; a wider band multiplies more zeros
 
 Band = tuple[slice, slice, NDArray[np.float32]]  # new voxels, old voxels, and (new, old) weights
 
@@ -136,12 +136,19 @@ def _bands(size: int, count: int, first: float, step: float, band: int) -> list[
 def _filter(
     hu: NDArray[np.int16], z: NDArray[np.float32], y: list[Band], x: list[Band], out: Any
 ) -> None:
-    """Fill one band of slices, by a matrix product along each axis in turn."""
+    """Fill one band of slices, by a matrix product along each axis in turn.
+
+    Each product is kept small, so that the BLAS library does not start threads beside ours.
+    """
     across = [(new, old, np.ascontiguousarray(weights.T)) for new, old, weights in x]
     for rows, old_rows, down in y:
         block = down @ hu[:, old_rows].astype(np.float32)
-        block = (z @ block.reshape(len(hu), -1)).reshape(-1, hu.shape[2])
+        block = (z @ block.swapaxes(0, 1)).reshape(-1, hu.shape[2])
         result = np.empty((len(block), out.shape[2]), np.float32)
         for new, old, weights in across:
             np.matmul(block[:, old], weights, out=result[:, new])
-        out[:, rows] = np.rint(result, out=result).reshape(len(out), len(down), -1)
+        np.rint(
+            result.reshape(len(down), len(out), -1),
+            out=out[:, rows].swapaxes(0, 1),
+            casting="unsafe",
+        )

@@ -19,7 +19,6 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from itertools import count
 from typing import IO, Any, cast
 
 from ctsieve.core.errors import CtsieveError
@@ -97,12 +96,8 @@ _EARLY: list[WorkerProcess] = []
 
 def start_early(module: str) -> None:
     """Start the first worker now, and let it import `module`. Unused, it ends with this process."""
-    _EARLY.append(WorkerProcess(module))
-
-
-def collect_seldom() -> None:
-    """Imports make many objects and no garbage. Searching them took a sixth of the start-up."""
-    gc.set_threshold(100_000)
+    with suppress(OSError):  # the run will try again, and say what is wrong
+        _EARLY.append(WorkerProcess(module))
 
 
 def _cause_of_death(status: int) -> str:
@@ -196,10 +191,11 @@ def serve(module: str) -> None:
     log.propagate = False
     waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
-    collect_seldom()
-    with suppress(Exception):  # the job that needs it will say what is wrong
-        import_module(module)
-    for done in count():
+    if module:
+        gc.disable()  # imports make many objects and no garbage, and the first job is more of them
+        with suppress(Exception):  # the job that needs it will say what is wrong
+            import_module(module)
+    while True:
         try:
             thread_count, request = waiting.get()
             os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(thread_count)))
@@ -207,8 +203,9 @@ def serve(module: str) -> None:
             answers.send("result", function(job))
         except Exception as error:
             answers.send("error", _portable(error))
-        if done:  # the first job is waited for, and only loads what the others need
-            gc.collect(1)
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
 
 
 def _listen(requests: IO[bytes], waiting: queue.SimpleQueue[Request]) -> None:

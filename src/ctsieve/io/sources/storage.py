@@ -7,13 +7,14 @@ import io
 import os
 import posixpath
 import stat
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
+
+from zlib_ng import zlib_ng
 
 from ctsieve.io.sources.refusal import ScanError, damaged, reading
 
@@ -264,7 +265,7 @@ class Inflating(io.RawIOBase):
     """
 
     def __init__(self, source: IO[bytes], wbits: int) -> None:
-        self._source, self._inflater = source, zlib.decompressobj(wbits)
+        self._source, self._inflater = source, zlib_ng.decompressobj(wbits)
 
     def readable(self) -> bool:
         return True

@@ -7,7 +7,6 @@ header, and open whatever data file it names.
 """
 
 import bz2
-import gzip
 import io
 import math
 import zlib
@@ -18,6 +17,7 @@ from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import gzip_ng  # inflates twice as fast as the standard library
 
 from ctsieve.core.scan import Floats
 from ctsieve.io.sources.limits import MAX_HEADER_BYTES, check_size
@@ -141,7 +141,7 @@ def _decoded(file: File, layout: Layout) -> Iterator[Any]:
             # ITK takes a zlib or a gzip wrapper, which is what the 32 asks for.
             yield io.BufferedReader(Inflating(stream, zlib.MAX_WBITS + 32))
         else:
-            with (gzip.open if layout.encoding == "gzip" else bz2.open)(stream) as decoded:
+            with (gzip_ng.open if layout.encoding == "gzip" else bz2.open)(stream) as decoded:
                 yield decoded
 
 
