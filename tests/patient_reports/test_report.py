@@ -1,5 +1,6 @@
 import csv
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
 from ctsieve.patient_reports import work
 from ctsieve.patient_reports.roster import run_patients
+from tests.batch.processes import dask_cluster
 from tests.dicom_files import make_uid
 from tests.patients.chests import sites
 
@@ -150,6 +152,28 @@ def test_a_patient_who_fails_is_incomplete_and_leaves_no_old_file(run, copy, mon
     assert len(failed.problems) == 3
     assert {row["category"] for row in failed.exams if row["measured"]} == {"0"}
     assert not list(copy.rglob("*.dcm")) and not list(copy.glob("report-work/results/*"))
+
+
+@pytest.mark.parametrize("stored", [{"message": "It failed: see elsewhere."}, {"path": ""}])
+def test_a_failed_scan_finds_its_patient_by_its_stored_path_or_as_in_the_first_release(run, stored):
+    opened = open_run(run)
+    failures = {BROKEN: opened.index["failures"][BROKEN] | stored}
+    roster = run_patients(replace(opened, index=opened.index | {"failures": failures}))
+    (patient,) = (each for each in roster.patients if each.id == PATIENT)
+    assert patient.exams[-1].scan_id == BROKEN
+
+
+def test_a_dask_cluster_writes_the_same_report(run, report, tmp_path):
+    with dask_cluster(tmp_path, workers=1) as (scheduler, _, _):
+        words = ["report", run, "-o", tmp_path / "out", "--scheduler", scheduler]
+        result = CliRunner().invoke(app, list(map(str, words)))
+    assert result.exit_code == 0, result.output
+    for path in (
+        report.folder / "exams.csv",
+        report.folder / "nodules.csv",
+        *report.pages.values(),
+    ):
+        assert (tmp_path / "out" / path.relative_to(report.folder)).read_text() == path.read_text()
 
 
 def test_the_command_with_a_table_verdicts_and_workers(run, report, tmp_path):

@@ -28,8 +28,11 @@ from ctsieve.reports.patients.pages import index_page
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import code_key, content_key
 from ctsieve.workers.executor import map_jobs
+from ctsieve.workers.threads import thread_count
 
 log = logging.getLogger(__name__)
+
+FEWEST_SHARED = 6  # patients; with fewer, starting processes costs more time than they save
 
 PathLike = str | os.PathLike[str]
 
@@ -59,14 +62,15 @@ def report(
     verdicts: PathLike | None = None,
     model: PathLike | None = None,
     dicom_sr: bool = False,
-    workers: int = 1,
+    workers: int | None = 1,
     scheduler: str | None = None,
 ) -> Report:
     """Follow each patient's nodules through a run's exams, and write the report into `output`.
 
     `guideline` is `lung-rads` or `fleischner`. The table `patients` gives the scans' patients and
     dates, and wins over their headers. `model` is the one that made the run, if not the bundled
-    one. A second call does only the patients for whom something has changed.
+    one. With None for `workers`, a larger cohort gets a process for each core. A second call does
+    only the patients for whom something has changed.
     """
     rules, folder, opened = guideline_named(guideline), Path(output), open_run(run)
     if opened.info["region"] != "lung" and opened.info["task"] != "lung-nodule":
@@ -142,13 +146,19 @@ def _question(job: Job, run: Run, entries: dict[str, Any]) -> list[object]:
 
 
 def _outcomes(
-    folder: Path, keys: dict[Job, str], entries: dict[str, Any], workers: int, scheduler: str | None
+    folder: Path,
+    keys: dict[Job, str],
+    entries: dict[str, Any],
+    workers: int | None,
+    scheduler: str | None,
 ) -> list[Outcome]:
     """In the order of the jobs. Only this process writes, so only it needs the lock."""
     done = {job: kept for job, key in keys.items() if (kept := layout.stored(folder, key))}
     if done:
         log.info("%d of %d patients are kept from the earlier report.", len(done), len(keys))
     waiting = [job for job in keys if job not in done]
+    if workers is None and (len(waiting) < FEWEST_SHARED or thread_count() == 1):
+        workers = 1
     for job, answer in map_jobs(report_patient, waiting, workers=workers, scheduler=scheduler):
         if isinstance(answer, Exception):
             log.debug("The report of a patient failed.", exc_info=answer)

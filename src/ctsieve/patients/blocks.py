@@ -16,11 +16,24 @@ from scipy import fft, ndimage, sparse
 from scipy.spatial import KDTree
 
 from ctsieve.core.scan import Floats
+from ctsieve.workers.threads import map_threads
 
 NEIGHBOURS = 14
 COUPLINGS = (0.002, 0.005, 0.012, 0.03)  # correlation given up per squared voxel of disagreement
 FAINT = 0.02  # a block's mean square counts as at least this, so that an empty one matches nothing
 BLOCKS_AT_ONCE = 32
+
+
+def products(volume: NDArray[Any], pattern: NDArray[Any], *, overhang: bool = False) -> Any:
+    """Their product's sum at each place of `pattern` in `volume`, or also across its edges.
+
+    That is `scipy.signal.correlate`, whose import would take longer than a registration.
+    """
+    reach = np.subtract(pattern.shape, 1)
+    ends = volume.shape + reach * overhang
+    shape = [fft.next_fast_len(int(size), real=True) for size in ends]
+    sums = fft.irfftn(fft.rfftn(volume, shape) * fft.rfftn(np.flip(pattern), shape), shape)
+    return sums[tuple(map(slice, reach * (not overhang), ends))]
 
 
 def correlations(
@@ -35,14 +48,17 @@ def correlations(
     shape, axes = (fft.next_fast_len(side + span - 1, real=True),) * 3, (1, 2, 3)
     power = np.maximum(ndimage.uniform_filter(moving**2, side), FAINT)
     result = np.empty((len(centres), span, span, span), np.float32)
-    for first in range(0, len(centres), BLOCKS_AT_ONCE):
+
+    def fill(first: int) -> None:
         some = centres[first : first + BLOCKS_AT_ONCE]
         blocks = _cubes(fixed, some, half)
         spectra = fft.rfftn(_cubes(moving, some, half + reach), shape, axes)
         spectra *= fft.rfftn(blocks, shape, axes).conj()
-        products = fft.irfftn(spectra, shape, axes)[:, :span, :span, :span] / side**3
+        means = fft.irfftn(spectra, shape, axes)[:, :span, :span, :span] / side**3
         own = np.maximum((blocks**2).mean(axis=axes, keepdims=True), FAINT)
-        result[first : first + len(some)] = products / np.sqrt(own * _cubes(power, some, reach))
+        result[first : first + len(some)] = means / np.sqrt(own * _cubes(power, some, reach))
+
+    map_threads(fill, range(0, len(centres), BLOCKS_AT_ONCE))
     return result
 
 

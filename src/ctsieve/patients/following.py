@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,8 +20,10 @@ from ctsieve.patients.growth import (
     Change,
     Step,
 )
-from ctsieve.patients.pairs import Look, Pair
 from ctsieve.patients.visits import Lesion, Visit
+
+if TYPE_CHECKING:
+    from ctsieve.patients.pairs import Pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +110,8 @@ class _Follower:
             self.tracks.append(_Track(f"N{len(self.tracks) + 1}", *self._history(lesion, now)))
 
     def _pair(self, then: int, now: int) -> Pair:
+        from ctsieve.patients.pairs import Pair  # slow to import, and a single exam needs none
+
         return self.pairs.setdefault((then, now), Pair(self.visits[then], self.visits[now]))
 
     def _taken(self, index: int) -> list[Lesion]:
@@ -184,11 +189,7 @@ class _Follower:
         for then in reversed(range(now)):
             index, oldest = found[0]
             pair = self._pair(then, index)
-            if pair.refusal:
-                doubt = f"The exams were not compared, because {pair.refusal}"
-                look = Look(oldest.centre_mm, doubt=doubt)
-            else:
-                look = pair.look(oldest, forward=False, taken=self._taken(then))
+            look = pair.look(oldest, forward=False, taken=self._taken(then))
             if look.lesion:
                 found, origin = [(then, look.lesion), *found], Change(BASELINE)
             elif not look.doubt:

@@ -87,6 +87,9 @@ class Pair:
 
     def look(self, lesion: Lesion, *, forward: bool, taken: Collection[Lesion]) -> Look:
         """Seek a lesion in the other exam, whose lesions `taken` belong to other nodules."""
+        if self.refusal:
+            doubt = f"The exams were not compared, because {self.refusal}"
+            return Look(lesion.centre_mm, doubt=doubt)
         view = self._comparison(lesion, forward)
         other, name = view.other, "this exam" if forward else "the earlier exam"
         guess_mm = view.mapped(lesion.centre_mm)

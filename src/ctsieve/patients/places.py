@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import linalg, ndimage, signal
+from scipy import linalg, ndimage
 
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.kernel import render
+from ctsieve.patients.blocks import products
 from ctsieve.patients.visits import Lesion, Visit
 
 CONTEXT_MM, RIM_MM = 12.0, 2.0  # around the lesion: what is aligned, and what is left out of that
@@ -46,12 +47,9 @@ class Comparison:
         own = (self._own - np.average(self._own, weights=around)) * around
         other = self._sampled(self.other, self.own, guess_mm, self._strain, REACH)
         other -= other.mean()
-        products, sums, squares = (
-            signal.correlate(a, b, "valid", "fft")
-            for a, b in ((other, own), (other, around), (other**2, around))
-        )
+        shared, sums, squares = map(products, (other, other, other**2), (own, around, around))
         spread = np.maximum(squares - sums**2 / around.sum(), around.sum())
-        scores = products / np.sqrt(spread * max((own**2).sum(), 1))
+        scores = shared / np.sqrt(spread * max((own**2).sum(), 1))
         shifts = _offsets(REACH)
         best = np.unravel_index((scores - PULL * (shifts**2).sum(axis=-1)).argmax(), scores.shape)
         return guess_mm + self._strain @ shifts[best] * self._step_mm, float(scores[best])

@@ -13,14 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage, signal
+from scipy import ndimage
 from scipy.interpolate import RBFInterpolator
 from scipy.spatial import KDTree
 
 from ctsieve.core.scan import Floats, Mask, Scan, to_index, transform
 from ctsieve.geometry.kernel import render
-from ctsieve.patients.blocks import agreed_shifts, correlations
+from ctsieve.patients.blocks import agreed_shifts, correlations, products
 from ctsieve.patients.chest import GAIN, Chest, Pattern, chest_of
+from ctsieve.workers.threads import map_threads
 
 FIELD_STEP_MM, FIELD_MARGIN_MM = 14.0, 40.0
 OTHER_STARTS_MM = (0.0, -45.0, 45.0)  # along z, where the outline of a part of a lung says little
@@ -28,6 +29,7 @@ ANCHOR_FROM = 0.45  # the correlation from which a block's vessels are the same 
 SAME_FROM = 0.15  # the share of such blocks from which two chests are one person's
 SURE_FROM = 0.6  # the share from which no other start is tried
 FEWEST_BLOCKS = 20
+NODES_AT_ONCE = 256  # so few that their distances to all blocks stay in the processor's cache
 ANCHORS_NEEDED, ANCHORS_WITHIN = 3, 2.0  # to trust a place: so many, within so many block steps
 STIFFNESS_MM, LOOSE_MM = 1.5, 1000.0  # the spline's smoothing for a perfect block, and the most
 
@@ -127,7 +129,7 @@ def _overall_shift(earlier: Pattern, later: Pattern) -> Floats:
         - ndimage.uniform_filter(mask, 11, mode="nearest")
         for mask in masks
     ]
-    scores = signal.correlate(*walls, method="fft")
+    scores = products(*walls, overhang=True)
     lag = np.array(np.unravel_index(scores.argmax(), scores.shape)) - later.lung.shape + 1
     return transform(earlier.affine, lag) - later.affine[:3, 3]
 
@@ -173,7 +175,8 @@ def _refined(known: Registration, earlier: Pattern, later: Pattern, step: Pass) 
         degree=1,
     )
     grid_mm = transform(known.affine, np.indices(known.shifts_mm.shape[1:]).reshape(3, -1).T)
-    shifts_mm = spline(grid_mm).T.reshape(known.shifts_mm.shape)
+    parts = map_threads(spline, np.array_split(grid_mm, len(grid_mm) // NODES_AT_ONCE + 1))
+    shifts_mm = np.vstack(parts).T.reshape(known.shifts_mm.shape)
 
     anchored = common & (matches >= ANCHOR_FROM)
     agreement = float(anchored.sum() / max(common.sum(), 1))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import Scheduler, Workers
+from ctsieve.cli.options import ScanWorkers, Scheduler
 from ctsieve.cli.summary import counted, printable
 
 
@@ -47,7 +47,7 @@ def command(
     dicom_sr: Annotated[
         bool, typer.Option("--dicom-sr", help="Also write a DICOM SR for each exam.")
     ] = False,
-    workers: Workers = 1,
+    workers: ScanWorkers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Report a run by patient: each nodule's place, growth and guideline category.

@@ -1,9 +1,12 @@
 """Checks on a whole data set. Only that of its frame reads voxels, and of a few scans."""
 
+from __future__ import annotations
+
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +18,9 @@ from ctsieve.datasets.layouts.images import has_image
 from ctsieve.evaluation.matching import hits
 from ctsieve.geometry.coordinates import converted_to_lps
 from ctsieve.io.scans import volume_id
-from ctsieve.recipe.task import TaskFields
+
+if TYPE_CHECKING:
+    from ctsieve.recipe.task import TaskFields
 
 SAME_LESION_MM = 1.0
 LIKELY_MEDIAN_DIAMETER_MM = (2.5, 150.0)

@@ -1,9 +1,12 @@
 """The figures that describe a scan and a data set."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +15,9 @@ from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
 from ctsieve.datasets.checks.datasets import reached
 from ctsieve.geometry.coordinates import corners_mm
-from ctsieve.recipe.task import TaskFields
+
+if TYPE_CHECKING:
+    from ctsieve.recipe.task import TaskFields
 
 SIZE_EDGES_MM = (6, 10, 20, 30)
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,8 +20,8 @@ from ctsieve.datasets.checks.problems import Problem, some
 from ctsieve.datasets.checks.sheet import MAX_TILES, lesion_tile, write_sheet
 from ctsieve.datasets.layouts import is_dataset, layout_name, lymph_nodes, read_dataset
 from ctsieve.datasets.layouts.images import has_image
-from ctsieve.io.scans import find_scans, identity_of, read_scan
-from ctsieve.recipe import load_recipe
+from ctsieve.io.dicom import extracts
+from ctsieve.io.scans import find_scans, identity_of, read_scan, with_members
 from ctsieve.store.keys import content_key
 
 log = logging.getLogger(__name__)
@@ -92,6 +93,7 @@ def inspect_all(paths: list[Path], options: Options) -> Iterator[Inspection]:
         yield inspect(path, options, f"{name}-{n}" if names.count(name) > 1 else None)
 
 
+@extracts.kept()
 def _inspect_scans(result: Inspection, options: Options) -> None:
     found = find_scans([result.path], series=options.series)
     result.skipped += [f"{each.path}: {each.reason}" for each in found.skipped]
@@ -113,6 +115,8 @@ def _read(source: ScanSource, result: Inspection, options: Options) -> Scan | No
 
 
 def _inspect_dataset(result: Inspection, options: Options, sheet_name: str | None) -> None:
+    from ctsieve.recipe import load_recipe  # plain scans need none
+
     result.layout = layout_name(result.path)
     usual = "lymph-node" if result.layout == lymph_nodes.NAME else "lung-nodule"
     recipe = load_recipe(options.task or usual)
@@ -141,18 +145,27 @@ def _inspect_images(dataset: Dataset, result: Inspection, options: Options) -> l
     lesions = [(case, row) for case in sources for row in range(len(case.lesions))]
     spread = np.linspace(0, len(lesions) - 1, min(len(lesions), MAX_TILES)).round().astype(int)
     shown = [lesions[n] for n in spread]
-    tiles, voxels, headers = [], {}, {}
+    tiles: list[Image.Image] = []
     fits: list[Fit] = []
     problems: list[Problem] = []
-    for case, source in sources.items():
+    voxels, headers = {}, {}
+
+    @extracts.kept()
+    def look_at(case: Case, source: ScanSource) -> None:
+        """A function, so that each scan's voxels are freed before the next are read."""
+        with suppress(InputError):  # reading names the fault
+            source = with_members(source)
         if (scan := _read(source, result, options)) is None:
-            continue
-        problems += case_problems(case, scan)
+            return
+        problems.extend(case_problems(case, scan))
         if len(case.lesions) and len(fits) < MOST_FITS:
             fits.append(fit_of(case, scan))
-        centres_mm, diameters_mm = case.lesions.centres_mm, case.lesions.diameters_mm
-        tiles += [lesion_tile(scan, centres_mm[n], diameters_mm[n]) for c, n in shown if c is case]
+        centres_mm, sizes_mm = case.lesions.centres_mm, case.lesions.diameters_mm
+        tiles.extend(lesion_tile(scan, centres_mm[n], sizes_mm[n]) for c, n in shown if c is case)
         voxels[case], headers[case] = content_key(scan.hu), identity_of(source).patient_id
+
+    for case, source in sources.items():
+        look_at(case, source)
     verdict = dataset_verdict(dataset.cases, fits)
     result.problems += [verdict.problem] if verdict else []
     # In a wrong frame every scan has a complaint, and one scan's guess is worse than the verdict.

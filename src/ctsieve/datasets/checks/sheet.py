@@ -71,7 +71,7 @@ def write_sheet(tiles: Sequence[Image.Image], folder: Path, name: str) -> Path:
     notes = PngImagePlugin.PngInfo()
     notes.add_text("Software", _SOFTWARE)
     with atomic_write(path) as temporary:
-        sheet.save(temporary, "PNG", pnginfo=notes)
+        sheet.save(temporary, "PNG", pnginfo=notes, compress_level=1)
     return path
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
 from ctsieve.datasets.files import entries, files_below, find_table, named_path
 from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name, has_image
@@ -72,11 +73,15 @@ def described(table: Table, scans: list[ScanSource]) -> list[Case]:
         table.texts(name, required=False) for name in ("patient_id", "fold", "group", CUT_FROM)
     )
     rows = zip(scans, patients, fully_annotated(table), splits_of(table), *labels, strict=True)
+    none = Marks.empty()
     return [
         Case(
             source.id,
             patient or patient_of(source),
             source,
+            lesions=none,
+            excluded=none,
+            rejected=none,
             fully_annotated=fully,
             split=split,
             fold=fold,

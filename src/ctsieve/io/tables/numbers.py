@@ -42,10 +42,9 @@ def read_numbers(
 
 def plain_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
     """Cells that are all blank or have decimal points, at NumPy's speed; otherwise None."""
-    filled = cells != ""
     values = np.full(len(cells), np.nan)
     try:
-        values[filled] = cells[filled].astype(np.float64)
+        np.copyto(values, cells, "unsafe", where=cells != "")
     except ValueError:
         return None
     return None if (np.strings.find(cells, "_") >= 0).any() else values  # Python reads 1_0 as 10

@@ -85,8 +85,11 @@ class Table:
         if not required and not self.has(name):
             return [""] * len(self)
         column = self.column(name)
-        # A million candidates name a thousand scans, so equal cells share one string.
-        texts = list(map(cache(tidy), self.cells[:, column]))
+        # A million candidates name a thousand scans, mostly in runs. Equal cells share one string.
+        cells, starts = self.cells[:, column], np.ones(len(self), bool)
+        starts[1:] = cells[1:] != cells[:-1]
+        runs = np.array(list(map(cache(tidy), cells[starts])), object)
+        texts: list[str] = runs[np.cumsum(starts) - 1].tolist()
         if required and "" in texts:
             raise self.error(texts.index(""), column, "is blank. Fill it in, or remove the row.")
         return texts
