@@ -1,4 +1,4 @@
-"""How quickly `ctsieve review` opens and scrolls, and its memory, on a phantom of 300 slices."""
+"""How quickly `ctsieve review` opens and scrolls in a browser, on a phantom of 300 slices."""
 
 import shutil
 import subprocess
@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import httpx
 import numpy as np
-import psutil
 
 from benchmarks.row import Row
 from ctsieve.batch.detect import run_scans
@@ -23,7 +21,7 @@ from tests import browsers
 from tests.dicom_files import write_series
 
 SHAPE = (300, 512, 512)
-MANY, VISITED, SCROLLED = 1000, 50, 250
+MANY, SCROLLED = 1000, 250
 
 # Each resolves to seconds. The first counts from the start of the navigation.
 SHOWN = """
@@ -62,7 +60,7 @@ def run(work: Path) -> list[Row]:
             rows += in_browser(page, name.capitalize(), work / "one", many)
         finally:
             page.driver.quit()
-    return [*rows, memory(many)]
+    return rows
 
 
 def repeated(folder: Path, copy: Path, count: int) -> Path:
@@ -77,12 +75,12 @@ def repeated(folder: Path, copy: Path, count: int) -> Path:
 
 @contextmanager
 def served(folder: Path):
-    """The process, its address, and the seconds that it took to print that."""
+    """The server's address, and the seconds that it took to print that."""
     start = time.perf_counter()
     words = [sys.executable, "-m", "ctsieve", "review", folder, "--no-browser", "--port", "0"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
-            yield process, process.stdout.readline().decode().strip(), time.perf_counter() - start
+            yield process.stdout.readline().decode().strip(), time.perf_counter() - start
         finally:
             process.terminate()
 
@@ -91,13 +89,13 @@ def in_browser(page, name: str, one: Path, many: Path) -> list[Row]:
     """The page is opened the moment that a new server prints its address."""
     driver = page.driver
     driver.set_script_timeout(120)
-    with served(one) as (_, address, _):
+    with served(one) as (address, _):
         driver.get(address)
         first, whole = (driver.execute_async_script(SHOWN, words) for words in ("z", "Image"))
         page.press(browsers.webdriver.Keys.HOME)
         seconds = driver.execute_async_script(SCROLL, SCROLLED)
         driver.get("about:blank")
-    with served(many) as (_, address, starting):
+    with served(many) as (address, starting):
         driver.get(address)
         opened = driver.execute_async_script(SHOWN, "z")
         assert len(page.texts("#scans .id")) == MANY
@@ -110,18 +108,3 @@ def in_browser(page, name: str, one: Path, many: Path) -> list[Row]:
             f"{starting:.2f} s; {opened:.2f} s",
         ),
     ]
-
-
-def memory(folder: Path) -> Row:
-    with served(folder) as (process, address, _):
-        base, _, token = address.partition("?token=")
-        mebibytes = []
-        with httpx.Client(base_url=base, params={"token": token}, trust_env=False) as client:
-            for number in range(VISITED):
-                for path in ("", "/pictures", "/outlines", "/slab/2/100/110", "/slab/0/200/200"):
-                    client.get(f"scans/{number}{path}", timeout=120).raise_for_status()
-                mebibytes.append(psutil.Process(process.pid).memory_info().rss / 2**20)
-    return Row(
-        f"The server's memory after 1, 10 and {VISITED} scans",
-        ", ".join(f"{mebibytes[n - 1]:.0f}" for n in (1, 10, VISITED)) + " MiB",
-    )

@@ -11,6 +11,7 @@ SETTINGS = {
     "region": "body",
     "cross_fit": False,
     "max_candidates": 10,
+    "turns": 1,
     "proposer_steps": STEPS,
     "autoencoder_steps": STEPS,
     "steps": STEPS,

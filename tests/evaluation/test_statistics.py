@@ -6,6 +6,8 @@ import pytest
 from scipy.stats import fisher_exact
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.commands import inputs, sizes
+from benchmarks.commands.baselines import scoring
 from ctsieve import InputError, Marks, compare, evaluate
 from ctsieve.evaluation import roc_auc
 from ctsieve.evaluation.comparison import _fisher_p_value
@@ -46,6 +48,14 @@ def test_fishers_test_is_scipys(lesions):
     for a, b in [(0, 0), (0, lesions), (lesions, lesions), *random.binomial(lesions, 0.7, (20, 2))]:
         expected = fisher_exact([[a, lesions - a], [b, lesions - b]]).pvalue
         assert _fisher_p_value(a, b, lesions) == pytest.approx(expected, rel=1e-9)
+
+
+def test_the_plain_scoring_of_the_benchmarks_gives_the_same_cpm(tmp_path, monkeypatch):
+    monkeypatch.setattr(sizes, "TABLE_SCANS", 40)
+    inputs.tables(tmp_path, 1)
+    ours = evaluate(tmp_path / "a.csv", tmp_path, resamples=0).cpm
+    assert 0.3 < ours < 0.9
+    assert scoring.cpms(tmp_path, ["a.csv"], resamples=0).item() == pytest.approx(ours)
 
 
 def test_the_corners_of_the_curve_give_the_same_sensitivity():
