@@ -56,7 +56,8 @@ def test_the_model_detects_and_scores_as_it_did(home):
         assert len(stored) == 4
         assert_same(found.take(found.probabilities >= CLEAR), stored)
         assert_same(
-            model.score(scan, case.candidates), numbers(home / "merged/scored.csv", case.id)
+            model.score(scan, case.candidates, input_scores="ignore"),
+            numbers(home / "merged/scored.csv", case.id),
         )
 
 
@@ -67,11 +68,14 @@ def test_the_model_learns_from_the_verdicts_on_the_run(home):
     )
     assert adapted.card.trained_on.started_from == parent.hash
     assert adapted.card.trained_on.scans == 2  # the third with a verdict is a test scan
-    assert adapted.card.files["experts.onnx"] != parent.card.files["experts.onnx"]
     case = reviewed_dataset(home / "run", home / "verdicts.csv").cases[0]
     scan = ctsieve.read_scan(case.source)
-    assert adapted.view_probabilities(scan, case.lesions).mean() > 0.8
-    assert adapted.view_probabilities(scan, case.rejected).mean() < 0.3
+    accepted, rejected = (
+        adapted.score(scan, marks).probabilities / parent.score(scan, marks).probabilities
+        for marks in (case.lesions, case.rejected)
+    )
+    assert accepted.tolist() == [1] * len(case.lesions)
+    assert rejected.max() < 0.1
 
 
 def test_the_model_can_be_fine_tuned_in_both_tiers(home):
@@ -160,7 +164,10 @@ def test_the_studys_marks_and_models_give_its_figures(home):
     folds = {row["seriesuid"]: f"fold {row['fold']}" for row in rows_of(study / "scans.csv")}
     for case in cases:
         model, scan = ctsieve.load_model(models[folds[case.id]]), ctsieve.read_scan(case.source)
-        assert_same(model.score(scan, case.candidates, all_views=True), numbers(marks, case.id))
+        assert_same(
+            model.score(scan, case.candidates, all_views=True, input_scores="ignore"),
+            numbers(marks, case.id),
+        )
 
 
 def test_a_study_goes_on_in_the_studys_folder(home):

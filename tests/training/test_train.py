@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.special import logit
 
 import ctsieve
 from ctsieve import Dataset, InputError, Marks
@@ -73,7 +72,12 @@ def test_pictures_of_patients_stay_out_of_the_model(tmp_path):
     settings = QUICK | {"cross_fit": False, "experts": 2, "split": "autoencoder"}
     trained = train(tmp_path / "model", settings=settings, gallery=tmp_path / "gallery.npz")
     assert len(np.load(tmp_path / "gallery.npz")["patches"])
-    assert {path.stem for path in trained.path.iterdir()} == {"card", "experts", "proposer"}
+    assert {path.stem for path in trained.path.iterdir()} == {
+        "card",
+        "experts",
+        "proposer",
+        "memory",
+    }
 
 
 def test_test_patients_are_not_used_in_any_form(tmp_path):
@@ -119,70 +123,6 @@ def test_a_list_of_candidates_trains_tier_two_alone(tmp_path):
     assert len(alone.score(case.source, case.candidates)) == len(case.candidates)
     with pytest.raises(InputError, match="tier two alone"):
         alone.detect(case.source)
-
-
-def reviewed(case, rejected):
-    """The case with a verdict against one ball, and for the other."""
-    marks = {
-        "lesions": case.lesions.take([1 - rejected]),
-        "rejected": case.lesions.take([rejected]),
-    }
-    return Dataset((replace(case, fully_annotated=False, **marks),))
-
-
-@pytest.fixture(scope="module")
-def unlike():
-    """Two balls that can be told apart: the second is fainter."""
-    case = ball_case(9)
-    scan = case.source
-    points = scan.to_mm(np.moveaxis(np.indices(scan.hu.shape), 0, -1))
-    scan.hu[np.linalg.norm(points - case.lesions.centres_mm[1], axis=-1) < 5] = 120
-    return case
-
-
-@pytest.fixture(scope="module")
-def adapted(model, unlike, tmp_path_factory):
-    """Under the default settings: one model that was told to reject each of the balls."""
-    folder = tmp_path_factory.mktemp("adapted")
-    return [
-        ctsieve.train(reviewed(unlike, row), output=folder / str(row), start_from=model)
-        for row in (0, 1)
-    ]
-
-
-def test_verdicts_move_the_rejected_finding_below_the_accepted_one(model, unlike, adapted):
-    def lead_of_second(each):
-        means = each.view_probabilities(unlike.source, unlike.lesions).mean(axis=(1, 2))
-        return np.diff(logit(means.astype(float)))[0]
-
-    first_rejected, second_rejected = (lead_of_second(e) - lead_of_second(model) for e in adapted)
-    assert first_rejected > 1
-    assert second_rejected < -1
-
-
-def test_adapting_keeps_tier_one_and_the_thresholds(model, adapted):
-    card = adapted[0].card
-    assert card.trained_on.started_from == model.hash
-    assert card.files["proposer.onnx"] == model.card.files["proposer.onnx"]
-    assert adapted[0].threshold().threshold == model.threshold().threshold
-    assert card.training["expert_steps"] == 40
-
-
-def test_an_adapted_model_does_not_pass_its_low_rate_on(model, adapted, tmp_path, monkeypatch):
-    def stop(job):
-        raise KeyboardInterrupt(job.recipe)
-
-    def recipe_for(dataset):
-        with pytest.raises(KeyboardInterrupt) as stopped:
-            ctsieve.train(dataset, output=tmp_path / "model", start_from=adapted[0])
-        return stopped.value.args[0]
-
-    monkeypatch.setattr(pipeline, "first_tier_of", stop)
-    tuning, adapting = recipe_for(Dataset(CASES)), recipe_for(reviewed(CASES[0], 0))
-    assert adapted[0].card.base_recipe == model.card.recipe
-    rates = [each.learning_rate for each in (adapted[0].card.recipe, adapting, tuning)]
-    assert rates == pytest.approx([3e-5, 3e-5, 3e-4])
-    assert (tuning.steps, tuning.proposer_steps) == (22, 40)
 
 
 @pytest.mark.parametrize("hurried", [False, True])

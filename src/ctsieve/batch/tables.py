@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from ctsieve.batch.results import Finished, Outcomes
 from ctsieve.core.errors import InputError
+from ctsieve.core.findings import FINDING, OWN
 from ctsieve.core.marks import FRAME, Marks
-from ctsieve.io.marks import marks_of
+from ctsieve.io.marks import marks_of, marks_table
 from ctsieve.io.tables import Table, read_table, write_table
 from ctsieve.io.tables.names import SCAN_ID, key
 from ctsieve.measure.columns import (
@@ -25,12 +26,14 @@ from ctsieve.measure.columns import (
     POSITION_DECIMALS,
     SCORE_DECIMALS,
 )
+from ctsieve.model.incoming import read_incoming, warn_of_disagreement
 from ctsieve.store.keys import content_key
 
 log = logging.getLogger(__name__)
 
 SCORES = ("probability", "flagged", "spread_views", "spread_experts", "views")
-ADDED = (*SCORES, "score_status")
+ADDED = (*SCORES, "score_status", FINDING, OWN)
+OUTSIDE = "outside the scan"
 _CANDIDATE_COLUMNS = ("diameter_mm", "probability")
 
 
@@ -76,14 +79,38 @@ def check_replaceable(path: Path) -> None:
         )
 
 
-def read_candidates(path: Path) -> tuple[Table, dict[str, Marks]]:
-    """The list as text, and each scan's rows as marks in the list's own frame."""
-    table = read_table(path)
+def read_candidates(
+    path: Path, scan_ids: Collection[str] = (), input_scores: str = "auto"
+) -> tuple[Table, dict[str, Marks]]:
+    """The list as text, and each scan's rows as marks in the list's own frame.
+
+    Their scores are log odds. The scale is read from the whole list, and never from the scans
+    that happen to be given.
+    """
+    table = marks_table(path)
     marks = marks_of(table)
     if not len(marks):
         raise InputError(f"{path}: lists no candidates. Give a table with at least one row.")
+    scale, logits = read_incoming(marks, input_scores)
+    if scale == "ignore":
+        log.info("%s: no scores of its own are used, so the model's stand alone", path.name)
+    else:
+        log.info("%s: its scores are fused with the model's (--input-scores %s)", path.name, scale)
     frame = {name: values for name, values in marks.columns.items() if name == FRAME}
-    return table, replace(marks, columns=frame).by_scan()
+    by_name = replace(marks, probabilities=logits, columns=frame).by_scan()
+    ids = _scans_named(by_name, scan_ids)
+    return table, {ids[name]: part for name, part in by_name.items()}
+
+
+def _scans_named(names: Collection[str], scan_ids: Collection[str]) -> dict[str, str]:
+    """The scan that each name of a list means. nnDetection's `case` is the image `case_0000`."""
+    free = set(scan_ids) - set(names)
+    found = {}
+    for name in names:
+        others = () if name in scan_ids else (f"{name}_0000", f"{name.replace('.', '_')}_0000")
+        found[name] = next((other for other in others if other in free), name)
+        free.discard(found[name])
+    return found
 
 
 def table_digest(table: Table) -> str:
@@ -118,24 +145,35 @@ def scored_table(table: Table, outcomes: Outcomes) -> Table:
     added: dict[str, NDArray[Any]] = {
         name: np.full(len(table), "", table.cells.dtype) for name in ADDED
     }
-    for scan_id, rows in rows_by_scan.items():
-        outcome = outcomes.get(scan_id)
-        if not isinstance(outcome, Finished) or outcome.result.scored is None:
-            added["score_status"][rows] = "scan not given" if outcome is None else "scan failed"
+    ids, parts = _scans_named(rows_by_scan, set(outcomes)), []
+    for name, rows in rows_by_scan.items():
+        outcome = outcomes.get(ids[name])
+        if not isinstance(outcome, Finished) or len(outcome.result.scored or ()) != len(rows):
+            added["score_status"][rows] = "scan failed" if outcome else "scan not given"
             continue
-        scored = outcome.result.scored
-        values = {"probability": scored.probabilities, **scored.columns}
-        columns = {name: _rounded(values[name], SCORE_DECIMALS) for name in SCORES}
-        cells = Table.blank(len(rows)).with_columns(columns).cells
-        for index, name in enumerate(SCORES):
-            added[name][rows] = cells[:, index]
-        added["score_status"][rows] = outcome.result.findings.status
+        parts.append(outcome.result.scored or Marks.empty())
+        for column, values in _added_cells(parts[-1], outcome.result.findings.status).items():
+            added[column][rows] = values
+    warn_of_disagreement(Marks.concatenate(parts))
     return replace(table, header=_renamed(table.header)).with_columns(added)
+
+
+def _added_cells(scored: Marks, status: str) -> dict[str, NDArray[Any]]:
+    """The results of the first release have no `finding` and no `model_probability`."""
+    values = {"probability": scored.probabilities, **scored.columns}
+    columns = {n: _rounded(values[n], SCORE_DECIMALS) for n in ADDED if n in values}
+    cells = dict(zip(columns, Table.blank(len(scored)).with_columns(columns).cells.T, strict=True))
+    if FINDING in cells:
+        cells[FINDING][values[FINDING] == 0] = ""
+    unseen = values["views"] == 0
+    for name in cells.keys() & {OWN, "spread_views", "spread_experts"}:
+        cells[name][unseen] = ""
+    return cells | {"score_status": np.where(unseen, OUTSIDE, status)}
 
 
 def without_scores(table: Table) -> Table:
     """The user's part of a scored.csv."""
-    count = len(table.header) - len(ADDED)
+    count = table.header.index(ADDED[0])
     return replace(table, header=table.header[:count], cells=table.cells[:, :count])
 
 

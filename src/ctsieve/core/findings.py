@@ -14,6 +14,10 @@ from ctsieve.core.scan import to_index
 
 Status = Literal["ok", "limited"]
 
+# Columns of the marks that a user brought: the score that each came with, as log odds; the model's
+# probability without that; and the number of the finding that it went into, from 1, or 0 for none.
+INCOMING, OWN, FINDING = "input_logit", "model_probability", "finding"
+
 
 @dataclass(frozen=True, eq=False)
 class Outline:

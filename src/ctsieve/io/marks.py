@@ -13,6 +13,7 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.marks import AGREEMENT, Marks
 from ctsieve.io.tables import Table, TableLike, is_data_frame, read_table, write_table
 from ctsieve.io.tables.names import DIAMETER, NUMERIC, POSITION, PROBABILITY, SCAN_ID, key
+from ctsieve.io.tables.nndetection import PICKLE_REMEDY, is_nndetection, read_nndetection
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
 from ctsieve.io.tables.table import shown
 
@@ -24,24 +25,39 @@ _LEADING_ZERO = re.compile(r"[+-]?0\d")
 
 
 def read_marks(path: TableLike, *, need: Collection[str] = ()) -> Marks:
-    """Marks from a table or DataFrame, MONAI's JSON, Slicer files or their folder, or a run folder.
+    """Marks from a table or DataFrame, a detector's JSON, Slicer files, or a run folder.
 
     `need` may hold "probability", which every row must then give, and "diameter_mm", whose column
     must then be there. A blank or negative diameter is NaN. Other columns go into `columns`.
     """
-    if not isinstance(path, str | os.PathLike) or not Path(path).is_dir():
-        return marks_of(read_table(path), need=need)
+    if isinstance(path, str | os.PathLike) and Path(path).is_dir():
+        if (Path(path) / "findings.csv").is_file():
+            return read_marks(Path(path) / "findings.csv", need=need)
+        if files := _files_in(Path(path), ".mrk.json", ".fcsv"):
+            return Marks.concatenate(read_marks(file, need=need) for file in files)
+    return marks_of(marks_table(path), need=need)
+
+
+def marks_table(path: TableLike) -> Table:
+    """`read_table`, which also takes nnDetection's boxes: a file, or a folder of them."""
+    if not isinstance(path, str | os.PathLike):
+        return read_table(path)
     place = Path(path)
-    if (place / "findings.csv").is_file():
-        return read_marks(place / "findings.csv", need=need)
-    files = [
-        file
-        for file in sorted(place.iterdir())
-        if file.name.lower().endswith((".mrk.json", ".fcsv")) and not file.name.startswith(".")
-    ]
-    if not files:
-        raise InputError(f"{place}: has no findings.csv and no Slicer markups. Give a CSV file.")
-    return Marks.concatenate(read_marks(file, need=need) for file in files)
+    if files := _files_in(place, "_boxes.json") if place.is_dir() else []:
+        return read_nndetection(files, str(place))
+    if _files_in(place, "_boxes.pkl") if place.is_dir() else place.suffix in (".pkl", ".pickle"):
+        raise InputError(f"{place}: holds pickled data. {PICKLE_REMEDY}")
+    if place.is_dir():
+        raise InputError(
+            f"{place}: has no findings.csv, no Slicer markups and no boxes of nnDetection that "
+            "can be used here. Give a CSV file."
+        )
+    return read_nndetection([place], str(place)) if is_nndetection(place) else read_table(place)
+
+
+def _files_in(folder: Path, *endings: str) -> list[Path]:
+    files = (file for file in sorted(folder.iterdir()) if not file.name.startswith("."))
+    return [file for file in files if file.name.lower().endswith(endings)]
 
 
 def as_marks(given: Any, scan_id: str) -> Marks:

@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 
 from ctsieve.core.errors import InputError
 from ctsieve.model.domain import Acquisition
+from ctsieve.model.fusion import Fusion
 from ctsieve.recipe import Recipe
 from ctsieve.recipe.continuation import inferred_base
 from ctsieve.recipe.fields import Fields
@@ -21,6 +22,7 @@ from ctsieve.store.records import MODEL
 
 CARD = "card.json"
 PROPOSER, EXPERTS, OUTLINER = "proposer.onnx", "experts.onnx", "outliner.onnx"
+MEMORY, LESSON = "memory.npz", "lesson.npz"
 MAX_CARD_BYTES = 64 * 2**20
 SMALLEST_MEAN = 1e-6
 
@@ -73,7 +75,7 @@ class Card(Fields):
     """`files` maps each file of the model's folder to its SHA-256.
 
     `recipe` is what the last training ran with. Only a model that went on from another has a
-    `base_recipe` as well.
+    `base_recipe` as well, and only one that was trained on scored candidates has a `fusion`.
     """
 
     format_version: int = MODEL.version
@@ -82,6 +84,7 @@ class Card(Fields):
     base_recipe: Recipe | None = None
     poses: dict[str, Any]
     calibration: Calibration
+    fusion: Fusion | None = None
     operating_points: list[OperatingPoint] = Field(min_length=1)
     known: Acquisition
     files: dict[str, str]

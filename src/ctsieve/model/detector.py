@@ -15,20 +15,33 @@ from ctsieve.candidates.proposer import levels_of, propose
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
-from ctsieve.core.findings import Findings
+from ctsieve.core.findings import INCOMING, OWN, Findings
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
+from ctsieve.geometry.strays import candidates_in_lps
 from ctsieve.io.doubts import scan_limits
 from ctsieve.io.marks import as_marks
 from ctsieve.io.scans import as_scan
 from ctsieve.measure.measurement import Measurement
-from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, OperatingPoint, read_card
+from ctsieve.model.card import (
+    CARD,
+    EXPERTS,
+    LESSON,
+    OUTLINER,
+    PROPOSER,
+    Card,
+    OperatingPoint,
+    read_card,
+)
 from ctsieve.model.domain import acquisition_of, departures
+from ctsieve.model.incoming import read_incoming
+from ctsieve.model.lesson import Lesson
 from ctsieve.model.measuring import Measurer
+from ctsieve.model.ranking import Sifted
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
 from ctsieve.model.seen import picture_key, tags_of
 from ctsieve.model.sessions import Graph, device_used, open_graph
@@ -93,7 +106,7 @@ class Model:
         scan = as_scan(scan)
         survey = self.survey(scan)
         scored = self._score(scan, self.proposals(scan, survey), survey, fp_per_scan, all_views)
-        return self._rank(scan, scored, survey.region)
+        return self._sift(scan, scored, survey.region).findings
 
     def score(
         self,
@@ -102,19 +115,36 @@ class Model:
         *,
         fp_per_scan: float = 1.0,
         all_views: bool = False,
+        input_scores: str = "auto",
     ) -> Findings:
-        """The same marks, or (N, 3) LPS points, in the same order, with the model's probability."""
+        """The same marks, or (N, 3) LPS points, in the same order, with a new probability.
+
+        The marks' own probabilities are fused with the model's. `input_scores` names their scale:
+        `probability`, `percent`, `logit`, `order`, `reversed` or `ignore`.
+        """
         self.threshold(fp_per_scan)
         scan = as_scan(scan)
-        marks = _on_scan(marks, scan)
+        marks = candidates_in_lps(_of_one_scan(marks, scan), scan)
+        incoming = read_incoming(marks, input_scores)[1]
         survey = self._surveys[scan] = self.survey(scan)
-        return self._score(scan, marks, survey, fp_per_scan, all_views)
+        inside = scan.contains(marks.centres_mm)
+        scored = self._score(
+            scan, marks.take(inside), survey, fp_per_scan, all_views, incoming[inside]
+        )
+        return scored if inside.all() else self._with_strays(scored, marks, inside, incoming)
 
     def rank(self, scan: Any, scored: Findings) -> Findings:
         """What `score` gave, as `detect` would report it: merged, ranked and measured."""
+        return self.sift(scan, scored).findings
+
+    def sift(self, scan: Any, scored: Findings) -> Sifted:
+        """The findings of `rank`, and the marks again, of which one for each lesion is flagged.
+
+        Their column `finding` has the number of the finding that each went into, from 1, or 0.
+        """
         scan = as_scan(scan)
         survey = self._surveys.pop(scan, None) or self.survey(scan)
-        return self._rank(scan, scored, survey.region)
+        return self._sift(scan, scored, survey.region)
 
     def measure(
         self, scan: Any, points: Marks | ArrayLike, diameters_mm: ArrayLike | None = None
@@ -173,7 +203,10 @@ class Model:
             raise InputError(f"{self.path / CARD}: {error}") from error
         experts = open_graph(self.path / EXPERTS, self.device, self.threads)
         points, outliner = card.operating_points, self._graph_if_listed(OUTLINER)
-        return TierTwo(card.recipe, poses, experts, card.calibration, points, outliner)
+        lesson = Lesson.load(self.path / LESSON) if LESSON in card.files else None
+        return TierTwo(
+            card.recipe, poses, experts, card.calibration, points, outliner, card.fusion, lesson
+        )
 
     def survey(self, scan: Scan) -> Survey:
         """The search region and, with a learned proposer, its peaks."""
@@ -209,29 +242,66 @@ class Model:
             return detect_candidates(scan, recipe.detector, region=region)
 
     def _score(
-        self, scan: Scan, marks: Marks, survey: Survey, fp_per_scan: float, all_views: bool
+        self,
+        scan: Scan,
+        marks: Marks,
+        survey: Survey,
+        fp_per_scan: float,
+        all_views: bool,
+        incoming: Floats | None = None,
     ) -> Findings:
-        seconds = dict(survey.seconds)
+        seconds, evidence = dict(survey.seconds), Evidence.at(marks, survey.peaks)
         with timed(seconds, "score"):
             scored = self.tier_two.score(
                 scan,
                 marks,
-                Evidence.at(marks, survey.peaks),
+                evidence if incoming is None else evidence.with_incoming(incoming),
                 fp_per_scan=fp_per_scan,
                 views=len(self.tier_two.poses) if all_views else None,
             )
         return replace(scored, limits=survey.limits, seconds=seconds)
 
-    def _rank(self, scan: Scan, scored: Findings, region: Region) -> Findings:
+    def _with_strays(
+        self, scored: Findings, marks: Marks, inside: NDArray[np.bool_], incoming: Floats
+    ) -> Findings:
+        """The model sees nothing at a stray, so only its own score is left. It is never flagged."""
+
+        def filled(values: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
+            result = others.astype(values.dtype)
+            result[inside] = values
+            return result
+
+        nothing = np.zeros(len(marks))
+        added = ("flagged", "spread_views", "spread_experts", "views", OWN)
+        columns = {name: filled(scored.columns[name], nothing) for name in added}
+        limit = (
+            f"{(~inside).sum():,} of the {len(marks):,} candidates lie outside the scan and were "
+            "not examined. It may have lost slices since your detector saw it."
+        )
+        return replace(
+            scored,
+            scan_ids=marks.scan_ids,
+            centres_mm=marks.centres_mm,
+            diameters_mm=filled(scored.diameters_mm, marks.diameters_mm),
+            probabilities=filled(scored.probabilities, self.tier_two.fused(nothing, incoming)),
+            columns={**marks.columns, **columns, INCOMING: incoming},
+            limits=(*scored.limits, limit),
+        )
+
+    def _sift(self, scan: Scan, scored: Findings, region: Region) -> Sifted:
         seconds = dict(scored.seconds)
         with timed(seconds, "measure"):
-            findings = self.tier_two.rank(scan, scored, region)
-        return replace(findings, seconds=seconds)
+            findings, marks = self.tier_two.sift(scan, scored, region)
+        return Sifted(replace(findings, seconds=seconds), marks)
 
 
 def _on_scan(marks: Marks | ArrayLike, scan: Scan) -> Marks:
     """The marks, once it is clear that they are this scan's and lie in it."""
+    return to_lps(_of_one_scan(marks, scan), scan)
+
+
+def _of_one_scan(marks: Marks | ArrayLike, scan: Scan) -> Marks:
     marks = as_marks(marks, scan.id)
     if len(set(marks.scan_ids.tolist())) > 1:
         raise InputError("the marks belong to several scans. Pass `marks.by_scan()[scan_id]`.")
-    return to_lps(marks, scan)
+    return marks

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
+from typing import NamedTuple
 
-from ctsieve.candidates.merge import merged
-from ctsieve.core.findings import Findings
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsieve.candidates.merge import NEAREST_MM, merged
+from ctsieve.core.findings import FINDING, Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats
 from ctsieve.measure.columns import LEAKED, MEASURED_NUMBERS, MEASURED_WORDS
@@ -19,16 +23,26 @@ NEAR_MM, MASS_MM = 1.5, 20.0
 PEER_SCORE = 0.25  # times a finding's probability; a less likely mark never changes its outline
 
 
-def ranked_findings(
-    scored: Findings, measurer: Measurer, *, measured_from: float, limit: int
-) -> Findings:
+class Sifted(NamedTuple):
+    """The findings, and the marks in their own order with the number of each one's `finding`.
+
+    Of the marks on one lesion, only the best is still flagged.
+    """
+
+    findings: Findings
+    marks: Findings
+
+
+def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit: int) -> Sifted:
     """Marks of at least `measured_from`, and the best few, are measured.
 
     The outlines decide which marks are one lesion, and it has the probability of its best mark.
     """
-    marks = merged(scored, limit=limit)
-    kept, measured = _lesions(marks, measurer, measured_from)
-    marks = marks.take(np.array(kept, int))
+    inside = np.flatnonzero(measurer.scan.contains(scored.centres_mm))
+    numbered = merged(replace(scored.take(inside), columns={"row": inside}), limit=limit)
+    rows = numbered.columns["row"]
+    kept, measured, lesion_of = _lesions(numbered, measurer, measured_from)
+    marks = scored.take(rows[np.array(kept, int)])
     centres, diameters = marks.centres_mm.copy(), marks.diameters_mm.copy()
     outlines = {row: found.outline for row, found in enumerate(measured) if found.outline}
     for row in outlines:
@@ -42,7 +56,7 @@ def ranked_findings(
     for row, found in enumerate(measurer.placed(measured, centres[: len(measured)])):
         for name, values in columns.items():
             values[row] = getattr(found, name)
-    return Findings(
+    findings = Findings(
         marks.scan_ids,
         centres,
         diameters,
@@ -52,18 +66,37 @@ def ranked_findings(
         outlines,
         scored.seconds,
     )
+    numbers = np.zeros(len(scored), int)
+    numbers[inside] = _finding_numbers(scored.take(inside), numbered, lesion_of)
+    numbers[rows] = lesion_of + 1
+    told = {**scored.columns, FINDING: numbers}
+    if "flagged" in told:
+        told["flagged"] = scored.flagged & (numbers == 0)
+        told["flagged"][rows[np.array(kept, int)]] = findings.flagged
+    return Sifted(findings, replace(scored, columns=told))
+
+
+def _finding_numbers(marks: Marks, best: Marks, lesion_of: NDArray[np.int_]) -> NDArray[np.int_]:
+    """Each mark goes with the first of the ranked `best` whose place it is in, as in `merged`."""
+    numbers = np.zeros(len(marks), int)
+    for row in reversed(range(len(best))):
+        reach_mm = np.fmax(NEAREST_MM, best.diameters_mm[row] / 2)
+        near = np.linalg.norm(marks.centres_mm - best.centres_mm[row], axis=1) < reach_mm
+        numbers[near] = lesion_of[row] + 1
+    return numbers
 
 
 def _lesions(
     marks: Marks, measurer: Measurer, measured_from: float
-) -> tuple[list[int], list[Measurement]]:
-    """The row of each lesion's best mark, and the measurements of the first so many lesions."""
+) -> tuple[list[int], list[Measurement], NDArray[np.int_]]:
+    """Each lesion's best row, the first lesions' measurements, and each mark's lesion."""
     kept: list[int] = []
     measured: list[Measurement] = []
-    taken = np.zeros(len(marks), bool)  # by an outline
+    lesion_of = np.full(len(marks), -1)
     for row, probability in enumerate(marks.probabilities):
-        if taken[row]:
+        if lesion_of[row] >= 0:  # an outline has taken it
             continue
+        lesion_of[row] = len(kept)
         if len(kept) >= ALWAYS_MEASURED and not probability >= measured_from:
             kept.append(row)
             continue
@@ -72,13 +105,14 @@ def _lesions(
             is_peer = probability >= PEER_SCORE * marks.probabilities[kept[number]]
             if whole := as_one(better, found, measurer if is_peer else None):
                 measured[number] = found = whole
+                lesion_of[row] = number
                 break
         else:
             kept.append(row)
             measured.append(found)
         if found.outline:
-            taken |= found.outline.contains(marks.centres_mm)
-    return kept, measured
+            lesion_of[(lesion_of < 0) & found.outline.contains(marks.centres_mm)] = lesion_of[row]
+    return kept, measured, lesion_of
 
 
 def _is_better_placed(found: Measurement, mark_mm: Floats) -> bool:

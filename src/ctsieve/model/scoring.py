@@ -8,36 +8,51 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from ctsieve.candidates.proposer import evidence_at
 from ctsieve.core.errors import CtsieveError, InputError
-from ctsieve.core.findings import Findings
+from ctsieve.core.findings import INCOMING, OWN, Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import Region
 from ctsieve.model.aggregate import Scorer, SeenViews, StoppingRule, aggregate
 from ctsieve.model.card import Calibration, OperatingPoint
+from ctsieve.model.fusion import Fusion, untrained_fusion
+from ctsieve.model.lesson import Lesson
 from ctsieve.model.measuring import Measurer
-from ctsieve.model.ranking import MOST_FINDINGS, ranked_findings
+from ctsieve.model.ranking import MOST_FINDINGS, Sifted, sifted
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
 from ctsieve.views.poses import Poses
 from ctsieve.views.render import render_views
 
 EVIDENCE_PEAKS = 1000  # how many of the proposer's peaks a mark can take its evidence from
+SAME_SCORE = 1e-3  # of a probability that was written to a table, or computed on another device
 PIXELS_PER_PASS = 100_000  # small enough for a network's maps to stay in the cache
 PIXELS_PER_RENDER = 8_000_000
 
 
 class Evidence(NamedTuple):
-    """The learned proposer's logit and diameter at each mark. The diameter may be NaN."""
+    """The learned proposer's logit and diameter at each mark, and the log odds that it came with.
+
+    The last two may be NaN.
+    """
 
     logits: Floats
     diameters_mm: Floats
+    incoming: Floats | None = None
 
     @staticmethod
     def at(marks: Marks, peaks: Marks) -> Evidence:
-        return Evidence(*evidence_at(marks.centres_mm, peaks))
+        logits, diameters_mm = evidence_at(marks.centres_mm, peaks)
+        return Evidence(logits, diameters_mm)
+
+    def with_incoming(self, incoming: Floats) -> Evidence:
+        """The proposer's own scores add nothing, so `candidates` and `score` equal `detect`."""
+        proposed = np.isfinite(self.diameters_mm).all()
+        own = proposed and np.allclose(expit(incoming), expit(self.logits), atol=SAME_SCORE)
+        return self._replace(incoming=np.full(len(incoming), np.nan) if own else incoming)
 
 
 def zooms_for(diameters_mm: Floats, recipe: Recipe) -> Floats:
@@ -70,6 +85,8 @@ class TierTwo:
         default_factory=lambda: [OperatingPoint(fp_per_scan=1, threshold=0.5, extrapolated=True)]
     )
     outliner: Graph | None = None
+    fusion: Fusion | None = None
+    lesson: Lesson | None = None
 
     def score(
         self,
@@ -84,11 +101,16 @@ class TierTwo:
         """The same marks in the same order, with their calibrated probabilities.
 
         Each gets the views that the recipe says, or else exactly the first `views`. Calls on the
-        same marks that share `seen` compute no view twice.
+        same marks that share `seen` compute no view twice. With incoming scores, the column
+        `model_probability` has what the model would say without them.
         """
+        kept = self.lesson.kept_at(scan, marks.centres_mm) if self.lesson else np.ones(len(marks))
 
         def calibrate(rows: Any, means: Floats) -> Floats:
-            return self.calibration.probability(means, evidence.logits[rows])
+            own = self.calibration.probability(means, evidence.logits[rows])
+            if evidence.incoming is not None:
+                own = self.fused(own, evidence.incoming[rows])
+            return np.asarray(kept[rows] * own)
 
         thresholds = [point.threshold for point in self.points]
         rule = StoppingRule(calibrate, thresholds, operating_point(self.points, 1.0).threshold)
@@ -106,6 +128,9 @@ class TierTwo:
             "spread_experts": scores.spread_experts,
             "views": scores.views,
         }
+        if evidence.incoming is not None:
+            columns[INCOMING] = evidence.incoming
+            columns[OWN] = kept * self.calibration.probability(scores.means, evidence.logits)
         return Findings(
             marks.scan_ids,
             marks.centres_mm,
@@ -114,14 +139,25 @@ class TierTwo:
             {**marks.columns, **columns},
         )
 
+    def fused(self, own: Floats, incoming: Floats) -> Floats:
+        if self.fusion:
+            return self.fusion.probability(own, incoming)
+        return untrained_fusion(own, incoming, operating_point(self.points, 1.0).threshold)
+
     def rank(
         self, scan: Scan, scored: Findings, region: Region, *, limit: int = MOST_FINDINGS
     ) -> Findings:
         """What `score` gave, as it is reported: merged, ranked and measured."""
+        return self.sift(scan, scored, region, limit=limit).findings
+
+    def sift(
+        self, scan: Scan, scored: Findings, region: Region, *, limit: int = MOST_FINDINGS
+    ) -> Sifted:
+        """`rank`, together with the finding that each mark went into."""
         # Whatever any operating point would flag is measured, so the rows never depend on it.
         lowest = min(point.threshold for point in self.points)
         measurer = Measurer(scan, region, self.recipe, self.outliner)
-        return ranked_findings(scored, measurer, measured_from=lowest, limit=limit)
+        return sifted(scored, measurer, measured_from=lowest, limit=limit)
 
     def view_scorer(self, scan: Scan, marks: Marks, evidence: Evidence) -> Scorer:
         """Each expert's uncalibrated probability, for any of the marks in any of the views."""

@@ -60,7 +60,7 @@ class Format:
         return values
 
 
-MODEL = Format("model", 1)
+MODEL = Format("model", 2)
 RUN = Format("run", 1)
 VERDICTS = Format("verdicts", 2)
 STUDY = Format("study", 1)

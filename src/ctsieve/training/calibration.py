@@ -8,18 +8,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import stdtrit
 
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation.froc import FP_RATES
-from ctsieve.model.card import Calibration, OperatingPoint, mean_logit
+from ctsieve.model.card import Calibration, Card, OperatingPoint, mean_logit
+from ctsieve.model.fusion import Fusion
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Timetable
 from ctsieve.training.data.labels import FALSE, TRUE, label_marks
 from ctsieve.training.data.preparation import counted
+from ctsieve.training.fusing import (
+    compared_with_incoming,
+    fit_fusion,
+    has_incoming,
+    too_little_data,
+)
 from ctsieve.training.held_out import FirstPass, HeldOut, validation_figures
 from ctsieve.training.job import Job
+from ctsieve.training.kept import KeptJob
+from ctsieve.training.logistic import fit_logistic
 
 SETTLING_ROUNDS = 2  # thresholds and adaptive views depend on each other, so they take turns
 SUPPORT = 10  # patients, and false positives of one scan each, behind a threshold that is trusted
@@ -30,13 +38,18 @@ PRIOR_WEIGHT = 0.5
 
 @dataclass(frozen=True)
 class Calibrated:
-    """What the held-out scans add to a card. `patients` counts the fully annotated ones."""
+    """What the held-out scans add to a card. `patients` counts the fully annotated ones.
+
+    `verdict` says how the model compares with the scores that the candidates came with.
+    """
 
     calibration: Calibration
     points: list[OperatingPoint]
     patients: int
     figures: dict[str, float]
     notes: list[str]
+    fusion: Fusion | None = None
+    verdict: str = ""
 
 
 def calibrate(
@@ -46,19 +59,80 @@ def calibrate(
 
     `learned` says whether the model has a learned proposer.
     """
-    recipe, notes = job.recipe, []
+    recipe, parent = job.recipe, job.parent
     patients = {each.scan.case.patient_id for each in held_out if each.scan.case.fully_annotated}
-    if job.parent and not patients:
-        card = job.parent.card
-        points = [one.model_copy(update={"extrapolated": True}) for one in card.operating_points]
-        note = (
-            "Too few fully annotated patients to hold any out: the calibration and thresholds "
-            "are those of the model that this one started from."
-        )
-        return Calibrated(card.calibration, points, 0, {}, [note])
+    if parent and not patients:
+        return _inherited(job, parent.card)
+    if parent and isinstance(job, KeptJob):
+        calibration = parent.card.calibration
+    else:
+        calibration = fit_calibration(held_out, recipe, fuse=recipe.fuse_tier_one and learned)
+    own = [each.rescored(each.own_probabilities(calibration)) for each in held_out]
+    fusion = fit_fusion(own, recipe, proven=parent is not None, unseen=job.is_divided)
+    if parent and has_incoming(held_out) and fusion is None:
+        return _inherited(job, parent.card)
 
-    calibration = fit_calibration(held_out, recipe, fuse=recipe.fuse_tier_one and learned)
-    findings = [each.calibrated(calibration) for each in held_out]
+    findings = [each.merged(each.fused(fusion).marks.probabilities) for each in own]
+    hurried = _settle(findings, held_out, calibration, fusion, recipe, timetable)
+    seen = sum(parent.has_seen(e.scan.scan()) for e in held_out) if parent else 0
+    doubtful = hurried > 0 or seen > 0 or not job.is_divided
+    points = operating_points(findings, recipe, doubtful=doubtful)
+    notes = []
+    if hurried:
+        notes.append(
+            f"Too little time: {hurried} of the {len(held_out)} scans behind the thresholds and "
+            "the held-out figures were scored with fewer views than detection may use."
+        )
+    if seen:
+        notes.append(
+            f"The model that this one started from had learned from {seen} of the {len(held_out)} "
+            "scans behind the thresholds and the held-out figures, so those are too good."
+        )
+    if not job.is_divided:
+        notes.append(
+            "Too few patients to hold any out: the calibration and thresholds come from the "
+            "training scans, so expect more false positives than they say."
+        )
+        verdict = too_little_data("no patient could be held out, so tier two gets no weight")
+        return Calibrated(calibration, points, 0, {}, notes, fusion, verdict if fusion else "")
+
+    figures, verdict = validation_figures(held_out, findings, recipe, learned=learned), ""
+    if any((each.marks.columns["weight"] > 1).any() for each in held_out) and fusion:
+        verdict = too_little_data("time allowed only a sample of the candidates. Raise --minutes")
+    elif has_incoming(held_out):
+        scored = [
+            each.fused(fusion)
+            if hurried
+            else HeldOut(each.scan, first.scored(calibration, points, fusion))
+            for each, first in zip(own, held_out, strict=True)
+        ]
+        gains, verdict = compared_with_incoming(scored, recipe, fusion)
+        figures |= gains
+    if job.parent and not has_incoming(held_out) and isinstance(job, KeptJob):
+        fusion = job.parent.card.fusion
+    return Calibrated(calibration, points, len(patients), figures, notes, fusion, verdict)
+
+
+def _inherited(job: Job, card: Card) -> Calibrated:
+    points = [one.model_copy(update={"extrapolated": True}) for one in card.operating_points]
+    note = (
+        "Too few fully annotated patients or lesions to set thresholds: they and the calibration "
+        "are those of the model that this one started from."
+    )
+    scored = any(np.isfinite(c.candidates.probabilities).any() for c in job.cases if c.candidates)
+    verdict = too_little_data("both are weighed as before this training") if scored else ""
+    return Calibrated(card.calibration, points, 0, {}, [note], card.fusion, verdict)
+
+
+def _settle(
+    findings: list[HeldOut],
+    held_out: Sequence[FirstPass],
+    calibration: Calibration,
+    fusion: Fusion | None,
+    recipe: Recipe,
+    timetable: Timetable,
+) -> int:
+    """Replace the first pass's findings with `detect`'s. Gives how many had no time for that."""
     hurried = 0
     with timetable.stage("thresholds") as budget:
         settling = SETTLING_ROUNDS if recipe.adaptive_views and not budget.is_limited else 0
@@ -66,23 +140,10 @@ def calibrate(
             points = operating_points(findings, recipe, doubtful=True)
             for row, each in counted("setting thresholds", list(enumerate(held_out))):
                 if each.detection_seconds < budget.left_seconds:
-                    findings[row] = each.detected(calibration, points, outlined=outlined)
+                    findings[row] = each.detected(calibration, points, fusion, outlined=outlined)
                 else:
                     hurried += 1
-    if hurried:
-        notes.append(
-            f"Too little time: {hurried} of the {len(held_out)} scans behind the thresholds and "
-            "the held-out figures were scored with fewer views than detection may use."
-        )
-    points = operating_points(findings, recipe, doubtful=hurried > 0 or not job.is_divided)
-    if not job.is_divided:
-        notes.append(
-            "Too few patients to hold any out: the calibration and thresholds come from the "
-            "training scans, so expect more false positives than they say."
-        )
-        return Calibrated(calibration, points, 0, {}, notes)
-    figures = validation_figures(held_out, findings, recipe, learned=learned)
-    return Calibrated(calibration, points, len(patients), figures, notes)
+    return hurried
 
 
 def fit_calibration(held_out: Sequence[HeldOut], recipe: Recipe, *, fuse: bool) -> Calibration:
@@ -101,15 +162,11 @@ def fit_calibration(held_out: Sequence[HeldOut], recipe: Recipe, *, fuse: bool) 
     evidence = np.column_stack(
         [mean_logit(marks.probabilities), marks.columns["logit"] * fuse, np.ones(len(marks))]
     )
-    signs, prior = np.where(labels == TRUE, 1.0, -1.0), np.array([1.0, 0.5 * fuse, 0.0])
-
-    def loss(values: NDArray[np.float64]) -> float:
-        misfit = weights @ np.logaddexp(0, -signs * (evidence @ values))
-        return float(misfit + PRIOR_WEIGHT * ((values - prior) ** 2) @ (1, 1, 0.05))
-
+    prior, firmness = (1.0, 0.5 * fuse, 0.0), PRIOR_WEIGHT * np.array([1, 1, 0.05])
     # A slope above zero keeps the order of tier two's means, however poor the sample.
     bounds = [(0.05, 10.0), (0.0, 10.0 * fuse), (None, None)]
-    slope, tier_one_slope, intercept = minimize(loss, prior, bounds=bounds).x.round(6).tolist()
+    fitted, _ = fit_logistic(evidence, labels == TRUE, weights, prior, firmness, bounds)
+    slope, tier_one_slope, intercept = fitted
     return Calibration(slope=slope, tier_one_slope=tier_one_slope, intercept=intercept)
 
 

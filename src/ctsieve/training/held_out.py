@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
 from ctsieve.candidates.merge import merged
 from ctsieve.candidates.regions import search_region
+from ctsieve.core.findings import INCOMING, Findings
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation.froc import FP_RATES, sensitivity_at
 from ctsieve.evaluation.matching import Matches, match
 from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import Calibration, OperatingPoint
+from ctsieve.model.fusion import Fusion
+from ctsieve.model.incoming import read_incoming
+from ctsieve.model.lesson import Lesson
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.scoring import Evidence, TierTwo
 from ctsieve.model.sessions import open_graph
@@ -46,14 +51,27 @@ class HeldOut:
     scan: StoredScan
     marks: Marks
 
+    def rescored(self, probabilities: np.ndarray) -> HeldOut:
+        return HeldOut(self.scan, replace(self.marks, probabilities=probabilities))
+
+    def fused(self, fusion: Fusion | None) -> HeldOut:
+        """Of marks that have the model's own probability."""
+        if fusion is None:
+            return self
+        return self.rescored(
+            fusion.probability(self.marks.probabilities, self.marks.columns[INCOMING])
+        )
+
     def merged(self, probabilities: np.ndarray) -> HeldOut:
         """With these probabilities, and one mark for one place."""
         marks = replace(self.marks, probabilities=probabilities)
         return HeldOut(self.scan, merged(marks, limit=len(marks)))
 
     def calibrated(self, calibration: Calibration) -> HeldOut:
-        logits = self.marks.columns["logit"]
-        return self.merged(calibration.probability(self.marks.probabilities, logits))
+        return self.merged(self.own_probabilities(calibration))
+
+    def own_probabilities(self, calibration: Calibration) -> np.ndarray:
+        return calibration.probability(self.marks.probabilities, self.marks.columns["logit"])
 
     def by_tier_one(self) -> HeldOut:
         return self.merged(expit(self.marks.columns["logit"]))
@@ -86,13 +104,26 @@ class FirstPass(HeldOut):
         views = min(views, FIRST_VIEWS) if self.tier_two.recipe.adaptive_views else views
         return len(self.marks) * views * self.flops_per_view / FLOPS_PER_SECOND
 
+    def scored(
+        self, calibration: Calibration, points: Sequence[OperatingPoint], fusion: Fusion | None
+    ) -> Findings:
+        """What `score` would give each candidate with these settings."""
+        tier_two = replace(self.tier_two, calibration=calibration, points=points, fusion=fusion)
+        evidence = _evidence(self.marks)._replace(incoming=self.marks.columns.get(INCOMING))
+        return tier_two.score(self.scan.scan(), self.marks, evidence, seen=self.seen)
+
     def detected(
-        self, calibration: Calibration, points: Sequence[OperatingPoint], *, outlined: bool = True
+        self,
+        calibration: Calibration,
+        points: Sequence[OperatingPoint],
+        fusion: Fusion | None = None,
+        *,
+        outlined: bool = True,
     ) -> HeldOut:
         """What `detect` would report with this calibration and these thresholds."""
-        tier_two = replace(self.tier_two, calibration=calibration, points=points)
+        tier_two = replace(self.tier_two, points=points)
         stored, scan = self.scan, self.scan.scan()
-        scored = tier_two.score(scan, self.marks, _evidence(self.marks), seen=self.seen)
+        scored = self.scored(calibration, points, fusion)
         if not outlined:
             return self.merged(scored.probabilities)
         searched = "distance" in stored.affines
@@ -115,9 +146,10 @@ def first_passes(
     # Blended lesions stand in for real ones only where those are too few.
     real = [case for case in job.cases if case.fully_annotated]
     enough = sum(len(case.lesions) for case in real) >= ENOUGH_REAL_LESIONS
+    candidates = _with_incoming(first) if job.has_candidates else first.candidates
     pairs = [
         (scan, marks)
-        for scan, marks in zip(first.scans, first.candidates, strict=True)
+        for scan, marks in zip(first.scans, candidates, strict=True)
         if scan.part == part and marks is not None and not (scan.copy_of and enough)
     ]
     flops = fitted.flops_per_view
@@ -131,6 +163,29 @@ def first_passes(
         marks = marks.take(~false | (rng.random(len(marks)) < share))
         results.append(FirstPass.of(scan, marks, tier_two, views=views, flops_per_view=flops))
     return results
+
+
+def _with_incoming(first: FirstTier) -> list[Marks | None]:
+    """The user's candidates with their scores, whose scale is read from the whole list."""
+    given = [marks for marks in first.candidates if marks is not None]
+    scale, logits = read_incoming(Marks.concatenate(given))
+    if scale == "ignore":
+        return list(first.candidates)
+    parts = iter(np.split(logits, np.cumsum([len(marks) for marks in given])))
+
+    def joined(marks: Marks) -> Marks:
+        incoming: Any = _evidence(marks).with_incoming(next(parts)).incoming
+        return replace(marks, columns={**marks.columns, INCOMING: incoming})
+
+    return [None if marks is None else joined(marks) for marks in first.candidates]
+
+
+def with_lessons(passes: Sequence[FirstPass], lessons: Mapping[str, Lesson]) -> list[FirstPass]:
+    """`lessons` has, for each patient, one that did not learn from their verdicts."""
+    return [
+        replace(e, tier_two=replace(e.tier_two, lesson=lessons.get(e.scan.case.patient_id)))
+        for e in passes
+    ]
 
 
 def with_outliner(passes: Sequence[FirstPass], graph: Path | None) -> list[FirstPass]:

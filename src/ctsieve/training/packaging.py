@@ -20,6 +20,7 @@ from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.experts.fit import Fitted
 from ctsieve.training.export import weights_path
 from ctsieve.training.job import Job
+from ctsieve.training.kept import KeptJob
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.version import __version__
 from ctsieve.views.poses import fixed_poses
@@ -38,12 +39,14 @@ def model_files(first: FirstTier, fitted: Fitted, outliner: Path | None) -> dict
     """Where each file of the model lies in the working folder."""
     sources = {EXPERTS: fitted.graph, PROPOSER: first.graph, OUTLINER: outliner}
     files = {name: path for name, path in sources.items() if path}
-    return files | {weights_path(Path(n)).name: weights_path(path) for n, path in files.items()}
+    weights = {weights_path(Path(name)).name: weights_path(path) for name, path in files.items()}
+    return files | {name: path for name, path in weights.items() if path.exists()}
 
 
 def write_model(card: Card, files: dict[str, Path], folder: Path) -> None:
     """The card is moved in last, so a folder with a card is a whole model."""
-    text = card.model_dump_json(indent=1, exclude=None if card.base_recipe else {"base_recipe"})
+    unset = {name for name in ("base_recipe", "fusion") if getattr(card, name) is None}
+    text = card.model_dump_json(indent=1, exclude=unset)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=folder.resolve().parent) as name:
         for target, source in files.items():
@@ -72,12 +75,14 @@ def card_of(
     notes: Sequence[str],
 ) -> Card:
     recipe, parent = job.recipe, job.parent
-    known = [scan.acquisition for scan in first.scans] + ([parent.card.known] if parent else [])
+    # Networks that were kept know no more kinds of scan than they did.
+    learned = [] if isinstance(job, KeptJob) else first.scans
+    known = [scan.acquisition for scan in learned] + ([parent.card.known] if parent else [])
     own = [scan for scan in first.scans if not scan.copy_of]
     whole = [scan.case for scan in own if not scan.case.sub_volume]
     training: dict[str, float] = {"seconds": round(seconds)}
     for name, progress in (("expert", fitted), ("proposer", first.progress)):
-        if progress:
+        if progress and not isinstance(job, KeptJob):
             training[f"{name}_steps"] = progress.steps
             training[f"{name}_data_wait_share"] = round(progress.data_wait_share, 3)
     if job.budget.is_limited and (starved := too_few_steps(training)):
@@ -88,6 +93,7 @@ def card_of(
         base_recipe=rebased(recipe, job.base) if job.base else None,
         poses=fixed_poses(recipe).as_lists(),
         calibration=calibrated.calibration,
+        fusion=calibrated.fusion,
         operating_points=calibrated.points,
         known=worst(known),
         files={name: sha256(path) for name, path in files.items()},
@@ -112,7 +118,7 @@ def card_of(
         seed=job.seed,
         training=training,
         validation=calibrated.figures,
-        notes=[*calibrated.notes, *notes],
+        notes=[*calibrated.notes, *notes, *filter(None, [calibrated.verdict])],
         scan_tags=sorted({*_tags(job, own), *(parent.card.scan_tags if parent else ())}),
     )
 

@@ -30,6 +30,7 @@ from ctsieve.training.experts.examples import Examples
 from ctsieve.training.experts.fit import Fitted, fit_experts
 from ctsieve.training.held_out import FirstPass, first_passes
 from ctsieve.training.job import Job, Round
+from ctsieve.training.kept import KeptJob, experts_of, sets_thresholds
 from ctsieve.training.tier_one import FirstTier
 
 MASS_SHARE, MASS_ZOOM = 0.15, 2.0  # at least, of the lesions drawn, for views that widen this much
@@ -47,6 +48,12 @@ class SecondTier:
 
 def fit_second_tier(job: Job, first: FirstTier, folder: Path, timetable: Timetable) -> SecondTier:
     inherited = job.parent.path / EXPERTS if job.parent else None
+    if isinstance(job, KeptJob) and job.parent:
+        fitted = experts_of(job.parent)
+        if not sets_thresholds(job):
+            return SecondTier(fitted, [])
+        with timetable.stage("calibration, all") as budget:
+            return SecondTier(fitted, first_passes(job, first, 0, fitted, budget))
     last, held_out = inherited, []
     for one in job.rounds:
         with timetable.stage(f"experts, {one.name}") as budget:

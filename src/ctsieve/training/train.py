@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import shutil
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +21,29 @@ from ctsieve.datasets.patches import Patch, read_patches
 from ctsieve.model.detector import Model, load_model
 from ctsieve.recipe import Recipe, load_recipe
 from ctsieve.recipe.continuation import adapting, fine_tuning
+from ctsieve.recipe.tier_two import ScheduleFields
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import training_folder
 from ctsieve.training.budget import Budget
 from ctsieve.training.calibration import calibrate
 from ctsieve.training.data.labels import with_diameters
-from ctsieve.training.held_out import with_outliner
+from ctsieve.training.held_out import with_lessons, with_outliner
 from ctsieve.training.job import Job, patients_named, without_patients
+from ctsieve.training.kept import KeptJob, has_few_lesions
 from ctsieve.training.loop import torch_device
 from ctsieve.training.outlines import outliner_of
 from ctsieve.training.packaging import card_of, check_output, model_files, write_model
+from ctsieve.training.remembering import learned_from_marks
 from ctsieve.training.tier_one import first_tier_of
 from ctsieve.training.tier_two import fit_second_tier
 from ctsieve.workers.threads import thread_count
 
 log = logging.getLogger(__name__)
 
-BUNDLED_NAME = "bundled"
+BUNDLED_NAME, LUNG_TASK = "bundled", "lung-nodule"
+SCHEDULE_SETTINGS = {*ScheduleFields.model_fields, "cross_fit", "validation_share"} - {
+    "vary_tissue"
+}
 CROSS_FIT_MINUTES = 20.0  # with less, a fold's model is too weak to say anything about the last
 LEAST_STEPS_PER_SECOND = 4  # of tier two; it only decides whether adapting fits a time limit
 
@@ -70,6 +76,7 @@ def train(
     `cubes` is a data set of annotated sub-volumes, to learn from beside `dataset`. The patients
     of `test` scans, cubes, crops and patches, and those in `leave_out`, are not used in any form.
     `masks` are the sub-volumes' own, for a `Dataset` in memory, which holds none.
+    Candidates for lung nodules start from the bundled model, unless a `recipe` is named.
     `task` defaults to lung nodules, or to that of `start_from`. Checkpoints go to `work`, by
     default a folder beside `output` that is removed at the end; a second call resumes there.
     A model holds no picture of a patient; the file `gallery` gets some of each category's, if any.
@@ -79,11 +86,7 @@ def train(
         raise InputError(f"the seed is {seed}. Give 0 or more.")
     check_output(folder)
     where, parent = torch_device(device), _parent(start_from)
-    resolved, base = _recipes(task, recipe, parent)
-    resolved = resolved.changed(**(settings or {}))
-    if resolved.cross_fit and budget.seconds < 60 * CROSS_FIT_MINUTES:
-        log.info("too little time to fit three times: some patients are held out of one fit")
-        resolved = resolved.changed(cross_fit=False)
+    _recipes(task, recipe, parent)[0].changed(**(settings or {}))  # refuse a wrong one at once
     masked = [*masks, *(crop for part in (dataset, cubes) for crop in _masked_lesions(part))]
     if verdicts is not None:
         if isinstance(dataset, Dataset):
@@ -92,6 +95,11 @@ def train(
     elif not isinstance(dataset, Dataset):
         dataset = read_dataset(dataset, coordinates=coordinates)
     dataset = dataset.trusting_headers() if trust_header else dataset
+    if parent is None and _suits_bundled(dataset, task, recipe, settings or {}):
+        log.info("starting from the bundled lung model; name a --recipe to start from nothing")
+        parent = load_model(device="cpu")
+    resolved, base = _recipes(task, recipe, parent)
+    resolved = resolved.changed(**(settings or {}))
     check_dataset(dataset, resolved)
     if cubes is not None:
         cubes = (
@@ -119,20 +127,22 @@ def train(
     if not job.blends:
         job = replace(job, crops=tuple(crop for crop in job.crops if crop in given))
     _refuse_hopeless(job)
-    if not any(case.fully_annotated for case in job.cases):
-        job = _adapting(job, keep=settings or ())
+    job = _fitting(job, judged=verdicts is not None, settings=settings or {})
     torch.set_num_threads(thread_count())
     with training_folder(home, keep=work is not None):
         job, first, timetable = first_tier_of(job)
         outliner = outliner_of(job, first.scans, timetable)
         second = fit_second_tier(job, first, first.folder / "experts", timetable)
-        held_out = with_outliner(second.held_out, outliner)
+        learned = learned_from_marks(job, first)
+        held_out = with_lessons(with_outliner(second.held_out, outliner), learned.for_strangers)
         calibrated = calibrate(job, held_out, timetable, learned=first.graph is not None)
+        calibrated = replace(calibrated, figures=calibrated.figures | learned.figures)
+        notes = [*notes, *learned.notes]
         if gallery and second.fitted.categories:
             with atomic_write(Path(gallery)) as temporary:
                 shutil.copyfile(second.fitted.categories, temporary)
         seconds = timetable.budget.spent_seconds
-        files = model_files(first, second.fitted, outliner)
+        files = model_files(first, second.fitted, outliner) | learned.files
         card = card_of(job, first, second.fitted, calibrated, files, seconds=seconds, notes=notes)
         write_model(card, files, folder)
     return load_model(folder)
@@ -169,12 +179,36 @@ def _recipes(
     if isinstance(recipe, Recipe):
         return recipe, fine_tuning().undone(recipe) if parent else None
     if parent is None:
-        return load_recipe(task or "lung-nodule", recipe or "default"), None
+        return load_recipe(task or LUNG_TASK, recipe or "default"), None
     base = parent.card.base
     if recipe is not None or (task is not None and load_recipe(task).task != base.task):
         levels = base.proposer_spacings_mm
         base = load_recipe(task or base.task, recipe or "default", proposer_spacings_mm=levels)
     return fine_tuning().applied(base), base
+
+
+def _suits_bundled(
+    dataset: Dataset, task: object, recipe: object, settings: Collection[str]
+) -> bool:
+    """Whether these are a detector's lung nodules, and nothing asks for other networks."""
+    same_networks = recipe is None and set(settings) <= SCHEDULE_SETTINGS
+    return dataset.has_candidates and str(task or LUNG_TASK) == LUNG_TASK and same_networks
+
+
+def _fitting(job: Job, *, judged: bool, settings: Collection[str]) -> Job:
+    """The job, made to suit how much there is to learn from and how much time."""
+    annotated = any(case.fully_annotated for case in job.cases)
+    for_tier_two = judged or job.has_candidates or not annotated
+    parent = job.parent
+    unchanged = parent is not None and job.base == parent.card.base and not settings
+    if parent and unchanged and for_tier_two and has_few_lesions(job):
+        log.info("too few lesions to fine-tune on: the networks stay as they are")
+        given = {field.name: getattr(job, field.name) for field in fields(job)}
+        return replace(KeptJob(**given), recipe=parent.card.recipe)
+    if job.recipe.cross_fit and job.budget.seconds < 60 * CROSS_FIT_MINUTES:
+        log.info("too little time to fit three times: some patients are held out of one fit")
+        job = replace(job, recipe=job.recipe.changed(cross_fit=False))
+    return job if annotated else _adapting(job, keep=settings)
 
 
 def _adapting(job: Job, keep: Collection[str]) -> Job:
@@ -201,7 +235,10 @@ def _refuse_hopeless(job: Job) -> None:
         raise InputError(
             f"the recipe {job.recipe.name} cannot learn from --patches. Leave them out."
         )
-    if not (job.crops or job.has_candidates or any(len(case.lesions) for case in job.cases)):
+    rejections = job.parent is not None and any(len(case.rejected) for case in job.cases)
+    if not (
+        job.crops or job.has_candidates or rejections or any(len(c.lesions) for c in job.cases)
+    ):
         raise InputError(
             f"{job.name}: no lesion to learn from. Annotate or accept one, or give --crops."
         )

@@ -1,4 +1,10 @@
-"""Boxes in the JSON of MONAI's detection bundle."""
+"""Boxes in the JSON of MONAI's detection bundle.
+
+A box is the centre's x, y and z and then the three sides, in world millimetres.
+
+References: Project-MONAI/model-zoo, lung_nodule_ct_detection/configs/inference.json, and
+`CenterSizeMode` in MONAI's data/box_utils.py.
+"""
 
 from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
@@ -8,6 +14,8 @@ from ctsieve.core.errors import InputError
 from ctsieve.io.tables.names import DIAMETER, POSITION, PROBABILITY, SCAN_ID, without_suffix
 from ctsieve.io.tables.source import read_json
 from ctsieve.io.tables.table import Table
+
+LARGEST_SIDE_MM = 100.0  # of any but the rarest lesion
 
 _EXPECTED = "MONAI's detection JSON: items with `image`, and `box` as centre and size in mm"
 
@@ -46,10 +54,11 @@ def read_monai(path: Path) -> Table:
                     "Give one for each box."
                 )
         for n, box in enumerate(item.box):
-            if not min(box[3:]) >= 0:
+            if not min(box[3:]) >= 0 or _is_two_corners(box):
                 raise InputError(
-                    f"{path}: box {n + 1} of {item.image} has a side of {min(box[3:]):g}. Give "
-                    "centre and size (MONAI's mode cccwhd), not corners."
+                    f"{path}: box {n + 1} of {item.image} has sides of "
+                    f"{', '.join(f'{side:g}' for side in box[3:])}. Give centre and size in mm "
+                    "(MONAI's mode cccwhd), not corners."
                 )
             score, label = scores[n] if scores else None, item.label[n] if item.label else None
             rows.append([_scan_id(item), *box[:3], sum(box[3:]) / 3, label, score])
@@ -58,6 +67,12 @@ def read_monai(path: Path) -> Table:
         header.pop()
     table = Table.of(header, (row[: len(header)] for row in rows), str(path))
     return replace(table, row_numbers=table.row_numbers - 1, row_word="box")
+
+
+def _is_two_corners(box: tuple[float, ...]) -> bool:
+    """MONAI's detectors give corners in voxels, until their boxes are converted."""
+    spans = [high - low for low, high in zip(box[:3], box[3:], strict=True)]
+    return max(box[3:]) > LARGEST_SIDE_MM and 0 < min(spans) <= max(spans) < max(box[3:]) / 2
 
 
 def _items(path: Path) -> list[_Item]:

@@ -17,6 +17,7 @@ from ctsieve.candidates.regions import is_sub_volume
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.checks import check_case
 from ctsieve.datasets.lesions import excluding
+from ctsieve.geometry.strays import without_strays
 from ctsieve.io.scans import as_scan
 from ctsieve.store.arrays import load_marks, save_marks
 from ctsieve.store.keys import content_key
@@ -47,6 +48,8 @@ def store_cases(job: Job, scan_keys: Sequence[str]) -> list[StoredScan]:
         folder = job.work / "scans" / content_key(key, settings, case.sub_volume)
         known = is_stored(folder)
         scan = open_stored(case, folder, part=0).scan() if known else as_scan(case.source)
+        if case.candidates is not None:
+            case = replace(case, candidates=without_strays(case.candidates, scan))
         check_case(case, scan)
         # No such volume holds a lung, whichever kind of list it came in.
         small = case.sub_volume or (job.recipe.region == "lung" and is_sub_volume(scan))
