@@ -3,11 +3,12 @@ import pytest
 from scipy.special import expit
 
 from ctsieve import InputError, Marks
-from ctsieve.model.fusion import Fusion, untrained_fusion
+from ctsieve.model.fusion import FittedFusion, VotingFusion
 from ctsieve.model.incoming import incoming_logits, read_incoming, scale_of
 
 LOGITS = np.array([-3.0, -1, 0.5, 2, 6, 1, -2, 4, -2.5, 0])
 THRESHOLD = 0.07
+VOTE = VotingFusion(threshold=THRESHOLD).probability
 
 
 def marks(scores, scans="aabbccddee"):
@@ -62,21 +63,25 @@ def test_a_wrong_scale_is_refused():
 
 def test_without_training_neither_score_can_lower_a_mark_by_rising():
     own, theirs = np.meshgrid(expit(np.linspace(-14, 8, 90)), np.linspace(-25, 25, 201))
-    both = untrained_fusion(own.ravel(), theirs.ravel(), THRESHOLD).reshape(own.shape)
+    both = VOTE(own.ravel(), theirs.ravel()).reshape(own.shape)
     assert (np.diff(both, axis=0) > 0).all()
     assert (np.diff(both, axis=1) > 0).all()
 
 
 def test_without_training_a_clear_verdict_of_either_side_stands():
     own, theirs = np.array([0.9, 1e-3, 1e-4, 0.03]), np.array([-8, 9, 1, np.nan])
-    clear_to_us, clear_to_them, dismissed, unscored = untrained_fusion(own, theirs, THRESHOLD)
+    clear_to_us, clear_to_them, dismissed, unscored = VOTE(own, theirs)
     assert clear_to_them > clear_to_us > THRESHOLD > dismissed
     assert unscored == 0.03
 
 
 def test_a_score_without_weight_changes_nothing():
     own = expit(LOGITS[::-1])
-    only_theirs = Fusion(model_weight=0, incoming_weight=1, intercept=-2).probability(own, LOGITS)
+    only_theirs = FittedFusion(model_weight=0, incoming_weight=1, intercept=-2).probability(
+        own, LOGITS
+    )
     assert only_theirs.argsort().tolist() == LOGITS.argsort().tolist()
-    only_ours = Fusion(model_weight=1, incoming_weight=0, intercept=-2).probability(own, LOGITS)
+    only_ours = FittedFusion(model_weight=1, incoming_weight=0, intercept=-2).probability(
+        own, LOGITS
+    )
     assert only_ours.tolist() == own.tolist()

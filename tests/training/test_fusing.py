@@ -8,12 +8,14 @@ from scipy.special import expit
 import ctsieve
 from ctsieve import Case, Dataset, Marks
 from ctsieve.core.findings import INCOMING
+from ctsieve.model.fusion import VotingFusion
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.fusing import compared_with_incoming, fit_fusion
 from ctsieve.training.held_out import HeldOut
 from tests.training.lesion_sets import QUICK, ball_case
 
 RECIPE = ctsieve.load_recipe()
+VOTE = VotingFusion(threshold=0.07)
 PLACES = np.arange(30)[:, None] * np.array([20.0, 0, 0])
 
 
@@ -33,10 +35,10 @@ def judged(fusion, held_out):
     return compared_with_incoming([each.fused(fusion) for each in held_out], RECIPE, fusion)
 
 
-@pytest.mark.parametrize("proven", [False, True])
+@pytest.mark.parametrize("earlier", [None, VOTE])
 @pytest.mark.parametrize("count", [4, 40])
-def test_a_useless_tier_two_gets_no_weight_and_that_is_said(count, proven):
-    fusion = fit_fusion(scans(count, ours=0, theirs=2.5), RECIPE, proven=proven, unseen=True)
+def test_a_useless_tier_two_gets_no_weight_and_that_is_said(count, earlier):
+    fusion = fit_fusion(scans(count, ours=0, theirs=2.5), RECIPE, earlier=earlier, unseen=True)
     figures, verdict = judged(fusion, scans(20, ours=0, theirs=2.5, seed=1))
     assert (fusion.model_weight, figures["gain"]) == (0, 0)
     assert verdict.startswith("No gain")
@@ -44,7 +46,7 @@ def test_a_useless_tier_two_gets_no_weight_and_that_is_said(count, proven):
 
 @pytest.mark.parametrize("theirs", [2, 0, -2])
 def test_a_useful_one_gains_on_other_patients_whatever_the_incoming_scores_are_worth(theirs):
-    fusion = fit_fusion(scans(40, ours=2.5, theirs=theirs), RECIPE, proven=False, unseen=True)
+    fusion = fit_fusion(scans(40, ours=2.5, theirs=theirs), RECIPE, earlier=None, unseen=True)
     figures, verdict = judged(fusion, scans(60, ours=2.5, theirs=theirs, seed=1))
     assert figures["gain"] > 0.1
     assert figures["fused_cpm"] > 0.65
@@ -53,15 +55,21 @@ def test_a_useful_one_gains_on_other_patients_whatever_the_incoming_scores_are_w
 
 
 def test_scores_on_the_training_scans_earn_no_weight():
-    fusion = fit_fusion(scans(40, ours=5, theirs=1), RECIPE, proven=False, unseen=False)
+    fusion = fit_fusion(scans(40, ours=5, theirs=1), RECIPE, earlier=None, unseen=False)
     assert fusion.model_weight == 0
 
 
 def test_few_lesions_are_too_little_to_tell():
     held_out = scans(4, ours=5, theirs=1)
-    assert fit_fusion(held_out[:2], RECIPE, proven=True, unseen=True) is None
-    fusion = fit_fusion(held_out, RECIPE, proven=True, unseen=True)
+    assert fit_fusion(held_out[:2], RECIPE, earlier=VOTE, unseen=True) is None
+    fusion = fit_fusion(held_out, RECIPE, earlier=VOTE, unseen=True)
     assert judged(fusion, held_out)[1].startswith("Too little data")
+
+
+def test_few_lesions_replace_the_earlier_rule_only_if_it_is_clearly_wrong():
+    assert fit_fusion(scans(8, ours=3, theirs=3), RECIPE, earlier=VOTE, unseen=True) is VOTE
+    inverted = fit_fusion(scans(8, ours=3, theirs=-3), RECIPE, earlier=VOTE, unseen=True)
+    assert inverted.incoming_weight < 0
 
 
 def listed(case):

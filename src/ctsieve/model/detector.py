@@ -274,6 +274,7 @@ class Model:
         nothing = np.zeros(len(marks))
         added = ("flagged", "spread_views", "spread_experts", "views", OWN)
         columns = {name: filled(scored.columns[name], nothing) for name in added}
+        unseen = self.tier_two.fusion_in_use.probability(nothing, incoming)
         limit = (
             f"{(~inside).sum():,} of the {len(marks):,} candidates lie outside the scan and were "
             "not examined. It may have lost slices since your detector saw it."
@@ -283,7 +284,7 @@ class Model:
             scan_ids=marks.scan_ids,
             centres_mm=marks.centres_mm,
             diameters_mm=filled(scored.diameters_mm, marks.diameters_mm),
-            probabilities=filled(scored.probabilities, self.tier_two.fused(nothing, incoming)),
+            probabilities=filled(scored.probabilities, unseen),
             columns={**marks.columns, **columns, INCOMING: incoming},
             limits=(*scored.limits, limit),
         )

@@ -18,7 +18,7 @@ from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.organ import Region
 from ctsieve.model.aggregate import Scorer, SeenViews, StoppingRule, aggregate
 from ctsieve.model.card import Calibration, OperatingPoint
-from ctsieve.model.fusion import Fusion, untrained_fusion
+from ctsieve.model.fusion import Fusion, VotingFusion
 from ctsieve.model.lesson import Lesson
 from ctsieve.model.measuring import Measurer
 from ctsieve.model.ranking import MOST_FINDINGS, Sifted, sifted
@@ -109,7 +109,7 @@ class TierTwo:
         def calibrate(rows: Any, means: Floats) -> Floats:
             own = self.calibration.probability(means, evidence.logits[rows])
             if evidence.incoming is not None:
-                own = self.fused(own, evidence.incoming[rows])
+                own = self.fusion_in_use.probability(own, evidence.incoming[rows])
             return np.asarray(kept[rows] * own)
 
         thresholds = [point.threshold for point in self.points]
@@ -139,10 +139,10 @@ class TierTwo:
             {**marks.columns, **columns},
         )
 
-    def fused(self, own: Floats, incoming: Floats) -> Floats:
-        if self.fusion:
-            return self.fusion.probability(own, incoming)
-        return untrained_fusion(own, incoming, operating_point(self.points, 1.0).threshold)
+    @property
+    def fusion_in_use(self) -> Fusion:
+        """Without one of its own, the model votes at its default threshold."""
+        return self.fusion or VotingFusion(threshold=operating_point(self.points, 1.0).threshold)
 
     def rank(
         self, scan: Scan, scored: Findings, region: Region, *, limit: int = MOST_FINDINGS

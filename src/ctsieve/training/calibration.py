@@ -68,7 +68,8 @@ def calibrate(
     else:
         calibration = fit_calibration(held_out, recipe, fuse=recipe.fuse_tier_one and learned)
     own = [each.rescored(each.own_probabilities(calibration)) for each in held_out]
-    fusion = fit_fusion(own, recipe, proven=parent is not None, unseen=job.is_divided)
+    earlier = parent.tier_two.fusion_in_use if parent else None
+    fusion = fit_fusion(own, recipe, earlier=earlier, unseen=job.is_divided)
     if parent and has_incoming(held_out) and fusion is None:
         return _inherited(job, parent.card)
 

@@ -14,7 +14,7 @@ from ctsieve.core.scan import Floats
 from ctsieve.evaluation.comparison import paired
 from ctsieve.evaluation.froc import FP_RATES, sensitivity_at
 from ctsieve.evaluation.summary import estimate, summarise
-from ctsieve.model.fusion import USUAL_SHARE, Fusion, terms
+from ctsieve.model.fusion import USUAL_SHARE, FittedFusion, Fusion, terms
 from ctsieve.recipe import Recipe
 from ctsieve.training.data.labels import FALSE, TRUE, label_marks
 from ctsieve.training.held_out import HeldOut, held_out_matches
@@ -22,7 +22,8 @@ from ctsieve.training.logistic import fit_logistic
 
 SHARES = (0.0, 0.05, 0.1, USUAL_SHARE, 0.35, 0.5, 0.75, 1.0)  # the model's part of the evidence
 CLEARLY_NATS = 3.0  # about what chance gives once in a hundred times
-LEAST_LESIONS = 3  # to fit anything
+LEAST_LESIONS, ENOUGH_LESIONS = 3, 30  # to fit anything, and to trust a fit over an earlier rule
+CLEAR_GAIN, CLEAR_LOSS = 0.15, 0.05  # in CPM, with fewer lesions than that
 LESIONS_TO_TELL, PATIENTS_TO_TELL = 10, 6  # with fewer patients, no p-value can be below 0.05
 SIGNIFICANT = 0.05
 
@@ -35,7 +36,7 @@ class _Sample:
     is_lesion: NDArray[np.bool_]
     weights: Floats
 
-    def fit(self, share: float, sign: float = 1.0) -> tuple[Fusion, float]:
+    def fit(self, share: float, sign: float = 1.0) -> tuple[FittedFusion, float]:
         mix = np.array([share, sign * (1 - share)])
         evidence = np.column_stack([self.terms @ mix, np.ones(len(self.terms))])
         # A slope above zero keeps the order, and its prior keeps it finite if nothing overlaps.
@@ -43,7 +44,7 @@ class _Sample:
             evidence, self.is_lesion, self.weights, (1, -3), (0.1, 0.02), [(0.05, 30), (None, None)]
         )
         ours, theirs = (slope * mix).round(6).tolist()
-        return Fusion(model_weight=ours, incoming_weight=theirs, intercept=intercept), loss
+        return FittedFusion(model_weight=ours, incoming_weight=theirs, intercept=intercept), loss
 
     @property
     def loss_without_evidence(self) -> float:
@@ -55,36 +56,41 @@ def has_incoming(held_out: Sequence[HeldOut]) -> bool:
 
 
 def fit_fusion(
-    held_out: Sequence[HeldOut], recipe: Recipe, *, proven: bool, unseen: bool
+    held_out: Sequence[HeldOut], recipe: Recipe, *, earlier: Fusion | None, unseen: bool
 ) -> Fusion | None:
     """From marks with the model's own probability, which counts only if the patients are `unseen`.
 
-    New networks start with no weight, and `proven` ones with the usual share. Only clear evidence
-    changes that, and the share then falls until the CPM is no lower than that of the incoming
-    scores. None if the lesions are too few to fit proven networks' share.
+    New networks start with no weight. Inherited ones come with an `earlier` fusion, and start with
+    the usual share. Only clear evidence changes a share, and it then falls until the CPM is no
+    lower than that of the incoming scores. A fit to few lesions is unsteady, so `earlier` then
+    stays unless it is clearly worse. None if there is nothing to fit.
     """
     usable = [each for each in held_out if each.scan.case.fully_annotated]
     if not has_incoming(usable):
         return None
     sample = _sample(usable, recipe)
     lesions = sample.weights[sample.is_lesion].sum()
-    if proven and (round(lesions) < LEAST_LESIONS or sample.is_lesion.all()):
+    if earlier and (round(lesions) < LEAST_LESIONS or sample.is_lesion.all()):
         return None
     sign = -1.0 if sample.fit(0.0, -1.0)[1] < sample.fit(0.0)[1] - CLEARLY_NATS else 1.0
     fits = {share: sample.fit(share, sign) for share in SHARES}
     if not unseen:
         return fits[0.0][0]
     useful = fits[1.0][1] < sample.loss_without_evidence - CLEARLY_NATS
-    chosen = USUAL_SHARE if proven and useful else 0.0
+    chosen = USUAL_SHARE if earlier and useful else 0.0
     best = min(fits, key=lambda share: fits[share][1])
     if fits[best][1] < fits[chosen][1] - CLEARLY_NATS:
         chosen = best
 
-    def cpm(share: float) -> float:
-        return _cpm([each.fused(fits[share][0]) for each in usable], recipe)
+    def cpm(fusion: Fusion) -> float:
+        return _cpm([each.fused(fusion) for each in usable], recipe)
 
-    least = cpm(0.0)
-    return fits[next(s for s in SHARES[::-1] if s <= chosen and not cpm(s) < least)][0]
+    least = cpm(fits[0.0][0])
+    fitted = next(fits[s][0] for s in SHARES[::-1] if s <= chosen and not cpm(fits[s][0]) < least)
+    if earlier and useful and lesions < ENOUGH_LESIONS:
+        needed = max(least - CLEAR_LOSS, cpm(fitted) - CLEAR_GAIN)
+        return fitted if cpm(earlier) < needed else earlier
+    return fitted
 
 
 def _sample(held_out: Sequence[HeldOut], recipe: Recipe) -> _Sample:
@@ -126,7 +132,7 @@ def compared_with_incoming(
         f"the CPM went from {comparison.b.cpm:.3f} to {comparison.a.cpm:.3f}, a change of "
         f"{estimate(gain, (lower, upper), '+.3f')}"
     )
-    if fusion and not fusion.model_weight and fusion.incoming_weight > 0:
+    if isinstance(fusion, FittedFusion) and not fusion.model_weight and fusion.incoming_weight > 0:
         verdict = (
             f"No gain over your detector's scores on {scope}: tier two gets no weight, and "
             f"`score` keeps your order. Its CPM is {comparison.b.cpm:.3f}."
