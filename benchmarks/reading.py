@@ -16,8 +16,8 @@ from tests.dicom_files import write_series
 # Each read has a process of its own, so that the peak is its own. Imports are not timed.
 READERS = {
     "ctsieve": (
-        "import ctsieve.io.dicom.read; from ctsieve import find_scans, read_scan",
-        "read_scan(find_scans(folder).sources[0])",
+        "import ctsieve.io.dicom.read, ctsieve.io.dicom.series; from ctsieve import read_scan",
+        "read_scan(folder)",
     ),
     "SimpleITK": (
         "import SimpleITK as sitk",

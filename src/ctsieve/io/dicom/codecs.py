@@ -1,10 +1,11 @@
-"""Decode one compressed frame.
+"""Split compressed pixel data into frames, and decode one.
 
 imagecodecs is called directly, so the result does not depend on which pydicom plugins happen to
 be installed. It releases the GIL, and it raises on a damaged stream where GDCM aborts the process.
 """
 
 import struct
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.config import IGNORE
+from pydicom.encaps import generate_frames
 
 from ctsieve.io.dicom.header import Header
 from ctsieve.io.sources.refusal import ScanError, damaged
@@ -26,6 +28,13 @@ KINDS: dict[str, str] = {
     **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg-2000"),
     uid.RLELossless: "rle",
 }
+
+
+def encapsulated(header: Header, data: bytes, count: int) -> Iterator[bytes]:
+    try:
+        yield from generate_frames(data, number_of_frames=count)
+    except (ValueError, IndexError, struct.error) as error:
+        raise damaged(header.file, "its compressed frames are cut short or corrupt") from error
 
 
 def decode(

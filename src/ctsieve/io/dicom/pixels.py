@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -84,7 +83,9 @@ def stored_frames(header: Header, form: PixelFormat) -> Iterator[bytes]:
     count, done = frame_count(header), 0
     with open_pixels(header) as stream:
         if header.pixel_length == UNDEFINED_LENGTH:
-            frames = _encapsulated(header, stream.read(header.file.size), count)
+            from ctsieve.io.dicom.codecs import encapsulated
+
+            frames = encapsulated(header, stream.read(header.file.size), count)
         else:
             frames = iter(lambda: stream.read(form.frame_bytes), b"")
         for _, data in zip(range(count), frames, strict=False):
@@ -93,15 +94,6 @@ def stored_frames(header: Header, form: PixelFormat) -> Iterator[bytes]:
         stream.read(MIB)  # a zip checks its checksum on reaching the end
     if done < count:
         raise damaged(header.file, f"it holds {done} of its {count} frames")
-
-
-def _encapsulated(header: Header, data: bytes, count: int) -> Iterator[bytes]:
-    from pydicom.encaps import generate_frames
-
-    try:
-        yield from generate_frames(data, number_of_frames=count)
-    except (ValueError, IndexError, struct.error) as error:
-        raise damaged(header.file, "its compressed frames are cut short or corrupt") from error
 
 
 def decode_into(target: NDArray[np.int16], frame: Frame, form: PixelFormat, data: bytes) -> Sample:
