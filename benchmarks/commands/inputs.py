@@ -36,7 +36,8 @@ def chests(folder: Path, scale: int, exams: int = 1) -> None:
                 affine = chest.affine.copy()
                 affine[:3, 3] += shift_mm
                 scan = Scan(np.maximum(chest.hu + noise, -1024), affine, name)
-                write_series(scan, series, PatientID=f"p{patient}", StudyDate=DATES[exam])
+                tags = {"PatientID": f"p{patient}", "StudyDate": DATES[exam]}
+                write_series(scan, series.with_suffix(".partial"), **tags).rename(series)
             shutil.copytree(series, folder / "scans" / name, copy_function=os.link)
             uid, centres_mm = make_uid(name, "series"), lesions.centres_mm + shift_mm
             others_mm = random.normal(centres_mm.mean(axis=0), 20, (sizes.SCORED - len(lesions), 3))

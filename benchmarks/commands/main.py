@@ -4,7 +4,8 @@ A command is a whole process, and so is its baseline. A Python call is timed aft
 warms the process, and its baseline after its imports. `check` has no call of its own, so reading
 its data set stands for it, and `review` has none. `review` is timed until it has served a slice of
 every scan. Memory is the peak of a process and its workers together. A ratio is ctsieve's time
-over the baseline's. The ctsieve under test is copied and byte-compiled, as pip would install it.
+over the baseline's. The ctsieve under test is copied and byte-compiled, as pip would install it,
+and Numba's compiling is left out.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import json
 import shutil
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -47,22 +49,31 @@ class Bench:
         self._outputs = (scratch / f"output-{n}" for n in count())
 
     def results(self, work: Work) -> Iterator[table.Result]:
-        """The Python calls come first, and so compile the kernels and warm the disk's cache."""
+        """The Python calls come first, and so warm the disk's cache."""
         folders, calls = [self._folder(work.input, scale) for scale in SCALES], []
         if work.call:
-            paths = [path for data in (folders[0], *folders) for path in self._paths(data)]
-            calls = self._meter.calls(f"benchmarks.commands.calls:{work.call}", paths)[1][1:]
+            calls = self._without_compiling(partial(self._calls, work.call, folders))
         for n, (scale, data) in enumerate(zip(SCALES, folders, strict=True)):
             use = work.use and partial(work.use, scans=work.input.count * scale)
-            (command,) = _typical(partial(self._command, work.words, data, use))
+            once = partial(self._command, work.words, data, use)
+            (command,) = _typical(partial(self._without_compiling, once))
             program, bare = _typical(partial(self._baseline, work.baseline.function, data))
             costs = {"command": command, "program": program, "baseline_call": bare}
             yield _described(work, scale) | costs | ({"call": calls[n]} if calls else {})
 
+    def _without_compiling(self, measure: Callable[[], list[Cost]]) -> list[Cost]:
+        """Numba compiles once after installing. If it did while the clock ran, measure again."""
+        costs = measure()
+        start = time.time() - sum(cost.seconds for cost in costs)
+        compiled = any(file.stat().st_mtime > start for file in self._meter.kernels.rglob("*.nbi"))
+        return measure() if compiled else costs
+
     def _folder(self, wanted: Input, scale: int) -> Path:
         folder = self._data / f"{wanted.make.__name__}-{scale}"
-        if not folder.exists():
+        if not (made := folder.with_suffix(".made")).exists():
+            shutil.rmtree(folder, ignore_errors=True)
             wanted.make(folder, scale)
+            made.touch()
         if wanted.run and folder not in self._scored:
             shutil.rmtree(run_of(folder), ignore_errors=True)  # another ctsieve may have made it
             self._command(f"{SCORE} RUN", folder)
@@ -71,6 +82,10 @@ class Bench:
 
     def _paths(self, data: Path) -> list[Path]:
         return [data, next(self._outputs)]
+
+    def _calls(self, function: str, folders: list[Path]) -> list[Cost]:
+        paths = [path for data in (folders[0], *folders) for path in self._paths(data)]
+        return self._meter.calls(f"benchmarks.commands.calls:{function}", paths)[1][1:]
 
     def _command(self, words: str, data: Path, use: Callable | None = None) -> list[Cost]:
         places = {"DATA": data, "RUN": run_of(data), "OUT": next(self._outputs)}

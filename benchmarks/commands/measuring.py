@@ -33,6 +33,10 @@ class Meter:
 
     installed: Path
 
+    @property
+    def kernels(self) -> Path:
+        return self.installed / "kernels"
+
     def command(self, words: Sequence[object], use: Use | None = None) -> Cost:
         """A server is timed until `use` has returned, and is then ended."""
         return self._watched(["-m", "ctsieve", *words], use)[0]
@@ -52,13 +56,14 @@ class Meter:
         self, words: Sequence[object], use: Use | None = None
     ) -> tuple[Cost, list[tuple[float, float]]]:
         samples, over = [(0.0, 0.0)], threading.Event()
+        paths = f"{self.installed}{os.pathsep}{ROOT}"
         with tempfile.TemporaryFile("w+") as log:
             start = time.monotonic()
             process = subprocess.Popen(
                 [sys.executable, *map(str, words)],
                 stdout=subprocess.PIPE if use else subprocess.DEVNULL,
                 stderr=log,
-                env=os.environ | {"PYTHONPATH": f"{self.installed}{os.pathsep}{ROOT}"},
+                env=os.environ | {"PYTHONPATH": paths, "NUMBA_CACHE_DIR": str(self.kernels)},
             )
 
             def watch() -> None:
