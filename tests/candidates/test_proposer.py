@@ -18,17 +18,36 @@ def bright_voxel_finder(voxels):
     return output
 
 
+def in_coarse_maps(voxels):
+    """The same from a network without a decoder, whose places hold eight cells each."""
+    cells = bright_voxel_finder(voxels)
+    corners = [cells[:, :, z::2, y::2, x::2] for z, y, x in np.ndindex(2, 2, 2)]
+    return np.stack(corners, axis=2).reshape(1, 40, *corners[0].shape[2:])
+
+
+@pytest.mark.parametrize("network", [bright_voxel_finder, in_coarse_maps])
 @pytest.mark.parametrize("slab", [280, 24])
-def test_each_peak_comes_back_once_at_its_place(slab, monkeypatch):
+def test_each_peak_comes_back_once_at_its_place(slab, network, monkeypatch):
     monkeypatch.setattr(proposer, "SLAB", slab)
     hu, mask = np.full((90, 41, 47), -900), np.zeros((90, 41, 47), bool)
     places = np.array([[23, 20, 30], [36, 31, 22], [60, 15, 17], [83, 22, 25]])
     hu[tuple(places.T)] = hu[2, 2, 2] = 300
     mask[22:85, 14:33, 16:32] = True
     scan = Scan.from_array(hu, AFFINE)
-    found = proposer.propose([scan], Region(mask, AFFINE, 5), bright_voxel_finder, RECIPE, limit=9)
+    found = proposer.propose([scan], Region(mask, AFFINE, 5), network, RECIPE, limit=9)
     assert np.allclose(found.centres_mm[np.argsort(found.centres_mm[:, 2])], scan.to_mm(places))
     assert np.allclose(found.diameters_mm, 10)
+
+
+@pytest.mark.parametrize("stretch_dark", [False, True])
+def test_stored_voxels_look_to_the_network_as_training_crops_do(stretch_dark):
+    recipe = RECIPE.changed(stretch_dark=stretch_dark)
+    hu = np.array([-32768, -1024, -1000, -800, -600, 0, 200, 400, 32767], np.int16)
+    shown = proposer.normalised(hu, recipe)
+    assert shown.dtype == np.float32
+    assert np.array_equal(shown, proposer.normalised(hu.astype(np.float32), recipe))
+    assert shown[0] == shown[2] < shown[3] < shown[7] == shown[8]
+    assert (shown[4] - shown[3] > 1.5 * (shown[6] - shown[5])) == stretch_dark
 
 
 def test_a_point_takes_the_evidence_of_the_proposal_that_it_lies_in():

@@ -2,13 +2,15 @@
 
 One network runs on each level, that is, on the scan at each of the recipe's spacings. For every
 cell of 2 x 2 x 2 voxels and every level it gives five channels: a logit, the way to the lesion's
-centre (in cells, along the three array axes) and the logarithm of its diameter.
+centre (in cells, along the three array axes) and the logarithm of its diameter. Its maps may
+be twice as coarse as the cells. Each of those channels is then eight, one for each cell of a place.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +22,7 @@ from ctsieve.core.scan import AIR_HU, Scan, transform
 from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe import Recipe
+from ctsieve.recipe.tier_one import stretched
 
 Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
@@ -42,12 +45,30 @@ def levels_of(scan: Scan, recipe: Recipe) -> list[Scan]:
 
 
 def normalised(hu: NDArray[np.int16] | NDArray[np.float32], recipe: Recipe) -> NDArray[np.float32]:
-    """The window mapped to -1..1."""
+    """The window mapped to about -1..1."""
+    if hu.dtype == np.int16:
+        every_value = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.float32)
+        return normalised(every_value, recipe)[hu.view(np.uint16)]
     low, high = recipe.proposer_window_hu or recipe.window_hu
-    values = hu.astype(np.float32)
-    values -= (low + high) / 2
-    values *= 2 / (high - low)
-    return np.clip(values, -1, 1, out=values)
+    shares = ((hu.astype(np.float32, copy=False) - low) / (high - low)).clip(0, 1)
+    return np.asarray(stretched(shares) if recipe.stretch_dark else 2 * shares - 1)
+
+
+def by_level(output: Any, columns: int) -> Any:
+    """A network's output for blocks of so many columns, as (n, levels, 5, s, s, s, d, h, w).
+
+    Each place of its maps holds s x s x s cells. This takes arrays and tensors alike.
+    """
+    side = columns // CELL // output.shape[-1]
+    return output.reshape(len(output), -1, CHANNELS, side, side, side, *output.shape[2:])
+
+
+def unpacked(maps: Any) -> Any:
+    """(..., s, s, s, d, h, w) as the cells lie: (..., d x s, h x s, w x s)."""
+    sizes = [size * maps.shape[-4] for size in maps.shape[-3:]]
+    for one, other in ((-6, -3), (-5, -3), (-4, -2), (-2, -1)):
+        maps = maps.swapaxes(one, other)
+    return maps.reshape(*maps.shape[:-6], *sizes)
 
 
 def propose(
@@ -92,13 +113,14 @@ def _level_peaks(
         start = np.array([max(low[0], first - CONTEXT), low[1], low[2]])
         stop = np.array([min(high[0], first + SLAB + CONTEXT), high[1], high[2]])
         block = _block(level.hu, start, stop + (start - stop) % MULTIPLE)
-        output = network(normalised(block, recipe)[None, None])[0]
-        output = output[number * CHANNELS : (number + 1) * CHANNELS]
+        output = network(normalised(block, recipe)[None, None])
+        output = by_level(output, block.shape[2])[0, number]
         inner = slice(BORDER, -BORDER)
-        cells = _local_maxima(output[0, inner, inner, inner]) + BORDER
+        cells = _local_maxima(unpacked(output[0])[inner, inner, inner]) + BORDER
         slices = start[0] + cells[:, 0] * CELL
         cells = cells[(slices >= first) & (slices < first + SLAB)]
-        values = output[:, cells[:, 0], cells[:, 1], cells[:, 2]].T.astype(np.float64)
+        places, within = np.divmod(cells, output.shape[1])
+        values = output[(slice(None), *within.T, *places.T)].T.astype(np.float64)
         index = start + (cells + values[:, 1:4]) * CELL + (CELL - 1) / 2
         centres = level.to_mm(index.clip(0.5, shape - 1.5))
         diameters = UNIT_DIAMETER * spacing_mm * np.exp(values[:, 4].clip(-1.5, 1.3))

@@ -1,6 +1,6 @@
 """The recipe fields of tier one, and of how the two tiers are trained and joined."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -8,6 +8,14 @@ from ctsieve.recipe.fields import Fields
 
 Spacing = Annotated[float, Field(ge=0.5, le=10)]
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+def stretched(shares: Any) -> Any:
+    """An array or tensor of shares of the window, as `stretch_dark` shows them: about -1..1.5.
+
+    Ground glass differs little from the lung around it, and both lie at the window's dark end.
+    """
+    return 3 * (shares + 0.04) ** 0.5 - 1.5
 
 
 class ProposerFields(Fields):
@@ -21,9 +29,11 @@ class ProposerFields(Fields):
     )
     proposer_window_hu: tuple[float, float] | None = None  # None: the task's window
     proposer_widths: tuple[PositiveInt, PositiveInt] = (16, 32)
+    proposer_decoder: bool = True  # without, the coarse maps speak for their fine cells
+    stretch_dark: bool = False  # the proposer and the network `volume` see the window's square root
     proposer_steps: PositiveInt = 20_000
     proposer_batch: Annotated[int, Field(ge=2)] = 12
-    proposer_rate: PositiveFloat = 0.004
+    proposer_rate: PositiveFloat = 0.008
 
     presume_healthy: bool = False  # unmarked places in partly annotated scans give negatives
     blended_copies: NonNegativeInt = 80  # in all, of the fully annotated scans
@@ -41,4 +51,4 @@ class TierOneFields(ProposerFields):
     zoom_above_mm: PositiveFloat | None = None  # views widen for candidates larger than this
     fuse_tier_one: bool = False  # the calibration takes the proposer's score as a second input
     adaptive_views: bool = False
-    outliner_steps: NonNegativeInt = 15_000  # if there are masks to learn from; 0 for none
+    outliner_steps: NonNegativeInt = 6_000  # if there are masks to learn from; 0 for none

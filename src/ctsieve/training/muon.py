@@ -15,20 +15,27 @@ from torch import Tensor
 MOMENTUM = 0.9
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 STEP_SIZE = 0.2  # the root mean square of a step at a learning rate of 1, which is about AdamW's
-LEAST_OUTPUTS = 12  # a layer with fewer is a head, whose outputs each mean something of their own
+LEAST_OUTPUTS = 12  # a layer with fewer is taken for a head
 
 
 class Muon(torch.optim.AdamW):
-    """AdamW takes the biases, the norms and the heads, at the same learning rate."""
+    """AdamW takes the biases, the norms and the heads, at the same learning rate.
 
-    def __init__(self, groups: Iterable[dict[str, Any]], rate: float, weight_decay: float) -> None:
-        super().__init__(groups, rate, weight_decay=weight_decay, foreach=True)
+    Each output of a head means something of its own. Pass the weights of a wide one as `head`.
+    """
+
+    def __init__(
+        self, groups: Iterable[dict[str, Any]], rate: float, decay: float, head: object = None
+    ) -> None:
+        super().__init__(groups, rate, weight_decay=decay, foreach=True)
+        self._head = head
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weights in group["params"]:
-                if weights.grad is not None and weights.ndim > 1 and len(weights) >= LEAST_OUTPUTS:
+                inner = weights.ndim > 1 and len(weights) >= LEAST_OUTPUTS
+                if inner and weights is not self._head and weights.grad is not None:
                     self._move(weights, weights.grad, group["lr"], group["weight_decay"])
                     weights.grad = None  # which AdamW passes over
         super().step()

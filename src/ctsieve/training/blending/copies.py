@@ -14,7 +14,7 @@ from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan, transform
 from ctsieve.geometry.organ import Region
 from ctsieve.training.blending.donors import Donor
-from ctsieve.training.blending.paste import Placement, paste
+from ctsieve.training.blending.paste import SHARPEN_ABOVE_ZOOM, Placement, paste
 
 GAP_MM = 8.0  # between the edges of two lesions
 TRIES = 12
@@ -24,6 +24,8 @@ OPEN_SHARE, WALL_SHARE = 0.62, 0.42  # of a site's surroundings, the least that 
 MASS_MM = (30.0, 90.0)
 MASS_DONOR_ABOVE_MM, MASS_DONOR_ABOVE_HU = 11.0, -150.0
 DECOYS_PER_LESION = 0.3
+FAINT_BELOW_HU, ENLARGED_SHARE = -300.0, 0.3
+FADED_FROM_MM, FADED_SHARE = 5.5, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,15 +138,16 @@ def mass_donors(donors: Sequence[Donor]) -> list[Donor]:
 
 
 def _variation(donor: Donor, rng: np.random.Generator) -> tuple[float, float]:
-    """A zoom and a contrast. Fading solid nodules makes more of the rare ground-glass kind."""
+    """A zoom and a contrast, which make more of the rare ground-glass kind.
+
+    Some solid nodules are faded, and some faint ones enlarged.
+    """
     zoom = float(np.exp(rng.uniform(-0.15, 0.25)))
-    if (
-        donor.is_aerated
-        and donor.diameter_mm > 6
-        and donor.density_hu > -300
-        and rng.random() < 0.1
-    ):
-        return zoom, rng.uniform(0.25, 0.55)
+    if donor.is_aerated and donor.density_hu < FAINT_BELOW_HU:
+        enlarged = rng.random() < ENLARGED_SHARE
+        return rng.uniform(1.25, SHARPEN_ABOVE_ZOOM) if enlarged else zoom, rng.uniform(0.75, 1.1)
+    if donor.is_aerated and donor.diameter_mm > FADED_FROM_MM and rng.random() < FADED_SHARE:
+        return zoom, rng.uniform(0.25, 0.6)
     return zoom, rng.uniform(0.9, 1.1)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ctsieve.recipe import Recipe
+from ctsieve.recipe.tier_one import stretched
 from ctsieve.training.experts.networks import PlanesNetwork
 from ctsieve.training.layers import Residual, block
 
@@ -18,6 +19,7 @@ class VolumeNetwork(PlanesNetwork):
 
     def __init__(self, recipe: Recipe, heads: int) -> None:
         super().__init__(recipe.model_copy(update={"layout": "2.5d"}), heads)
+        self.stretch_dark = recipe.stretch_dark
         fine, middle, coarse = recipe.volume_widths
         self.volume = nn.Sequential(
             block(1, fine, 4, 2),
@@ -43,7 +45,11 @@ class VolumeNetwork(PlanesNetwork):
 
     def _joined(self, views: Tensor, of_planes: Tensor) -> Tensor:
         even = torch.arange(of_planes.shape[1], device=views.device) % 2 == 0
-        return torch.where(even, self.volume(2 * views - 1), of_planes)
+        cubes = stretched(views) if self.stretch_dark else 2 * views - 1
+        return torch.where(even, self.volume(cubes), of_planes)
+
+    def _encode(self, planes: Tensor) -> Tensor:
+        return super()._encode(stretched(planes) if self.stretch_dark else planes)
 
     def _planes_of(self, views: Tensor) -> Tensor:
         """The centre lies between two voxels along each axis."""

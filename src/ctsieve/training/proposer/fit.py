@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss, softplus
 
-from ctsieve.candidates.proposer import CHANNELS
+from ctsieve.candidates.proposer import by_level, unpacked
 from ctsieve.recipe import Recipe
 from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.training.budget import Budget
@@ -23,13 +23,15 @@ from ctsieve.training.data.labels import PRESUMED_BELOW
 from ctsieve.training.export import export_graph, load_weights
 from ctsieve.training.layers import decay_groups
 from ctsieve.training.loop import Schedule, half_precision, optimise
+from ctsieve.training.muon import Muon
 from ctsieve.training.proposer.batches import Batch, CropSampler
 from ctsieve.training.proposer.mining import mined
-from ctsieve.training.proposer.network import Proposer
+from ctsieve.training.proposer.network import Proposer, build_proposer
 from ctsieve.training.proposer.targets import CROP
 
 NEGATIVE_WEIGHT, SHAPE_WEIGHT = 0.5, 1.0
 DOUBT = 0.01  # the share of a lesion's target that says "healthy", which keeps its logit finite
+WEIGHT_DECAY = 0.05
 CHECKS = 12
 VALIDATION_BATCHES = 12
 STEPS_PER_MINED_SCAN = 250
@@ -55,7 +57,7 @@ def fit_proposer(
     """
     schedule = Schedule.filling(budget, steps)
     torch.manual_seed(seed)
-    network = Proposer(recipe)
+    network = build_proposer(recipe)
     if start_from:
         load_weights(network, start_from)
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
@@ -84,7 +86,7 @@ def fit_proposer(
     progress = optimise(
         name,
         network,
-        torch.optim.AdamW(decay_groups(network), recipe.proposer_rate, weight_decay=0.05),
+        Muon(decay_groups(network), recipe.proposer_rate, WEIGHT_DECAY, network.head.weight),
         replace(schedule, checks=checks, patience=CHECKS // 2),
         batch=sampler.batch,
         loss=partial(_loss, network),
@@ -123,8 +125,9 @@ def _infer(network: Proposer, voxels: NDArray[np.float32]) -> NDArray[np.float32
 def _loss(network: Proposer, batch: Batch) -> Tensor:
     """Each lesion's best central cell against all negative cells, plus place and size."""
     count, targets = len(batch.targets), batch.targets
-    output = _forward(network, batch.voxels).permute(0, 2, 3, 4, 1).unflatten(-1, (-1, CHANNELS))
-    output = output[torch.arange(count), :, :, :, torch.from_numpy(batch.levels)]
+    output = by_level(_forward(network, batch.voxels), CROP)
+    output = output[torch.arange(count), torch.from_numpy(batch.levels)]
+    output = unpacked(output).permute(0, 2, 3, 4, 1)
     logits = output[..., 0]
 
     firsts = np.cumsum([0, *(each.lesions for each in targets)])
