@@ -7,7 +7,6 @@ is imported where it is chosen.
 from __future__ import annotations
 
 import traceback
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache, partial
 from operator import call
@@ -101,7 +100,7 @@ def _read_unless_stored(job: Job) -> tuple[str, Scan | None]:
     if job.stored and (content := _content(files, known)) in job.stored:
         return content, None
     # Reading comes before hashing, so that a file past the limits is refused at once.
-    with nullcontext({}) if known else digests_noted() as noted:
+    with digests_noted() as noted:
         scan = read_scan(
             source,
             allow_gaps=options.allow_gaps,

@@ -25,7 +25,7 @@ Function = Callable[..., Any]
 VARIABLE = "NUMBA_CACHE_DIR"
 WORTH_SAMPLES = 50_000_000  # by then, NumPy has lost the time that Numba needs to load
 # None of these lets the compiler reorder or fuse arithmetic, which would change the last bit.
-OPTIONS = {"fastmath": {"nnan", "nsz"}, "error_model": "numpy"}
+OPTIONS: dict[str, Any] = {"fastmath": {"nnan", "nsz"}, "error_model": "numpy"}
 
 
 def clipped(values: Any, low: Any, high: Any) -> Any:

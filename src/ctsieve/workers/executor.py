@@ -46,13 +46,13 @@ def map_jobs(
     function: Callable[[J], R],
     jobs: Iterable[J],
     *,
-    workers: int = 1,
+    workers: int | None = 1,
     scheduler: str | None = None,
 ) -> Iterator[tuple[J, R | Exception]]:
     """Each job with what `function` returned or raised for it, in order of completion.
 
     One worker means this process. With more, or with the address of a Dask `scheduler`, a job that
-    kills its process costs only that job, and gives `WorkerDied`.
+    kills its process costs only that job, and gives `WorkerDied`. None is as in `open_workers`.
     """
     if workers == 1 and scheduler is None:
         for job in jobs:

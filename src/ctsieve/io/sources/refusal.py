@@ -6,11 +6,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from tarfile import TarError
+from typing import Any
 from zipfile import BadZipFile
 
 from zlib_ng import zlib_ng
 
 from ctsieve.core.errors import InputError
+
+CORRUPT: Any = (EOFError, BadZipFile, TarError, zlib.error, zlib_ng.error, lzma.LZMAError)
 
 
 class ScanError(InputError):
@@ -57,7 +60,7 @@ def reading(where: object) -> Iterator[None]:
     """Turn the failures of the disk and of decompression into refusals."""
     try:
         yield
-    except (EOFError, BadZipFile, TarError, zlib.error, zlib_ng.error, lzma.LZMAError) as error:
+    except CORRUPT as error:
         raise damaged(where, "its compressed data is cut short or corrupt") from error
     except OSError as error:
         if error.errno is None:  # how gzip and bz2 report bad data

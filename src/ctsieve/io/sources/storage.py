@@ -31,7 +31,8 @@ def digests_noted() -> Iterator[dict[str, str]]:
 
     Such a file need not be read again to be hashed.
     """
-    token = _DIGESTS.set(digests := {})
+    digests: dict[str, str] = {}
+    token = _DIGESTS.set(digests)
     try:
         yield digests
     finally:
