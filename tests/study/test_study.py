@@ -78,7 +78,7 @@ def test_marks_come_from_the_model_of_their_own_fold(study):
         model = load_model(study.folder / row["model"])
         assert model.card.trained_on.patients == 4
         case = next(case for case in DATASET.cases if fold_of[case.id] == row["fold"])
-        expected = model.score(case.source, case.candidates).probabilities
+        expected = model.score(case.source, case.candidates.centres_mm).probabilities
         assert marks[case.id].probabilities == pytest.approx(expected)
 
 
