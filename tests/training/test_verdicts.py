@@ -87,6 +87,21 @@ def test_rejecting_what_looks_like_any_lesion_harms_none_and_is_said(model, tmp_
     assert any("expect little change" in note for note in confused.card.notes)
 
 
+def test_verdicts_overrule_training_lesions_only_if_asked(tmp_path):
+    def annotated(case):
+        lesions = ctsieve.Marks.concatenate([case.lesions, case.rejected])
+        return replace(case, lesions=lesions, rejected=lesions.take([]), fully_annotated=True)
+
+    taught = Dataset((*CASES[:2], *(annotated(site_case(n)) for n in range(4, 8))))
+    brief = QUICK | {"cross_fit": False, "steps": 1, "proposer_steps": 1, "experts": 1}
+    parent = ctsieve.train(taught, output=tmp_path / "parent", settings=brief)
+    for overrule in (False, True):
+        cases = map(site_case, range(10, 16))
+        adapted = adapt(parent, tmp_path / str(overrule), cases, overrule=overrule)
+        lesion, look_alike = kept(adapted, parent, site_case(20))
+        assert (lesion, look_alike < 0.1) == (1, overrule)
+
+
 def test_a_model_without_a_memory_adapts_from_rejections_alone(model, tmp_path):
     folder = shutil.copytree(model.path, tmp_path / "old")
     card = json.loads((folder / "card.json").read_text())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,7 @@ NOISE = {LESION: 0.1, ACCEPTED: 0.01, REJECTED: 0.1}  # the smaller, the more ex
 TOUCHED_SHARE = 0.004  # of other patients' lesions may lie beyond the floor
 TOUCHED_ELSEWHERE = 0.02  # and as other scanners would show them
 LEAST_FLOOR, BLIND_FLOOR, ENOUGH_LESIONS = 0.25, 0.5, 100
+SMOOTH_NOISE, OVERRULED_FROM = 1.0, 0.6
 ROUNDING = 0.01
 CURVE_PRIOR = (20.0, -5.0)  # slope and intercept, where the verdicts are too few to tell
 REMOVED_BELOW = 0.1  # a mark that keeps less of its probability counts as removed
@@ -72,13 +74,26 @@ def teach(memory: Memory) -> Taught | None:
     return Taught(lesson, others, {name: float(value) for name, value in figures.items()})
 
 
-def _regression(memory: Memory) -> Lesson:
+def overruled(memory: Memory) -> Memory:
+    """Without the remembered lesions that are of a rejected kind. Accepted findings stay.
+
+    Those are the ones that a smooth fit, in which both sides weigh the same, takes for rejected.
+    """
+    used = memory.with_most(MOST_VERDICTS, REJECTED).with_most(MOST_VERDICTS, ACCEPTED)
+    outnumbered = (used.roles == LESION).sum() / max(1, (used.roles == REJECTED).sum())
+    noise = NOISE | {REJECTED: SMOOTH_NOISE, LESION: SMOOTH_NOISE * max(1, outnumbered)}
+    alike = _regression(used, noise).likeness(memory.looks) > OVERRULED_FROM
+    gone = memory.places[alike & (memory.roles == LESION)]
+    return memory.take(~np.isin(memory.places, gone))
+
+
+def _regression(memory: Memory, noises: Mapping[int, float] = NOISE) -> Lesson:
     """A support vector machine with a squared hinge and no bias, so it is 0 far from all rows."""
     looks, rejected = memory.looks.astype(np.float64), memory.roles == REJECTED
     if not rejected.any():
         return Lesson(memory.window_hu, np.ones(SIZE), looks[:0], np.zeros(0))
     scales = _scales(looks[~rejected], looks[rejected])
-    noise = np.array([NOISE[role] for role in memory.roles.tolist()])
+    noise = np.array([noises[role] for role in memory.roles.tolist()])
     # The rows that lie on the wrong side of their target are fitted, until those stay the same.
     wrong = rejected
     for _ in range(MOST_ROUNDS):

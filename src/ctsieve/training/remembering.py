@@ -9,7 +9,7 @@ from pathlib import Path
 from ctsieve.model.card import LESSON, MEMORY
 from ctsieve.model.lesson import Lesson
 from ctsieve.training.job import Job
-from ctsieve.training.lessons import ENOUGH_LESIONS, teach
+from ctsieve.training.lessons import ENOUGH_LESIONS, overruled, teach
 from ctsieve.training.memory import inherited_memory, memory_of, patient_numbers
 from ctsieve.training.tier_one import FirstTier
 
@@ -26,7 +26,7 @@ class Learned:
     notes: list[str] = field(default_factory=list)
 
 
-def learned_from_marks(job: Job, first: FirstTier) -> Learned:
+def learned_from_marks(job: Job, first: FirstTier, *, overrule: bool) -> Learned:
     """Rejected marks make a lesson only for a model that goes on from another."""
     log.info("remembering what the lesions look like")
     earlier = inherited_memory(job.parent, job.recipe)
@@ -34,6 +34,8 @@ def learned_from_marks(job: Job, first: FirstTier) -> Learned:
         any(len(case.rejected) for case in job.cases) or LESSON in job.parent.card.files
     )
     memory = memory_of(first.scans, first.candidates, earlier, judged=judged)
+    known = memory.is_first.sum()
+    memory = overruled(memory) if overrule else memory
     files = {MEMORY: first.folder / MEMORY}
     memory.save(files[MEMORY])
     taught = teach(memory)
@@ -42,7 +44,11 @@ def learned_from_marks(job: Job, first: FirstTier) -> Learned:
     files[LESSON] = first.folder / LESSON
     taught.lesson.save(files[LESSON])
     strangers = {p: taught.for_stranger(n) for p, n in patient_numbers(first.scans).items()}
-    return Learned(files, strangers, taught.figures, _notes(taught.figures))
+    notes = _notes(taught.figures)
+    if overrule:
+        gone = known - memory.is_first.sum()
+        notes.append(f"The verdicts overruled {gone} training lesion(s) of the rejected kind.")
+    return Learned(files, strangers, taught.figures, notes)
 
 
 def _notes(figures: dict[str, float]) -> list[str]:
@@ -56,7 +62,8 @@ def _notes(figures: dict[str, float]) -> list[str]:
     if removed < rejected / 2:
         notes.append(
             "Most rejected findings are too unlike each other, too like lesions or from too few "
-            "patients, so expect little change in new scans. Reject more of one kind."
+            "patients, so expect little change in new scans. Reject more of one kind or, if the "
+            "kind is one that the model was taught to find, add --overrule."
         )
     if lesions < ENOUGH_LESIONS:
         notes.append(

@@ -61,6 +61,7 @@ def train(
     patches: Sequence[Patch] | str | Path | None = None,
     leave_out: Collection[str] = (),
     verdicts: str | Path | None = None,
+    overrule: bool = False,
     start_from: Model | str | Path | None = None,
     minutes: float | None = None,
     seed: int = 0,
@@ -76,6 +77,7 @@ def train(
     `cubes` is a data set of annotated sub-volumes, to learn from beside `dataset`. The patients
     of `test` scans, cubes, crops and patches, and those in `leave_out`, are not used in any form.
     `masks` are the sub-volumes' own, for a `Dataset` in memory, which holds none.
+    With `overrule`, rejected findings outweigh the parent's training lesions that look like them.
     Candidates for lung nodules start from the bundled model, unless a `recipe` is named.
     `task` defaults to lung nodules, or to that of `start_from`. Checkpoints go to `work`, by
     default a folder beside `output` that is removed at the end; a second call resumes there.
@@ -133,7 +135,7 @@ def train(
         job, first, timetable = first_tier_of(job)
         outliner = outliner_of(job, first.scans, timetable)
         second = fit_second_tier(job, first, first.folder / "experts", timetable)
-        learned = learned_from_marks(job, first)
+        learned = learned_from_marks(job, first, overrule=overrule)
         held_out = with_lessons(with_outliner(second.held_out, outliner), learned.for_strangers)
         calibrated = calibrate(job, held_out, timetable, learned=first.graph is not None)
         calibrated = replace(calibrated, figures=calibrated.figures | learned.figures)

@@ -39,6 +39,12 @@ def command(
     verdicts: Annotated[
         Path | None, typer.Option(help="Verdicts saved from the review page.")
     ] = None,
+    overrule: Annotated[
+        bool,
+        typer.Option(
+            "--overrule", help="Let rejections outweigh training lesions that look the same."
+        ),
+    ] = False,
     start_from: Annotated[
         str | None,
         typer.Option("--from", metavar="MODEL", help="Adapt this model, or `bundled`."),
@@ -62,6 +68,8 @@ def command(
     ] = None,
 ) -> None:
     """Train a model on a data set. Run it again to go on after an interruption.
+
+    A data set with a candidates.csv fits tier two to that detector, and ends with a comparison.
 
     \b
     Examples:
@@ -87,6 +95,7 @@ def command(
         patches=patches,
         leave_out=set(read_scan_list(leave_out).values()) if leave_out else (),
         verdicts=verdicts,
+        overrule=overrule,
         start_from=start_from,
         minutes=minutes,
         seed=seed,
