@@ -86,5 +86,7 @@ def test_only_a_few_candidates_may_lie_outside(cases, caplog):
     scan, points = read_scan(cases[0].source), np.array([(0, 0, 90)] + [NODULE] * 39)
     check_case(replace(cases[0], candidates=Marks.of("a", points)), scan)
     assert "1 of 40 candidates lie outside" in caplog.text
-    with pytest.raises(InputError, match="the candidates of a: 1 of 4 points"):
-        check_case(replace(cases[0], candidates=Marks.of("a", points[:4])), scan)
+    check_case(replace(cases[0], candidates=Marks.of("a", points[:4])), scan)  # as if it were cut
+    assert "1 of 4 candidates lie outside" in caplog.text
+    with pytest.raises(InputError, match="the candidates of a: 1 of 2 points"):
+        check_case(replace(cases[0], candidates=Marks.of("a", points[:2])), scan)

@@ -14,6 +14,7 @@ from ctsieve.datasets.checks.problems import Problem, enforce
 from ctsieve.datasets.checks.standing_out import contrast, in_air
 from ctsieve.geometry.coordinates import to_lps
 from ctsieve.geometry.frames import frame_named
+from ctsieve.geometry.strays import strays
 from ctsieve.io.doubts import OVERRULE, header_doubts
 
 # Detectors propose the odd point just beyond the edge. A wrong frame moves far more than that.
@@ -43,12 +44,15 @@ def case_problems(case: Case, scan: Scan) -> Iterator[Problem]:
     ).needs_scan:
         case = replace(case, frame="lps")  # a stored copy does not know its file's grid
     candidates = case.candidates or Marks.empty()
-    strays = int((~scan.contains(candidates.centres_mm)).sum())
+    outside = int((~scan.contains(candidates.centres_mm)).sum())
     tested = {"lesions": case.lesions, "rejected marks": case.rejected}
-    if strays > STRAY_CANDIDATES * len(candidates):
+    if (
+        outside > STRAY_CANDIDATES * len(candidates)
+        and not strays(candidates.centres_mm, scan).any()
+    ):
         tested["candidates"] = candidates
-    elif strays:
-        yield Problem(f"{case.id}: {strays} of {len(candidates):,} candidates lie outside it.")
+    elif outside:
+        yield Problem(f"{case.id}: {outside} of {len(candidates):,} candidates lie outside it.")
     if len(case.lesions) and (verdict := _frame_verdict(case, scan)):
         yield replace(verdict.problem, text=f"{case.id}: {verdict.problem.text}")
         if verdict.problem.is_error:
