@@ -144,6 +144,8 @@ def main(arguments: list[str]) -> int:
         parser.error(f"{source} has no folder ctsieve. Give the src folder of a checkout.")
     if len(asked.show or ()) > 2:
         parser.error("--show takes one file, or two: before and after.")
+    if absent := [path for path in asked.show or () if not path.is_file()]:
+        parser.error(f"{absent[0]}: no such file. Give one that --save wrote.")
     if asked.show:
         runs = [json.loads(path.read_text()) for path in asked.show]
     else:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 # pydicom's modules import each other, which is not safe from two threads at once.
-import ctsieve.io.dicom.read  # noqa: F401
+import ctsieve.io.dicom.series  # noqa: F401
 from ctsieve.batch.run import Run
 from ctsieve.core.errors import InputError
 from ctsieve.server.planes import Planes
