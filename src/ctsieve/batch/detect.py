@@ -52,7 +52,9 @@ def run_scans(
         table = marks = None
         if candidates is not None:
             _refuse_as_output(candidates, [output / name for name in folder.written_files(command)])
-            table, marks = tables.read_candidates(candidates)
+            table, marks = tables.read_candidates(
+                candidates, set(inputs.all_ids), options.input_scores
+            )
             tables.check_overlap(table, marks, inputs.all_ids)
             header["candidates_hash"] = tables.table_digest(table)
         provenance = prepared(len(inputs.sources))

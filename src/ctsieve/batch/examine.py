@@ -20,7 +20,7 @@ from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Scan
 from ctsieve.core.timing import timed
-from ctsieve.geometry.coordinates import to_lps
+from ctsieve.geometry.strays import candidates_in_lps
 from ctsieve.io.dicom import extracts
 from ctsieve.io.doubts import scan_limits
 from ctsieve.io.scans import ScanError, read_scan, source_files, with_members
@@ -146,9 +146,8 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
     if job.marks is None:
         result = Result(model.detect(scan, **asked))
     else:
-        marks = replace(to_lps(job.marks, scan, options.coordinates), columns={})
-        scored = model.score(scan, marks, **asked)
-        ranked = model.rank(scan, scored)
+        marks = replace(candidates_in_lps(job.marks, scan, options.coordinates), columns={})
+        ranked, scored = model.sift(scan, model.score(scan, marks, input_scores="logit", **asked))
         limits = ranked.limits if len(marks) else (NOT_LISTED, *ranked.limits)
         result = Result(replace(ranked, limits=limits), scored)
     seconds.update(result.findings.seconds)

@@ -31,6 +31,7 @@ class Options:
     assume_hu: bool = False
     coordinates: str = "lps"
     trust_header: bool = False
+    input_scores: str = "auto"
 
     def public(self) -> dict[str, object]:
         """As `run.json` shows them. The model goes by its hash there, since paths are private."""

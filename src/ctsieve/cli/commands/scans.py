@@ -54,10 +54,23 @@ def detect(
 def score(
     scans: options.Scans,
     candidates: Annotated[
-        Path, typer.Option(metavar="FILE", help="A table with seriesuid, coordX, coordY, coordZ.")
+        Path,
+        typer.Option(
+            metavar="FILE",
+            help="A table with seriesuid, coordX, coordY, coordZ and any probability, or the "
+            "JSON of MONAI or nnDetection.",
+        ),
     ],
     output: options.RunFolder,
     coordinates: options.Coordinates = "lps",
+    input_scores: Annotated[
+        str,
+        typer.Option(
+            metavar="SCALE",
+            help="What the list's own scores are: auto, probability, percent, logit, order "
+            "(highest first), reversed (lowest first), or ignore to leave them out.",
+        ),
+    ] = "auto",
     model: options.ModelFolder = None,
     fp_per_scan: options.FpPerScan = 1.0,
     all_views: options.AllViews = False,
@@ -72,9 +85,9 @@ def score(
 ) -> None:
     """Score your own detector's candidates, to throw out the false ones.
 
-    Writes a run as `detect` does, and scored.csv: every row and column of your list, with the new
-    score in `probability` and yours in `input_probability`. Rows of scans that failed or were not
-    given get no score.
+    Your own scores are fused with the model's. Writes a run as `detect` does, and scored.csv: every
+    row and column of your list, with the new score in `probability` and yours in
+    `input_probability`. Rows of scans that failed or were not given get no score.
 
     \b
     Example:
@@ -92,6 +105,7 @@ def score(
         assume_hu=assume_hu,
         trust_header=trust_header,
         coordinates=coordinates,
+        input_scores=input_scores,
     )
     plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     summary = run_scans(scans, output, asked, plan, candidates=candidates)
