@@ -5,6 +5,7 @@ import os
 import sys
 
 SCAN_COMMANDS = ("candidates", "demo", "detect", "score")
+READING_COMMANDS = ("check", "export", "report", "review")
 # Where these are installed, pydicom takes twice as long to import. Reading headers needs neither.
 UNUSED = ("gdcm", "requests")
 
@@ -19,6 +20,7 @@ def run() -> None:
         isolation.start_early("ctsieve.batch.examine")  # its imports take longest, so they go first
         gc.set_threshold(250_000)  # imports and headers make many objects, and little garbage
         os.environ.update(isolation.ONE_BLAS_THREAD)
+    if words and words[0] in SCAN_COMMANDS + READING_COMMANDS and is_local:
         sys.modules.update(dict.fromkeys(UNUSED))  # type: ignore[arg-type]
     from ctsieve.cli.main import main
 

@@ -103,9 +103,9 @@ class Run:
 
     def unchanged_source(self, scan_id: str) -> ScanSource:
         """The source, refused if its bytes are no longer those that the run examined."""
-        from ctsieve.io.scans import source_files  # not at the top, as `evaluate` reads no scan
+        from ctsieve.io.scans import source_files, with_members  # `evaluate` reads no scan
 
-        source = self.source(scan_id)
+        source = with_members(self.source(scan_id))
         if files_key(source_files(source)) != content_of(self.result_name(scan_id)):
             raise InputError(
                 f"{source.path}: has changed since the run in {self.folder}, so its findings no "
