@@ -20,6 +20,13 @@ def roughly(scan, diameter_mm, centre=(0, 0, 0), region="lung"):
     return [measure(scan, np.add(centre, off), k * diameter_mm, None, recipe) for k, off in starts]
 
 
+def test_sclerosis_at_the_cortex_is_measured_against_marrow_and_not_against_fat():
+    vertebra = ball((14, 14, 11), (7, 0, 0))
+    scan = scanned(-80, [(vertebra, 230), (ball(7), 400)], width=60)
+    for found in roughly(scan, 14, region="spine")[:2]:
+        assert found.diameter_mm == pytest.approx(14, abs=1)
+
+
 @pytest.mark.parametrize(("muscle_mm", "noted"), [(12, False), (3, True)])
 def test_a_node_that_is_sunk_into_muscle_may_have_leaked(muscle_mm, noted):
     scan = scanned(-100, [(wall((1, 0, 0), muscle_mm), 50), (ball(7), 50)])

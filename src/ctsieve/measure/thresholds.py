@@ -13,6 +13,7 @@ from ctsieve.core.scan import Floats
 AERATED_HU = -500.0
 FAT_HU = -110.0
 SOFT_TISSUE_HU = 40.0
+MARROW_ABOVE_HU = 90.0
 DENSE_HU = 200.0
 MIN_CONTRAST_HU = 20.0
 MIN_LUNG_CONTRAST_HU = 60.0
@@ -53,6 +54,10 @@ def find_levels(
         return _in_lung(core_hu, around_hu, densest_hu)
     if region == "colon" and (levels := _in_bowel(core_hu, around_hu)):
         return levels
+    if region == "spine" and np.median(core_hu) > DENSE_HU:
+        # Sclerosis stands out from marrow. Against what lies around it, the whole vertebra would.
+        bone_hu = around_hu[around_hu > MARROW_ABOVE_HU]
+        around_hu = bone_hu if bone_hu.size > MIN_SHARE * around_hu.size else around_hu
     return _in_tissue(float(np.median(core_hu)), _spread(core_hu), around_hu)
 
 

@@ -86,9 +86,9 @@ def test_a_flat_polyp_is_marked_in_the_polyp_and_not_behind_the_wall():
 def test_a_node_that_is_wedged_between_enhanced_vessels_comes_first():
     canvas = Canvas.of_air((170, 130, 70), (1, 1, 1.5))
     draw_trunk(canvas, 80, 60, 10, 5)
-    canvas.ellipsoid((0, 0, 0), 8, 50)
-    for x, y in ((-18, 0), (18, 0), (0, 18)):
-        canvas.tubes(path([(x, y, -50), (x, y, 50)], 11), 280)
+    canvas.ellipsoid((0, 0, 0), 7, 50)
+    for x, y in ((-18, 0), (18, 0), (0, 18), (0, -18)):
+        canvas.tubes(path([(x, y, -50), (x, y, 50)], 13), 280)
     assert reaches(detect_candidates(scanned(canvas), "lymph-node").take([0]), [(0, 0, 0)], 10)
 
 
