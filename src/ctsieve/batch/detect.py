@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from ctsieve.core.errors import InputError
 from ctsieve.store.keys import content_key
 from ctsieve.version import __version__
 from ctsieve.workers.executor import Workers, by_name, open_workers
+from ctsieve.workers.threads import begun
 
 if TYPE_CHECKING:
     from ctsieve.batch.writing import Summary
@@ -45,6 +46,7 @@ def run_scans(
         from ctsieve.batch.owners import Owners
         from ctsieve.batch.results import ResultStore
         from ctsieve.batch.writing import publish
+        from ctsieve.reports.review.page import template
 
         folder.check_free(output, command, shard)
         inputs = gather(paths, plan, output)
@@ -58,10 +60,11 @@ def run_scans(
             tables.check_overlap(table, marks, inputs.all_ids)
             header["candidates_hash"] = tables.table_digest(table)
         provenance = prepared(len(inputs.sources))
-        with folder.claimed(output, command, shard) as claim:
+        with folder.claimed(output, command, shard) as claim, ExitStack() as at_end:
             store, owners = ResultStore(output / folder.RESULTS), Owners.of(output)
+            begun(template)
             outcomes = dispatch(pool, store, setup, provenance, inputs, marks, owners)
-            pool.close()  # the model's memory is free before the tables are built
+            at_end.callback(begun(pool.close))  # frees the model's memory for the tables
             return publish(
                 claim,
                 provenance | header,

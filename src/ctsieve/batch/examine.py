@@ -8,8 +8,7 @@ from __future__ import annotations
 
 import traceback
 from dataclasses import replace
-from functools import lru_cache, partial
-from operator import call
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +29,7 @@ from ctsieve.model.sessions import device_used
 from ctsieve.reports.review.scan_data import scan_review
 from ctsieve.store.keys import code_key, files_key
 from ctsieve.version import __version__
-from ctsieve.workers.threads import map_threads
+from ctsieve.workers.threads import begun
 
 if TYPE_CHECKING:
     from ctsieve.model.detector import Model
@@ -142,6 +141,9 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
             return Result(_candidates(scan, job.setup)), ""
 
     model = _model_of(job.setup)
+    # The search region is found on one core, so another is free for what is needed later.
+    keyed = begun(lambda: picture_key(scan))
+    begun(lambda: model.tier_two)
     asked: dict[str, Any] = {"fp_per_scan": options.fp_per_scan, "all_views": options.all_views}
     if job.marks is None:
         result = Result(model.detect(scan, **asked))
@@ -152,11 +154,9 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
         result = Result(replace(ranked, limits=limits), scored)
     seconds.update(result.findings.seconds)
     lowest = min(point.threshold for point in model.card.operating_points)
-    pictures = partial(
-        scan_review, scan, result.findings, model.card.recipe, lowest_threshold=lowest
-    )
     with timed(seconds, "pictures"):
-        review, picture = map_threads(call, [pictures, partial(picture_key, scan)])
+        review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
+        picture = keyed()
     seen = model.has_seen(scan, job.source, picture=picture)
     device = device_used(options.device)
     return replace(result, device=device, picture=picture, seen_in_training=seen), review

@@ -18,8 +18,8 @@ F32 = np.float32
 ZERO, HALF, ONE, TWO = F32(0), F32(0.5), F32(1), F32(2)
 SAMPLES_PER_THREAD = 200_000  # below this, starting a thread costs more than it saves
 FARTHEST = 1e15  # the kernel checks no bounds, so its products must stay finite
-# Samples per pass, so that the scratch arrays stay in the first-level cache, and the second.
-RUN, ARRAY_RUN = 512, 28_000
+# Samples per pass. The loops' scratch stays in the first-level cache, and NumPy needs few calls.
+RUN, ARRAY_RUN = 512, 56_000
 
 
 def render(
@@ -54,11 +54,13 @@ def render(
     steps = tuple(strides.astype(np.int32 if hu.size < 2**31 else np.int64))
     count = points.shape[1]
     out = np.empty((len(poses), count), F32)
-    sample = _LOOPS.compiled_for(out.size) or _by_arrays
-    map_threads(
-        lambda span: sample(flat, sizes, steps, poses[span], points, mapping, out[span]),
-        spans(len(poses), max(1, SAMPLES_PER_THREAD // max(1, count))),
-    )
+    if loops := _LOOPS.compiled_for(out.size):
+        map_threads(
+            lambda span: loops(flat, sizes, steps, poses[span], points, mapping, out[span]),
+            spans(len(poses), max(1, SAMPLES_PER_THREAD // max(1, count))),
+        )
+    else:  # on threads, NumPy's short calls would only wait for one another
+        _by_arrays(flat, sizes, steps, poses, points, mapping, out)
     return out.reshape(len(poses), *grid.shape[:-1])
 
 

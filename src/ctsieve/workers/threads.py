@@ -35,6 +35,17 @@ def map_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(function, work))
 
 
+def begun(function: Callable[[], R]) -> Callable[[], R]:
+    """Start `function` on a spare thread, or else run it now. What comes back gives its result."""
+    if thread_count() == 1:
+        result = function()
+        return lambda: result
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function)
+    pool.shutdown(wait=False)
+    return future.result
+
+
 def spans(length: int, smallest: int = 1) -> list[slice]:
     """Cut `range(length)` into one span per thread, or fewer if they would be below `smallest`."""
     count = max(1, min(thread_count(), length // smallest))

@@ -6,12 +6,11 @@ import logging
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from math import isclose
 from pathlib import Path
 from typing import Any, Literal, Protocol
-
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from ctsieve.core.errors import InputError
 from ctsieve.datasets.verdicts import agreement, rows
@@ -101,11 +100,7 @@ def page_text(run: dict[str, Any], scripts: Sequence[Path], inline: dict[str, An
         f"default-src 'none'; script-src {_hash_source(script)}{beside}; "
         f"style-src {_hash_source(style)}; img-src data:; base-uri 'none'; form-action 'none'"
     )
-    environment = Environment(
-        loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template("page.html").render(
+    return template().render(
         run=run,
         inline=inline,
         served=served,
@@ -114,6 +109,18 @@ def page_text(run: dict[str, Any], scripts: Sequence[Path], inline: dict[str, An
         policy=f"{policy}; connect-src 'self'" if served else policy,
         version=__version__,
     )
+
+
+@cache
+def template() -> Any:
+    """A run calls this while it waits for its scans, which is why Jinja is imported so late."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html")
 
 
 def _urgency(scan: dict[str, Any]) -> tuple[bool, float]:
