@@ -3,7 +3,7 @@ import pytest
 from ctsieve import load_recipe
 from ctsieve.recipe.continuation import adapting, fine_tuning, rebased
 
-BASE = load_recipe()
+BASE = load_recipe(learning_rate=0.003, proposer_rate=0.004)
 TUNED = fine_tuning().applied(BASE)
 
 

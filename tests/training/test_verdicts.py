@@ -129,4 +129,4 @@ def test_an_adapted_model_does_not_pass_a_low_rate_on(model, tmp_path, monkeypat
     with pytest.raises(KeyboardInterrupt) as stopped:
         adapt(trained, tmp_path / "second", CASES)
     rates = trained.card.recipe.learning_rate, stopped.value.args[0].learning_rate
-    assert rates == pytest.approx([3e-5, 3e-4])
+    assert rates == pytest.approx(model.card.recipe.learning_rate * np.array([0.01, 0.1]))

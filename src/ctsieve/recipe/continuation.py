@@ -74,6 +74,8 @@ def inferred_base(recipe: Recipe, *, from_verdicts: bool) -> Recipe:
     the first adaptation, unless the user set it, and passed the result on to all later models.
     """
     built_in = load_recipe(method=recipe.name if recipe.name in method_names() else "default")
+    if built_in.name == "default":
+        built_in = built_in.changed(learning_rate=0.003)  # as it was in that release
     usual = fine_tuning().applied(built_in)
     rate = recipe.learning_rate
     inherited = math.isclose(rate, adapting().applied(usual).learning_rate)
