@@ -38,7 +38,8 @@ def test_every_row_and_column_stays_and_no_score_is_made_up(ctsieve, nodules):
         "input_probability",
         "probability",
     ]
-    assert [row["flagged"] for row in scored] == ["False", "", "True", "", "True", "True"]
+    assert [row["flagged"] for row in scored] == ["False", "", "True", "", "True", "False"]
+    assert [row["finding"] for row in scored] == ["2", "", "1", "", "1", "1"]
     assert [(row["probability"], row["score_status"]) for row in scored[1:4:2]] == [
         ("", "scan not given"),
         ("", "scan failed"),
