@@ -117,7 +117,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--data", type=Path, default=DATA, help="holds scans/ and abdomen/")
-    parser.add_argument("--work", type=Path, required=True, help="needs about 8 GB")
+    parser.add_argument("--work", type=Path, required=True, help="needs about 6 GB")
     options = parser.parse_args()
     hosts, columns, notes = Hosts(options.data, options.work / "hosts"), {}, []
     for task in options.tasks:
