@@ -12,7 +12,7 @@ from ctsieve.cli.main import app
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.study import run_study
 from ctsieve.study.folds import design_of
-from ctsieve.study.judging import check_scored, is_inner, unit_of
+from ctsieve.study.judging import Judge, check_scored, is_inner, reference_in, unit_of
 from ctsieve.study.material import material_of
 from tests.small_datasets import two_cubes
 from tests.study.builders import TINY, ball_case, rows
@@ -21,7 +21,7 @@ RECIPE = load_recipe(**TINY | {"experts": 1, "steps": 30, "turns": 1})
 
 
 def cube(number, **fields):
-    """It also has a false candidate and a lesion in its rim."""
+    """It also has a false candidate and a lesion at its edges."""
     case = ball_case(number, sub_volume=True, cut_from=f"whole-{number}", **fields)
     stray = Marks.of(case.id, [(1, 30, 30)], probabilities=1)
     cut = Marks.of(case.id, [(30, 60, 30)], diameters_mm=6)
@@ -70,6 +70,16 @@ def test_beside_whole_scans_they_add_lesions_but_no_false_positives(tmp_path):
     assert {row["cut_from"] for row in rows(tmp_path, "scans")} == {"", "whole-2", "whole-3"}
 
 
+@pytest.mark.parametrize(("unit", "false"), [("sub-volume", [0.3]), ("scan", [0.3, 0.2])])
+def test_a_mark_on_a_lesions_rim_is_false_only_in_a_whole_scan(unit, false):
+    case = ball_case(0, sub_volume=unit != "scan")
+    # The lesion's radius is 5 mm, and its rim ends at 9.25 mm.
+    points = case.lesions.centres_mm[0] + np.outer([4.9, 9.2, 9.3], (1, 0, 0))
+    marks = Marks.of(case.id, points, probabilities=[0.1, 0.2, 0.3])
+    matches = Judge(reference_in(unit, [case], RECIPE), 0, 0).candidates(marks)
+    assert (matches.hit_scores.tolist(), matches.false_scores.tolist()) == ([0.1], false)
+
+
 def test_only_fully_annotated_cases_decide_the_unit():
     partly = ball_case(0, fully_annotated=False)
     assert unit_of([partly, cube(1)]) == "sub-volume"
@@ -77,7 +87,7 @@ def test_only_fully_annotated_cases_decide_the_unit():
         check_scored([partly, cube(1, fully_annotated=False)], RECIPE)
 
 
-def test_the_rim_is_3_mm_along_every_axis():
+def test_the_edge_is_3_mm_along_every_axis():
     affine = np.array([[0, 0, 1.0, 5], [0, 1, 0, 0], [3, 0, 0, 0], [0, 0, 0, 1]])
     points = [(8, 3, 3), (7.9, 3, 3), (8, 3, 2.9), (21, 16, 24), (21, 16, 24.1)]
     inner = is_inner(Marks.of("", points), affine, (10, 20, 20))

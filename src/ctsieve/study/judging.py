@@ -17,8 +17,9 @@ from ctsieve.evaluation.matching import Matches, Reference, match
 from ctsieve.evaluation.plausibility import check_reference
 from ctsieve.evaluation.summary import Evaluation, summarise
 from ctsieve.recipe import Recipe
+from ctsieve.training.blending.transplant import renamed
 from ctsieve.training.data.cache import EDGE_MM
-from ctsieve.training.data.labels import reference_of
+from ctsieve.training.data.labels import reference_of, with_diameters, with_rims
 
 Unit = Literal["scan", "sub-volume"]
 
@@ -53,8 +54,16 @@ def unit_of(scored: Sequence[Case]) -> Unit:
 
 
 def reference_in(unit: Unit, cases: Sequence[Case], recipe: Recipe) -> Reference:
+    """Sub-volumes are cut around lesions, so marks on the lesions' rims would swamp their false
+    positives. Training takes those for neither true nor false, and here they count as nothing.
+    """
     reference = reference_of(cases, recipe)
-    return reference if unit == "scan" else replace(reference, sub_volumes=frozenset())
+    if unit == "scan":
+        return reference
+    lesions = Marks.concatenate(renamed(with_diameters(c, recipe).lesions, c.id) for c in cases)
+    rims = replace(lesions, diameters_mm=with_rims(lesions.diameters_mm), columns={})
+    excluded = Marks.concatenate([reference.excluded, rims])
+    return replace(reference, excluded=excluded, sub_volumes=frozenset())
 
 
 def check_scored(cases: Sequence[Case], recipe: Recipe) -> list[str]:
@@ -65,12 +74,12 @@ def check_scored(cases: Sequence[Case], recipe: Recipe) -> list[str]:
 
 
 def is_inner(marks: Marks, affine: Floats, shape: ArrayLike) -> NDArray[np.bool_]:
-    """Which marks lie clear of a sub-volume's rim, where the cut itself looks like a structure."""
+    """Which marks lie clear of a sub-volume's edges, where the cut itself looks like a structure."""
     middle = (np.asarray(shape) - 1) / 2
-    rim = EDGE_MM / np.linalg.norm(affine[:3, :3], axis=0)
-    return np.asarray((np.abs(to_index(affine, marks.centres_mm) - middle) <= middle - rim).all(1))
+    edge = EDGE_MM / np.linalg.norm(affine[:3, :3], axis=0)
+    return np.asarray((np.abs(to_index(affine, marks.centres_mm) - middle) <= middle - edge).all(1))
 
 
-def without_rim(case: Case, affine: Floats, shape: ArrayLike) -> Case:
-    """No mark in the rim is scored, so a lesion there is not missed."""
+def without_edges(case: Case, affine: Floats, shape: ArrayLike) -> Case:
+    """No mark at an edge is scored, so a lesion there is not missed."""
     return excluding(case, ~is_inner(case.lesions, affine, shape)) if case.sub_volume else case

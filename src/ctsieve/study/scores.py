@@ -12,7 +12,7 @@ from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.store.arrays import Arrays, load_arrays, save_arrays
-from ctsieve.study.judging import without_rim
+from ctsieve.study.judging import without_edges
 
 # The parts of a scan's scores: each tier's marks, all of them and as they are reported.
 CANDIDATES, TIER_ONE, SCORED, REPORTED = "candidates", "tier_one", "scored", "reported"
@@ -50,7 +50,7 @@ class Scores:
     def load(files: Mapping[Case, Path]) -> Scores:
         cases = sorted(files, key=lambda case: case.id)
         stored = {case.id: load_arrays(files[case]) for case in cases}
-        judged = [without_rim(c, stored[c.id]["affine"], stored[c.id]["shape"]) for c in cases]
+        judged = [without_edges(c, stored[c.id]["affine"], stored[c.id]["shape"]) for c in cases]
         return Scores(judged, stored)
 
     def of(self, cases: Sequence[Case]) -> Scores:
