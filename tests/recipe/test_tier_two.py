@@ -15,6 +15,13 @@ def test_the_papers_take_the_plain_mean_in_every_task(method):
         assert not recipe.shared_trunk
 
 
+def test_a_recipe_file_that_extends_nothing_keeps_the_first_releases_meaning(tmp_path):
+    (tmp_path / "own.toml").write_text("steps = 5")
+    own, default = load_recipe(method=tmp_path / "own.toml"), load_recipe()
+    assert (own.experts, own.optimiser, own.learning_rate, own.hard_share) == (3, "adamw", 0.003, 1)
+    assert (default.experts, default.optimiser) == (1, "muon")
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [

@@ -74,7 +74,7 @@ def check_scored(cases: Sequence[Case], recipe: Recipe) -> list[str]:
 
 
 def is_inner(marks: Marks, affine: Floats, shape: ArrayLike) -> NDArray[np.bool_]:
-    """Which marks lie clear of a sub-volume's edges, where the cut itself looks like a structure."""
+    """Which marks lie clear of a sub-volume's edges, where the cut looks like a structure."""
     middle = (np.asarray(shape) - 1) / 2
     edge = EDGE_MM / np.linalg.norm(affine[:3, :3], axis=0)
     return np.asarray((np.abs(to_index(affine, marks.centres_mm) - middle) <= middle - edge).all(1))
