@@ -28,7 +28,7 @@ def deep_fat(coarse: Scan, region: Region) -> Field:
     fat = ndimage.minimum_filter(body, (1, width, width), mode="constant")
     fat &= (coarse.hu > -150) & (coarse.hu < -30) & ~grown(coarse.hu < -400)
     _, row, column = ndimage.center_of_mass(body)
-    _, rows, columns = np.indices(body.shape, sparse=True)
+    rows, columns = np.ogrid[: body.shape[1], : body.shape[2]]
     y, x = (rows - row) * coarse.spacing_mm[1], (columns - column) * coarse.spacing_mm[2]
     fat &= y < BEHIND_CENTRE_MM
     central = fat & (np.hypot(x, y) < CENTRAL_MM)
