@@ -71,6 +71,7 @@ class ExpertFields(Fields):
     split: Literal["autoencoder", "denoising", "features", "random", "all"] = "autoencoder"
     hard_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     shared_trunk: bool = True
+    pool_odds: bool = False
     min_category_share: Annotated[float, Field(ge=0, le=1)] = 0.2
     autoencoder_widths: Widths = (128,)
     code_size: Width = 32

@@ -64,7 +64,14 @@ def test_every_recipe_trains_and_scores(examples, tmp_path, method):
     probabilities = scores(fitted, recipe)
     assert probabilities.shape == (3, fitted.experts)
     assert ((probabilities > 0) & (probabilities < 1)).all()
-    assert (fitted.categories is not None) == (recipe.split not in ("random", "all"))
+    sorts = recipe.experts != 1 and recipe.split not in ("random", "all")
+    assert (fitted.categories is not None) == sorts
+
+
+def test_pooled_odds_are_the_sum_of_the_same_experts_odds_against(examples, fitted, tmp_path):
+    pooled = fit_experts(examples, None, SMALL.changed(pool_odds=True), work=tmp_path)
+    against = (1 / scores(fitted) - 1).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(scores(pooled), np.tile(1 / (1 + against), 2), rtol=1e-3)
 
 
 def test_patches_alone_can_teach_the_encoder(tmp_path):

@@ -97,7 +97,7 @@ def fit_experts(
     experts = categories.count if start_from is None else int(recipe.experts)
     torch.manual_seed(seed)
     members = build_members(recipe, experts)
-    ensemble = Ensemble(members)
+    ensemble = Ensemble(members, pool_odds=recipe.pool_odds)
     if start_from is not None:
         load_weights(ensemble, start_from)
     flops = count_flops(ensemble, recipe)

@@ -12,6 +12,7 @@ from ctsieve.training.layers import decay_groups
 from ctsieve.views.grids import view_shape
 
 NORM_MOMENTUM = 0.1
+LEAST_PROBABILITY = 1e-9
 EUN_CONVOLUTION_STD, EUN_LINEAR_STD = 0.05, 0.04
 
 
@@ -30,14 +31,22 @@ class Network(nn.Module):
 
 
 class Ensemble(nn.Module):
-    """The probability that each of K experts gives, as (n, K)."""
+    """The probability that each of K experts gives, as (n, K).
 
-    def __init__(self, members: Iterable[Network]) -> None:
+    Each knows the odds of its own category against a lesion. Those of any false candidate are
+    their sum, and with `pool_odds` every expert gives the probability that follows from it.
+    """
+
+    def __init__(self, members: Iterable[Network], *, pool_odds: bool = False) -> None:
         super().__init__()
-        self.members = nn.ModuleList(members)
+        self.members, self.pool_odds = nn.ModuleList(members), pool_odds
 
     def forward(self, views: Tensor) -> Tensor:
-        return torch.cat([member(views) for member in self.members], dim=1)
+        each = torch.cat([member(views) for member in self.members], dim=1)
+        if not self.pool_odds:
+            return each
+        against = ((1 - each) / each.clamp(min=LEAST_PROBABILITY)).sum(dim=1, keepdim=True)
+        return (1 / (1 + against)).expand_as(each)
 
 
 class PlanesNetwork(Network):
