@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class Lesson:
 
     @staticmethod
     def load(path: Path) -> Lesson:
-        return Lesson(**{name: values[()] for name, values in load_arrays(path).items()})
+        stored: dict[str, Any] = {name: values[()] for name, values in load_arrays(path).items()}
+        return Lesson(**stored)
 
     def save(self, path: Path) -> None:
         save_arrays(path, vars(self), compressed=True)
