@@ -10,7 +10,7 @@ import numpy as np
 
 import ctsieve
 from benchmarks.experiments import print_table, resampled_auc, run_from_command_line, with_interval
-from benchmarks.papers.arms import cubes_with_candidates, recipes
+from benchmarks.papers.arms import OTHER_STEPS, cubes_with_candidates, recipes
 from benchmarks.papers.diagnosis import RULES, accepted_alone, explained, rejudged
 from ctsieve.evaluation.roc import marks_auc
 from ctsieve.evaluation.summary import Evaluation
@@ -95,6 +95,9 @@ def print_diagnosis(outcomes: Outcomes) -> None:
     joined = {name: rejudged(outcomes["eun-ae"], rule) for name, rule in RULES.items()}
     rows = ([n, cpm(r), gain(r, joined["Mean"]), f"{r.auc:.3f}"] for n, r in joined.items())
     print_table(["Experts of eun-ae joined by", "CPM", "Minus the mean", "AUC"], rows)
+    longer = f"steps={OTHER_STEPS[-1]}"
+    pooled = rejudged(outcomes[f"eun-ae {longer}"], RULES["Pooled odds"])
+    print(f"Pooled odds minus eun-r, {longer}: {gain(pooled, outcomes[f'eun-r {longer}'].test)}")
     print(f"Pooled odds minus eun-r: {gain(joined['Pooled odds'], outcomes['eun-r'].test)}\n")
 
 
@@ -110,7 +113,9 @@ def print_all(outcomes: Outcomes) -> None:
     print_views(outcomes)
     eun = [name for name in outcomes if name.startswith("eun") and "steps" not in name]
     print_against(outcomes, "eun-r", eun)
-    print_against(outcomes, "eun-r steps=200", ["eun-r steps=200", "eun-ae steps=200"])
+    for steps in OTHER_STEPS:
+        pair = [f"eun-r steps={steps}", f"eun-ae steps={steps}"]
+        print_against(outcomes, pair[0], pair)
     print_experts(outcomes)
     print_diagnosis(outcomes)
     print_against(outcomes, "default experts=3", ["default experts=3", "default experts=1"])

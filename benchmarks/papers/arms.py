@@ -51,6 +51,7 @@ EUN = {
     "copy_negatives": True,
     "early_stopping": False,
 }
+OTHER_STEPS = (200, 2400)
 DEFAULT = {
     "scales_mm": [28],
     "shifts": 1,
@@ -80,7 +81,7 @@ def recipes() -> list[ctsieve.Recipe]:
         arm("eun-ae", EUN, balance="even"),
         arm("eun-ae", EUN, split="features"),
         arm("eun-r", EUN, experts=1, hard_share=0.25),
-        *(arm(method, EUN, steps=200) for method in ("eun-ae", "eun-r")),
+        *(arm(method, EUN, steps=n) for n in OTHER_STEPS for method in ("eun-ae", "eun-r")),
         *(arm("default", DEFAULT, experts=count) for count in (1, 3)),
     ]
 
