@@ -26,6 +26,15 @@ def test_the_midline_survives_missing_anatomy(changes):
     assert midline_mm(scan, np.array([100.0, 0, 0])) == pytest.approx(40, abs=3)
 
 
+@pytest.mark.parametrize("contrast_hu", [260, 600])
+def test_a_stomach_full_of_contrast_does_not_draw_the_midline_to_it(contrast_hu):
+    scan = chest((0, 0, 0), lungs=[], bone_hu=700)
+    points = scan.to_mm(np.moveaxis(np.indices(scan.hu.shape), 0, -1))
+    scan.hu[ball((11, 11, 1e6), (0, 55, 0))(points)] = 150  # marrow
+    scan.hu[ball(40, (60, -20, 0))(points)] = contrast_hu
+    assert side_of(scan, np.array([30.0, 0, 0])) == "left"
+
+
 def test_a_field_of_view_around_one_lung_still_shows_the_spine():
     scan = chest((0, 0, 0))
     affine = scan.affine.copy()

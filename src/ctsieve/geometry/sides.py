@@ -14,7 +14,8 @@ STEP_MM = 3.0
 SLAB_SLICES, SLAB_STEP_MM = 9, 12.0
 MIN_WIDTH_MM = 120.0  # a narrower crop cannot show where the middle of the body is
 MAX_WIDTH_MM = 900.0
-BODY_HU, BONE_HU = -500, 200
+BODY_HU, BONE_HU, CORTEX_HU = -500, 200, 500
+BULKY_VOXELS, BULKY_WEIGHT = 5, 0.1
 LUNG_CROSSES_MM = 45.0  # how far a lung may reach across the midline
 SPINE_STRAYS_MM = 30.0  # further from the lungs' midline, the skeleton's is a cut field's error
 PLAIN_LUNG_ML = 800.0
@@ -58,8 +59,12 @@ def midline_mm(scan: Scan, point_mm: Floats) -> float | None:
     if bone.sum() < 0.005 * body.sum():
         columns = np.flatnonzero(body.any(axis=(0, 1)))
         return float(xs[columns[[0, -1]]].mean())
+    # Contrast makes the heart, the aorta or the stomach as dense as bone, and each is symmetric in
+    # itself. But they are bulky, or paler than cortex.
+    weights = bone * np.clip((hu - BONE_HU) / (CORTEX_HU - BONE_HU), 0, 1)
+    weights[ndimage.grey_opening(bone, (1, BULKY_VOXELS, BULKY_VOXELS))] *= BULKY_WEIGHT
     # A row convolved with itself counts the mirrored pairs about each half-column.
-    rows = bone[bone.any(axis=2)].astype(np.float32)
+    rows = weights[bone.any(axis=2)]
     pairs = np.fft.irfft((np.fft.rfft(rows, 2 * len(xs)) ** 2).sum(axis=0))
     return float(xs[0] + ndimage.gaussian_filter1d(pairs, 3).argmax() * STEP_MM / 2)
 
