@@ -44,7 +44,7 @@ class Surveyed(Model):
 
     known: dict[tuple[str, str], Survey] = field(default_factory=dict)
 
-    def survey(self, scan: ctsieve.Scan) -> Survey:
+    def survey(self, scan: ctsieve.Scan, *, own_only: bool = False) -> Survey:
         key = scan.id, self.card.files[PROPOSER]
         if key not in self.known:
             self.known[key] = super().survey(scan)

@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from benchmarks.row import Row, median_seconds
 from ctsieve.core.scan import AIR_HU, Floats, Scan
+from ctsieve.geometry import compiler
 from ctsieve.recipe import Recipe, load_recipe
 from ctsieve.views.poses import Poses, fixed_poses
 from ctsieve.views.render import render_views
@@ -61,7 +62,8 @@ def run(work: Path) -> list[Row]:
         seconds = median_seconds(lambda: simpleitk_views(image, few, poses, recipe))
         return len(few) * len(poses) / seconds
 
-    def rate(centres: Floats, recipe: Recipe) -> float:
+    def rate(centres: Floats, recipe: Recipe, worth_samples: float) -> float:
+        compiler.WORTH_SAMPLES = worth_samples  # or the engine would change in mid-timing
         parts = np.array_split(centres, len(centres) // 10)  # of the size that scoring asks for
 
         def render() -> None:
@@ -72,8 +74,10 @@ def run(work: Path) -> list[Row]:
 
     # So small a plane is often resampled more quickly by one thread; SimpleITK gets its best.
     theirs = max(baseline(threads) for threads in sorted({1, thread_count()}))
-    ours = rate(centres_mm, recipe)
-    spline = rate(centres_mm[:10], recipe.changed(interpolation="bspline"))
+    usual, splined = compiler.WORTH_SAMPLES, recipe.changed(interpolation="bspline")
+    ours, compiled = (rate(centres_mm, recipe, worth) for worth in (np.inf, 0))
+    spline, compiled_spline = (rate(centres_mm[:10], splined, worth) for worth in (np.inf, 0))
+    compiler.WORTH_SAMPLES = usual
     expected = simpleitk_views(image, few, poses, recipe).clip(*recipe.window_hu)
     actual = render_views(scan, few, poses, recipe) * np.ptp(recipe.window_hu) + recipe.window_hu[0]
     return [
@@ -83,5 +87,6 @@ def run(work: Path) -> list[Row]:
             f"SimpleITK Resample {theirs:,.0f} views/s",
             f"{ours / theirs:.0f} times",
         ),
-        Row("2.5D views, B-spline", f"{spline:,.0f} views/s"),
+        Row("The same with Numba", f"{compiled:,.0f} views/s"),
+        Row("2.5D views, B-spline", f"{spline:,.0f} views/s, {compiled_spline:,.0f} with Numba"),
     ]

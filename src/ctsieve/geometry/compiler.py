@@ -67,7 +67,9 @@ def _numba() -> Any:
         log.debug("Sampling without Numba: %s", error)
         return None
 
-    @numba.extending.overload(clipped, jit_options={"forceinline": True, **OPTIONS})
+    options: Any = {"forceinline": True, **OPTIONS}
+
+    @numba.extending.overload(clipped, jit_options=options)
     def _(values, low, high):  # type: ignore[no-untyped-def]
         return lambda values, low, high: min(max(values, low), high)
 

@@ -97,14 +97,14 @@ class Model:
     def candidates(self, scan: Any) -> Findings:
         """Tier one's marks, ranked, with its own probability and diameter. None is flagged yet."""
         scan = as_scan(scan)
-        survey = self.survey(scan)
+        survey = self.survey(scan, own_only=True)
         return Findings(**vars(self.proposals(scan, survey)), limits=survey.limits)
 
     def detect(self, scan: Any, *, fp_per_scan: float = 1.0, all_views: bool = False) -> Findings:
         """The best 100 findings, ranked. Read `limits` before calling a scan clear."""
         self.threshold(fp_per_scan)
         scan = as_scan(scan)
-        survey = self.survey(scan)
+        survey = self.survey(scan, own_only=True)
         scored = self._score(scan, self.proposals(scan, survey), survey, fp_per_scan, all_views)
         return self._sift(scan, scored, survey.region).findings
 
@@ -208,8 +208,11 @@ class Model:
             card.recipe, poses, experts, card.calibration, points, outliner, card.fusion, lesson
         )
 
-    def survey(self, scan: Scan) -> Survey:
-        """The search region and, with a learned proposer, its peaks."""
+    def survey(self, scan: Scan, *, own_only: bool = False) -> Survey:
+        """The search region and, with a learned proposer, its peaks.
+
+        `own_only` leaves out the weak peaks, which serve only as evidence for others' marks.
+        """
         recipe, peaks = self.card.recipe, Marks.empty()
         seconds: dict[str, float] = {}
         with timed(seconds, "resample"):
@@ -221,7 +224,7 @@ class Model:
             limits = scan_limits(scan) + region.limits + unlike
         if self._proposer:
             with timed(seconds, "propose"):
-                limit = max(EVIDENCE_PEAKS, recipe.max_candidates)
+                limit = max(0 if own_only else EVIDENCE_PEAKS, recipe.max_candidates)
                 peaks = propose(levels, region, self._proposer, recipe, limit=limit)
         return Survey(region, peaks, limits, seconds)
 

@@ -52,13 +52,14 @@ def teach(memory: Memory) -> Taught | None:
     others = [_regression(used.take(folds != fold)) for fold in range(FOLDS)]
     unseen = np.zeros(len(folds))
     for fold, other in enumerate(others):
-        unseen[folds == fold] = other.likeness(used.looks[folds == fold])
+        unseen[folds == fold] = other.likeness(used.looks[folds == fold].astype(np.float64))
 
     lesson, floor = _regression(used), 0.0
     for rows, share in ((first & ~rejected, TOUCHED_SHARE), (~rejected, TOUCHED_ELSEWHERE)):
         floor = max(floor, float(np.quantile(unseen[rows], 1 - share)) if rows.any() else 0.0)
     least = LEAST_FLOOR if (first & ~rejected).sum() >= ENOUGH_LESIONS else BLIND_FLOOR
-    accepted = lesson.likeness(memory.looks[memory.roles == ACCEPTED]).max(initial=0)
+    kept = memory.looks[memory.roles == ACCEPTED].astype(np.float64)
+    accepted = lesson.likeness(kept).max(initial=0)
     slope, intercept = _curve(unseen, rejected)
     floor = max(floor, least, accepted + ROUNDING)
     lesson, *others = (

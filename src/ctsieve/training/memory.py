@@ -128,8 +128,8 @@ def memory_of(
                 place += 1
     if not rows:
         return earlier
-    looks, *labels = map(np.array, zip(*rows, strict=True))
-    new = Memory(earlier.window_hu, looks.astype(np.float16), *labels)
+    table, *labels = map(np.array, zip(*rows, strict=True))
+    new = Memory(earlier.window_hu, table.astype(np.float16), *labels)
     return new.after(earlier).with_most(MOST_LESIONS, LESION)
 
 

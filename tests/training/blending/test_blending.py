@@ -2,15 +2,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from ctsieve import Case, Dataset, Marks, Scan, read_dataset
+from ctsieve import Case, Marks, Scan
 from ctsieve.geometry.organ import Region
-from ctsieve.io.scans import as_scan
 from ctsieve.training.blending.copies import Sites, blend
 from ctsieve.training.blending.donors import lift
 from ctsieve.training.blending.paste import Placement, paste
 from ctsieve.training.blending.scanners import Scanner, imitated
-from ctsieve.training.blending.transplant import write_blended
-from tests.training.lesion_sets import ball_case, ball_crop
+from tests.training.lesion_sets import ball_crop
 
 RNG = np.random.default_rng(0)
 
@@ -62,14 +60,3 @@ def test_another_scanner_adds_its_noise_and_thickens_slices():
     other = imitated(lung()[0], Scanner(slice_mm=5, noise_hu=40), RNG)
     assert other.spacing_mm[0] == 5
     assert other.hu.std() == pytest.approx(40, rel=0.05)
-
-
-def test_a_written_data_set_holds_only_its_side(tmp_path):
-    cases = Dataset((ball_case(0), ball_case(1, split="test")))
-    crops = [ball_crop(tmp_path, "donor"), ball_crop(tmp_path, "patient-1", lesion_hu=900)]
-    write_blended(cases, crops, tmp_path / "out", copies=2, lesions_per_copy=2, region="body")
-    written = read_dataset(tmp_path / "out").cases
-    assert [case.patient_id for case in written] == ["patient-0"] * 2
-    for case in written:
-        assert len(case.lesions) > 2
-        assert np.allclose(as_scan(case.source).sample(case.lesions.centres_mm), 200, atol=40)

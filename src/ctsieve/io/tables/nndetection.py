@@ -87,7 +87,7 @@ def _on_grid(instances: list[_Instance], mask: Path) -> _Prediction:
     import nibabel
 
     try:
-        affine = np.diag([-1, -1, 1, 1]) @ nibabel.Nifti1Image.load(mask).affine
+        affine = np.diag([-1, -1, 1, 1]) @ nibabel.Nifti1Image.from_filename(mask).affine
     except Exception as error:  # nibabel's errors share no narrower base
         raise InputError(
             f"{mask}: is missing or damaged, and the boxes beside it are indices into its grid. "
@@ -129,5 +129,6 @@ def _rows(path: Path, case: str, given: _Prediction) -> Iterator[list[Any]]:
     # Its LUNA16 task names cases by their UID, with underscores for the dots.
     case = tidy(case.removesuffix("_boxes"))
     scan_id = case.replace("_", ".") if _UID_WITHOUT_DOTS.fullmatch(case) else case
-    for centre, *rest in zip(centres_mm, diameters_mm, labels, given.pred_scores, strict=True):
-        yield [scan_id, *centre.round(4).tolist(), round(float(rest[0]), 4), *rest[1:], "lps"]
+    places = np.column_stack([centres_mm, diameters_mm]).round(4).tolist()
+    for place, label, score in zip(places, labels, given.pred_scores, strict=True):
+        yield [scan_id, *place, label, score, "lps"]
