@@ -56,6 +56,6 @@ def test_calibration_sees_what_detect_reports(model, case, found, tmp_path):
 def test_a_study_judges_what_detect_reports(model, case, found):
     scan = case.source
     survey = model.survey(scan)
-    parts = scan_scores(model, scan, survey, model.proposals(scan, survey), ranked=True)
+    parts, _ = scan_scores(model, scan, survey, model.proposals(scan, survey), ranked=True)
     assert_same(parts[REPORTED], found)
     assert set(parts["views_24"].columns["views"]) == {24}
