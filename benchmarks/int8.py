@@ -52,8 +52,9 @@ def run(work: Path) -> list[Row]:
     views = render_views(scans[0], marks[0].centres_mm, fixed_poses(recipe)[:4], recipe)
     views = views.reshape(-1, *views.shape[2:])
     small = quantised(model, views, work / "int8")
+    pairs = list(zip(scans, marks, strict=True))
     before, after = (
-        np.hstack([each.score(*pair).probabilities for pair in zip(scans, marks, strict=True)])
+        np.hstack([each.score(*pair, input_scores="ignore").probabilities for pair in pairs])
         for each in (model, small)
     )
     thresholds = [point.threshold for point in model.card.operating_points]
