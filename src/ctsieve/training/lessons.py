@@ -83,7 +83,7 @@ def overruled(memory: Memory) -> Memory:
     used = memory.with_most(MOST_VERDICTS, REJECTED).with_most(MOST_VERDICTS, ACCEPTED)
     outnumbered = (used.roles == LESION).sum() / max(1, (used.roles == REJECTED).sum())
     noise = NOISE | {REJECTED: SMOOTH_NOISE, LESION: SMOOTH_NOISE * max(1, outnumbered)}
-    alike = _regression(used, noise).likeness(memory.looks) > OVERRULED_FROM
+    alike = _regression(used, noise).likeness(memory.looks.astype(np.float64)) > OVERRULED_FROM
     gone = memory.places[alike & (memory.roles == LESION)]
     return memory.take(~np.isin(memory.places, gone))
 
