@@ -12,8 +12,9 @@ from ctsieve.cli.main import app
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.study import run_study
 from ctsieve.study.folds import design_of
-from ctsieve.study.judging import Judge, check_scored, is_inner, reference_in, unit_of
+from ctsieve.study.judging import Judge, check_scored, reference_in, unit_of
 from ctsieve.study.material import material_of
+from ctsieve.training.data.cache import is_inner
 from tests.small_datasets import two_cubes
 from tests.study.builders import TINY, ball_case, rows
 
@@ -90,7 +91,7 @@ def test_only_fully_annotated_cases_decide_the_unit():
 def test_the_edge_is_3_mm_along_every_axis():
     affine = np.array([[0, 0, 1.0, 5], [0, 1, 0, 0], [3, 0, 0, 0], [0, 0, 0, 1]])
     points = [(8, 3, 3), (7.9, 3, 3), (8, 3, 2.9), (21, 16, 24), (21, 16, 24.1)]
-    inner = is_inner(Marks.of("", points), affine, (10, 20, 20))
+    inner = is_inner(np.array(points), affine, (10, 20, 20))
     assert inner.tolist() == [True, False, False, True, False]
 
 

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat
 from scipy.special import expit, logit
 
 from ctsieve.core.scan import Floats
+from ctsieve.model.incoming import log_odds
 from ctsieve.recipe.fields import Fields
 
 USUAL_SHARE = 0.2  # the model's, until data show better: more harms a good detector too often
@@ -49,7 +50,7 @@ class VotingFusion(Fields):
         missing, logits = np.isnan(incoming_logits), np.nan_to_num(incoming_logits)
         middle = logit(np.clip(self.threshold, *THRESHOLD_LIMITS))
         theirs = np.maximum(VOTE_WEIGHT * np.arcsinh(logits), VOTE_LEAST) - VOTE_TOLL
-        vote = np.logaddexp(_logit(own), LEAST_LOGIT) - middle + theirs
+        vote = np.logaddexp(log_odds(own), LEAST_LOGIT) - middle + theirs
         order = terms(own, logits) @ (USUAL_SHARE, 1 - USUAL_SHARE)
         # The offsets spread both sides over the usual range of probabilities.
         distance = np.logaddexp(0, np.sign(vote) * (order - 1) + 2)
@@ -64,10 +65,6 @@ def terms(own: Floats, incoming_logits: Floats) -> Floats:
 
     The model's veto is bounded, and among plausible marks its differences count half.
     """
-    logits = np.logaddexp(_logit(own), LEAST_LOGIT)
+    logits = np.logaddexp(log_odds(own), LEAST_LOGIT)
     ours = logits - np.logaddexp(0, logits - PLAUSIBLE_LOGIT) / 2
     return np.column_stack([ours, STRAIGHT_LOGITS * np.arcsinh(incoming_logits / STRAIGHT_LOGITS)])
-
-
-def _logit(probabilities: Floats) -> Floats:
-    return np.asarray(logit(probabilities.clip(1e-12, 1 - 1e-12)))

@@ -41,7 +41,7 @@ def scale_of(marks: Marks, asked: str = "auto") -> Scale:
     low, high = scores.min(), scores.max()
     telling = len(set(marks.scan_ids.tolist())) >= TELLING_SCANS
     if low >= 0 and high <= 1:
-        narrow = np.ptp(_logit(scores)) < NARROW_LOGITS or high < FAINT_PROBABILITY
+        narrow = np.ptp(log_odds(scores)) < NARROW_LOGITS or high < FAINT_PROBABILITY
         return "order" if telling and narrow else "probability"
     if _are_ranks(marks):
         return "order"
@@ -70,7 +70,7 @@ def incoming_logits(marks: Marks, scale: Scale) -> Floats:
             f"the score {scores[wrong][0]:g} is no {scale}, which lies between 0 and {whole}. "
             "Choose another scale for the input scores."
         )
-    return _logit(scores / whole)
+    return log_odds(scores / whole)
 
 
 def read_incoming(marks: Marks, asked: str = "auto") -> tuple[Scale, Floats]:
@@ -89,7 +89,7 @@ def warn_of_disagreement(scored: Marks) -> None:
     """Say so if the incoming scores clearly do not rise with the model's. No result changes."""
     if not {INCOMING, OWN} <= scored.columns.keys():
         return
-    pair = np.array([scored.columns[INCOMING], _logit(scored.columns[OWN])])
+    pair = np.array([scored.columns[INCOMING], log_odds(scored.columns[OWN])])
     pair = pair[:, np.isfinite(pair[0]) & (scored.columns["views"] > 0)]
     if not pair.size or not np.ptp(pair, axis=1).all():
         return
@@ -110,7 +110,8 @@ def warn_of_disagreement(scored: Marks) -> None:
         )
 
 
-def _logit(probabilities: Floats) -> Floats:
+def log_odds(probabilities: Floats) -> Floats:
+    """Finite even at 0 and 1."""
     shares = probabilities.clip(NEAREST_TO_CERTAIN, 1 - NEAREST_TO_CERTAIN)
     return np.asarray(np.log(shares) - np.log1p(-shares))
 

@@ -24,7 +24,6 @@ from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.scoring import Evidence
 from ctsieve.store.keys import content_key
 from ctsieve.study.arms import MAX_ARMS
-from ctsieve.study.judging import is_inner
 from ctsieve.study.plan import Fit, Terms
 from ctsieve.study.scores import (
     CANDIDATES,
@@ -35,6 +34,7 @@ from ctsieve.study.scores import (
     view_counts,
     views_part,
 )
+from ctsieve.training.data.cache import is_inner
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def run_scoring(job: Scoring) -> dict[Path, str]:
                 survey = model.survey(scan)
                 found = model.proposals(scan, survey) if given is None else given
                 if job.case.sub_volume:
-                    found = found.take(is_inner(found, scan.affine, scan.hu.shape))
+                    found = found.take(is_inner(found.centres_mm, scan.affine, scan.hu.shape))
                 surveys[key] = survey, found
             save_scores(
                 target, scan, *scan_scores(model, scan, *surveys[key], ranked=given is None)

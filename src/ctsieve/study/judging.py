@@ -6,19 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Floats, to_index
+from ctsieve.core.scan import Floats
 from ctsieve.datasets.lesions import excluding
 from ctsieve.evaluation.matching import Matches, Reference, match
 from ctsieve.evaluation.plausibility import check_reference
 from ctsieve.evaluation.summary import Evaluation, summarise
 from ctsieve.recipe import Recipe
 from ctsieve.training.blending.transplant import renamed
-from ctsieve.training.data.cache import EDGE_MM
+from ctsieve.training.data.cache import is_inner
 from ctsieve.training.data.labels import reference_of, with_diameters, with_rims
 
 Unit = Literal["scan", "sub-volume"]
@@ -73,13 +72,8 @@ def check_scored(cases: Sequence[Case], recipe: Recipe) -> list[str]:
     return notes if unit == "scan" else [PER_SUB_VOLUME, *notes]
 
 
-def is_inner(marks: Marks, affine: Floats, shape: ArrayLike) -> NDArray[np.bool_]:
-    """Which marks lie clear of a sub-volume's edges, where the cut looks like a structure."""
-    middle = (np.asarray(shape) - 1) / 2
-    edge = EDGE_MM / np.linalg.norm(affine[:3, :3], axis=0)
-    return np.asarray((np.abs(to_index(affine, marks.centres_mm) - middle) <= middle - edge).all(1))
-
-
 def without_edges(case: Case, affine: Floats, shape: ArrayLike) -> Case:
     """No mark at an edge is scored, so a lesion there is not missed."""
-    return excluding(case, ~is_inner(case.lesions, affine, shape)) if case.sub_volume else case
+    if not case.sub_volume:
+        return case
+    return excluding(case, ~is_inner(case.lesions.centres_mm, affine, shape))

@@ -11,9 +11,7 @@ from ctsieve.datasets.checks import check_dataset
 from ctsieve.datasets.crops import Crop, crops_of, read_crops
 from ctsieve.datasets.layouts import read_dataset
 from ctsieve.recipe import Recipe
-from ctsieve.training.budget import Budget
-from ctsieve.training.job import Job, patients_named
-from ctsieve.training.loop import torch_device
+from ctsieve.training.job import patients_named
 from ctsieve.training.train import joined
 
 
@@ -53,8 +51,7 @@ def material_of(
     if cubes is not None:
         whole = joined(whole, checked(cubes))
     donors = read_crops(Path(crops).resolve()) if crops else ()
-    job = Job(whole.name, whole.cases, donors, (), recipe, Path(), Budget(), 0, torch_device("cpu"))
-    gone = frozenset(patients_named(job, leave_out))
+    gone = frozenset(patients_named(leave_out, whole.cases, donors))
     return Material(
         whole,
         tuple(crop for crop in donors if crop.patient_id not in gone),

@@ -156,20 +156,21 @@ def can_host(case: Case) -> bool:
     return case.fully_annotated and not case.sub_volume
 
 
-def patients_named(job: Job, names: Collection[str]) -> set[str]:
+def patients_named(
+    names: Collection[str], cases: Sequence[Case], extras: Sequence[Crop | Patch]
+) -> set[str]:
     """The patients that a list to leave out means, by their id or a scan's, in any letter case.
 
     A list that means nobody is a mistake, and one that would leak test patients into training.
     """
     wanted = {name.strip().casefold() for name in names}
-    extras: list[Crop | Patch] = [*job.crops, *job.patches]
-    known = [(c.patient_id, name) for c in job.cases for name in (c.patient_id, c.id, c.cut_from)]
+    known = [(c.patient_id, name) for c in cases for name in (c.patient_id, c.id, c.cut_from)]
     known += [(e.patient_id, name) for e in extras for name in (e.patient_id, e.scan_id)]
     found = [(patient, name.casefold()) for patient, name in known if name.casefold() in wanted]
     if wanted and not found:
         raise InputError(
             f"none of the patients to leave out, such as {min(names)!r}, is in the training data, "
-            f"whose patients are like {job.cases[0].patient_id!r}. Correct the list, or drop it."
+            f"whose patients are like {cases[0].patient_id!r}. Correct the list, or drop it."
         )
     if absent := wanted - {name for _, name in found}:
         example = min(name for name in names if name.strip().casefold() in absent)

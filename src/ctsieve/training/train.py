@@ -124,7 +124,8 @@ def train(
         parent,
         base,
     )
-    job = without_patients(job, dataset.test_patients | patients_named(job, leave_out))
+    named = patients_named(leave_out, job.cases, [*job.crops, *job.patches])
+    job = without_patients(job, dataset.test_patients | named)
     job = replace(job, outlined=tuple(crop for crop in job.crops if crop not in given))
     if not job.blends:
         job = replace(job, crops=tuple(crop for crop in job.crops if crop in given))

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.candidates.proposer import levels_of
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.dataset import Case
-from ctsieve.core.scan import Floats, Scan
+from ctsieve.core.scan import Floats, Scan, to_index
 from ctsieve.datasets.crops import Crop
 from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
@@ -75,9 +75,7 @@ class StoredScan:
         if not self.case.sub_volume:
             return np.ones(points_mm.shape[:-1], bool)
         scan = self.scan()
-        middle = (np.array(scan.hu.shape) - 1) / 2
-        apart = np.abs(scan.to_index(points_mm) - middle)
-        return np.asarray((apart <= middle - EDGE_MM / scan.spacing_mm).all(axis=-1))
+        return is_inner(points_mm, scan.affine, scan.hu.shape)
 
     def searched_ml(self) -> float:
         """The volume in which a false mark counts."""
@@ -91,6 +89,13 @@ class StoredScan:
     def region(self) -> Region:
         distance = self.volume("distance")
         return Region(np.asarray(distance.hu) == 0, distance.affine, self.margin_mm)
+
+
+def is_inner(points_mm: Floats, affine: Floats, shape: ArrayLike) -> NDArray[np.bool_]:
+    """Which of (..., 3) points lie clear of a sub-volume's edges, which look like structures."""
+    middle = (np.asarray(shape) - 1) / 2
+    edge = EDGE_MM / np.linalg.norm(affine[:3, :3], axis=0)
+    return np.asarray((np.abs(to_index(affine, points_mm) - middle) <= middle - edge).all(axis=-1))
 
 
 class LazyScans(Sequence[Scan]):
