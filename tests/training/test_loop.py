@@ -67,3 +67,25 @@ def test_a_cut_checkpoint_is_named(tmp_path):
     path.write_bytes(path.read_bytes()[:-50])
     with pytest.raises(InputError, match=r"a\.npz: is missing or damaged"):
         fit(path)
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+def test_each_step_gets_its_own_batch_drawn_after_the_last_check(tmp_path, monkeypatch, threads):
+    monkeypatch.setenv("CTSIEVE_THREADS", threads)
+    module, checks, taken = torch.nn.Linear(1, 1), [], []
+
+    def loss(batch):
+        taken.append(batch)
+        return module.weight.sum()
+
+    loop.optimise(
+        "line",
+        module,
+        torch.optim.SGD(module.parameters(), 0.1),
+        loop.Schedule(40, checks=4),
+        batch=lambda step, share: (step, share, len(checks)),
+        loss=loss,
+        checkpoint=tmp_path / "a.npz",
+        between=checks.append,
+    )
+    assert taken == [(step, step / 40, step // 10) for step in range(40)]

@@ -7,7 +7,6 @@ import math
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -18,11 +17,15 @@ from torch import Tensor, nn
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Checkpoint, Progress
+from ctsieve.workers.threads import map_threads, thread_count
 
 log = logging.getLogger(__name__)
 Batch = TypeVar("Batch")
 
 SAVE_EVERY_SECONDS = 60.0
+# PyTorch's idle threads spin for a while after a step, so batches are made in bursts.
+BURST_SECONDS, MOST_BATCHES = 0.4, 16
+MOST_BATCH_THREADS = 4  # more would only wait for Python's lock
 
 
 def torch_device(name: str) -> torch.device:
@@ -61,9 +64,9 @@ class Schedule:
         """As long as the budget, or else of `steps`."""
         return Schedule(sys.maxsize if budget.is_limited else steps, budget)
 
-    def share_used(self, progress: Progress) -> float:
+    def share_used(self, progress: Progress, ahead: int = 0) -> float:
         by_time = progress.seconds / max(self.budget.seconds, 1e-3)
-        return min(1.0, max(progress.steps / self.steps, by_time))
+        return min(1.0, max((progress.steps + ahead) / self.steps, by_time))
 
 
 def warm_cosine(_step: int, share: float) -> float:
@@ -87,7 +90,7 @@ def optimise(
 ) -> Progress:
     """Train `module` in place, going on from `checkpoint` if that exists.
 
-    `batch(step, share)` runs one step ahead in a thread, and should seed itself from the step.
+    `batch(step, share)` runs on several threads at once, and should seed itself from the step.
     `rate(step, share)` scales each group's learning rate; `share` is the part of the schedule done.
     `validate()` gives a loss at each check, and the best weights are kept. `between(check)` runs
     after each check but the last, for work such as mining.
@@ -104,43 +107,61 @@ def optimise(
     start, saved = time.monotonic() - progress.seconds, progress.seconds
     losses: list[Tensor] = []
     module.train()
-    with ThreadPoolExecutor(1) as ahead:
-        coming = None
-        while not progress.finished:
-            share, asked = schedule.share_used(progress), time.monotonic()
-            current = coming.result() if coming else batch(progress.steps, share)
+    ready: list[Batch] = []
+    while not progress.finished:
+        if not ready:
+            asked = time.monotonic()
+            ready = _batches(batch, schedule, progress)
             progress.waited_seconds += time.monotonic() - asked
-            coming = ahead.submit(batch, progress.steps + 1, share)
-            for group, full in zip(optimiser.param_groups, rates, strict=True):
-                group["lr"] = full * rate(progress.steps, share)
-            with torch.autocast(device.type, half, enabled=half is not None):
-                value = loss(current)
-            optimiser.zero_grad()
-            scaler.scale(value).backward()
-            if clip_norm is not None:
-                scaler.unscale_(optimiser)
-                nn.utils.clip_grad_norm_(module.parameters(), clip_norm)
-            scaler.step(optimiser)
-            scaler.update()
-            losses.append(value.detach().float())
-            progress.steps += 1
-            progress.seconds = time.monotonic() - start
-            due = int(schedule.share_used(progress) * schedule.checks)
-            if due > progress.checks:
-                progress.checks = due
-                coming.result()
-                _check(name, state, schedule, float(torch.stack(losses).nanmean()), validate)
-                losses.clear()
-                if between and not progress.finished:
-                    between(due)
-                module.train()
-            if progress.finished or progress.seconds - saved > SAVE_EVERY_SECONDS:
-                state.save(checkpoint)
-                saved = progress.seconds
+        share, current = schedule.share_used(progress), ready.pop(0)
+        for group, full in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = full * rate(progress.steps, share)
+        with torch.autocast(device.type, half, enabled=half is not None):
+            value = loss(current)
+        optimiser.zero_grad()
+        scaler.scale(value).backward()
+        if clip_norm is not None:
+            scaler.unscale_(optimiser)
+            nn.utils.clip_grad_norm_(module.parameters(), clip_norm)
+        scaler.step(optimiser)
+        scaler.update()
+        losses.append(value.detach().float())
+        progress.steps += 1
+        progress.seconds = time.monotonic() - start
+        due = int(schedule.share_used(progress) * schedule.checks)
+        if due > progress.checks:
+            progress.checks = due
+            ready.clear()  # `between` may change what is drawn
+            _check(name, state, schedule, float(torch.stack(losses).nanmean()), validate)
+            losses.clear()
+            if between and not progress.finished:
+                between(due)
+            module.train()
+        if progress.finished or progress.seconds - saved > SAVE_EVERY_SECONDS:
+            state.save(checkpoint)
+            saved = progress.seconds
     if state.best:
         module.load_state_dict(state.best)
     module.eval()
     return progress
+
+
+def _batches(
+    batch: Callable[[int, float], Batch], schedule: Schedule, progress: Progress
+) -> list[Batch]:
+    """Those of the next few steps, while the network rests.
+
+    Beside a step they would hold up one of PyTorch's threads, and all the others wait for that.
+    """
+    threads = min(thread_count(), MOST_BATCH_THREADS)
+    rounds = int(BURST_SECONDS * progress.steps / max(progress.waited_seconds, 1e-6)) // threads
+    next_check = -(-schedule.steps * (progress.checks + 1) // schedule.checks)
+    count = min(threads * max(1, rounds), MOST_BATCHES, next_check - progress.steps)
+    return map_threads(
+        lambda ahead: batch(progress.steps + ahead, schedule.share_used(progress, ahead)),
+        range(max(1, count)),
+        threads,
+    )
 
 
 def _check(

@@ -45,13 +45,18 @@ def vary_lung(hu: Block, rng: np.random.Generator) -> None:
 def vary_scanner(hu: Block, rng: np.random.Generator, *, noise_hu: float) -> None:
     """Noise of up to `noise_hu`, a softer or sharper kernel, and an offset."""
     if rng.random() < NOISY_SHARE:
-        pool = _noise_pool(hu.size)
-        first = rng.integers(len(pool) - hu.size)
-        hu += pool[first : first + hu.size].reshape(hu.shape) * F32(noise_hu * rng.random() ** 2)
+        hu += noise_like(hu, rng) * F32(noise_hu * rng.random() ** 2)
     if rng.random() < FILTERED_SHARE:
         in_plane = rng.uniform(-0.2, 0.3)
         sharpen(hu, (rng.uniform(-0.25, 0.2), in_plane, in_plane))
     hu += F32(rng.normal(0, noise_hu / 4))
+
+
+def noise_like(values: Block, rng: np.random.Generator) -> Block:
+    """Standard normal noise of that shape, not to be written to."""
+    pool = _noise_pool(values.size)
+    first = rng.integers(len(pool) - values.size)
+    return pool[first : first + values.size].reshape(values.shape)
 
 
 def sharpen(hu: Block, amounts: tuple[float, ...]) -> None:

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.recipe import Recipe
 from ctsieve.training.experts.examples import Examples, Rows, Urn
-from ctsieve.training.variation import cut_sides, sharpen, vary_lung
+from ctsieve.training.variation import cut_sides, noise_like, sharpen, vary_lung
 from ctsieve.views.poses import Poses, copy_poses, random_poses
 
 LESION_SHARES = (0.05, 0.9)  # a natural balance is kept within these, so both classes are seen
-CUT_SHARE = 0.12
+CUT_SHARE, BLURRED_SHARE = 0.12, 0.6
 SHARPENING = 0.6  # the most that a view is sharpened, as a share of what blurring would remove
 
 
@@ -95,22 +96,27 @@ def augment(
     views: NDArray[np.float32], recipe: Recipe, rng: np.random.Generator
 ) -> NDArray[np.float32]:
     """Vary noise, sharpness and contrast, as scanners do, so that none of them marks a lesion."""
-    count = len(views)
+    deviation = recipe.noise_hu / (recipe.window_hu[1] - recipe.window_hu[0])
+    # Squaring the draw leaves most views nearly clean.
+    noises = rng.random(len(views)) ** 2 * deviation
+    blurs = rng.uniform(-SHARPENING, 1, len(views)) * (rng.random(len(views)) < BLURRED_SHARE)
+    gains, offsets = rng.uniform(-1, 1, (2, len(views))) * recipe.intensity_jitter
+    varied = views.copy()
+    # One view at a time stays in the cache.
+    for view, *amounts in zip(varied, noises, blurs, gains, offsets, strict=True):
+        noise, blurring, gain, offset = map(float, amounts)
+        if noise:
+            view += noise_like(view, rng) * noise
+        if blurring and recipe.blur_pixels:
+            blur = _blur(recipe.view_pixels, recipe.blur_pixels)
+            view += (blur @ view @ blur.T - view) * blurring
+        view *= 1 + gain
+        view += offset / 3
+    return varied.clip(0, 1, out=varied)
 
-    def per_view(low: float, high: float) -> NDArray[np.float32]:
-        return rng.uniform(low, high, (count, *[1] * (views.ndim - 1))).astype(np.float32)
 
-    if recipe.noise_hu:
-        # Squaring the draw leaves most views nearly clean.
-        deviation = recipe.noise_hu / (recipe.window_hu[1] - recipe.window_hu[0])
-        noise = rng.standard_normal(views.shape, np.float32)
-        views = views + noise * (per_view(0, 1) ** 2 * deviation)
-    if recipe.blur_pixels:
-        steps = np.arange(recipe.view_pixels)
-        blur = np.exp(-0.5 * ((steps[:, None] - steps) / recipe.blur_pixels) ** 2)
-        blur = (np.where(blur < 1e-6, 0, blur) / blur.sum(axis=1)[:, None]).astype(np.float32)
-        amount = per_view(-SHARPENING, 1) * (per_view(0, 1) < 0.6)
-        views = views + (blur @ views @ blur.T - views) * amount
-    if jitter := recipe.intensity_jitter:
-        views = views * per_view(1 - jitter, 1 + jitter) + per_view(-jitter / 3, jitter / 3)
-    return views.clip(0, 1)
+@cache
+def _blur(pixels: int, width: float) -> NDArray[np.float32]:
+    steps = np.arange(pixels)
+    blur = np.exp(-0.5 * ((steps[:, None] - steps) / width) ** 2)
+    return (np.where(blur < 1e-6, 0, blur) / blur.sum(axis=1)[:, None]).astype(np.float32)

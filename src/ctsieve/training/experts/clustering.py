@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.cluster import KMeans
-from sklearn.metrics import pairwise_distances_argmin, silhouette_score
+from scipy.spatial.distance import cdist
 
 from ctsieve.recipe import Recipe
 
@@ -29,7 +28,7 @@ class Clusters:
     centres: Codes
 
     def kinds(self, codes: Codes) -> NDArray[np.intp]:
-        return pairwise_distances_argmin(codes[:, self.alive], self.centres)
+        return _nearest(codes[:, self.alive], self.centres)
 
 
 def cluster(codes: Codes, recipe: Recipe, seed: int) -> Clusters | None:
@@ -61,17 +60,25 @@ def cluster(codes: Codes, recipe: Recipe, seed: int) -> Clusters | None:
 
 def _centres(features: Codes, count: int, min_share: float, seed: int) -> Codes:
     """A category is tiny below `min_share` of an even share."""
+    from sklearn.cluster import KMeans  # slow to import, and most recipes have no categories
+
     smallest = max(MIN_CATEGORY_SIZE, min_share * len(features) / count)
     centres = KMeans(count, n_init=RESTARTS, random_state=seed).fit(features).cluster_centers_
     while True:
-        sizes = np.bincount(pairwise_distances_argmin(features, centres), minlength=len(centres))
+        sizes = np.bincount(_nearest(features, centres), minlength=len(centres))
         centres = centres[np.argsort(-sizes, kind="stable")]
         if len(centres) == 1 or sizes.min() >= smallest:
             return centres
         centres = centres[:-1]
 
 
+def _nearest(features: Codes, centres: Codes) -> NDArray[np.intp]:
+    return cdist(features, centres, "sqeuclidean").argmin(axis=1)
+
+
 def _silhouette(features: Codes, centres: Codes) -> float:
+    from sklearn.metrics import silhouette_score
+
     sample = features[:: 1 + len(features) // SILHOUETTE_SAMPLE]
-    kinds = pairwise_distances_argmin(sample, centres)
+    kinds = _nearest(sample, centres)
     return float(silhouette_score(sample, kinds)) if len(np.unique(kinds)) > 1 else -1.0
