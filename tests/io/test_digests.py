@@ -1,4 +1,6 @@
 from hashlib import sha256
+from pathlib import Path
+from shutil import make_archive
 
 import nibabel
 import numpy as np
@@ -14,9 +16,11 @@ def test_reading_a_scan_gives_the_digest_of_each_of_its_files(tmp_path, monkeypa
     scan = Scan.from_array(hu, np.eye(4)[[2, 1, 0, 3]])
     folder, volume = write_series(scan, tmp_path / "ct"), tmp_path / "ct.nii.gz"
     nibabel.save(nibabel.Nifti1Image(scan.hu, np.eye(4)), volume)
+    archives = [Path(make_archive(tmp_path / "packed", kind, folder)) for kind in ("zip", "tar")]
     with digests_noted() as digests:
-        read_scan(folder), read_scan(volume)
-    files = [*folder.iterdir(), volume]
+        for path in (folder, volume, *archives):
+            assert np.array_equal(read_scan(path).hu.sum(), scan.hu.sum())
+    files = [*folder.iterdir(), volume, *archives]
     assert digests == {str(file): sha256(file.read_bytes()).hexdigest() for file in files}
 
 

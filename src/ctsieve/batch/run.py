@@ -17,6 +17,7 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
+from ctsieve.io.sources.storage import digests_noted
 from ctsieve.io.tables import Table, read_table
 from ctsieve.store.keys import files_key, sha256
 from ctsieve.store.records import RUN
@@ -101,12 +102,15 @@ class Run:
             scan_id, Path(entry["path"]), entry["series_uid"], tuple(entry["members"])
         )
 
-    def unchanged_source(self, scan_id: str) -> ScanSource:
-        """The source, refused if its bytes are no longer those that the run examined."""
+    def unchanged_source(self, scan_id: str, digests: dict[str, str] | None = None) -> ScanSource:
+        """The source, refused if its bytes are no longer those that the run examined.
+
+        `digests` are those of its files that are known already.
+        """
         from ctsieve.io.scans import source_files, with_members  # `evaluate` reads no scan
 
         source = with_members(self.source(scan_id))
-        if files_key(source_files(source)) != content_of(self.result_name(scan_id)):
+        if files_key(source_files(source), digests) != content_of(self.result_name(scan_id)):
             raise InputError(
                 f"{source.path}: has changed since the run in {self.folder}, so its findings no "
                 f"longer apply. Run `ctsieve {self.info['command']}` again."
@@ -117,9 +121,12 @@ class Run:
         """The scan as the run saw it. One that has changed since is refused."""
         from ctsieve.io.scans import read_scan
 
-        source, options = self.unchanged_source(scan_id), self.info["options"]
-        asked = {name: options.get(name, False) for name in _READING_OPTIONS}
-        return replace(read_scan(source, **asked), id=scan_id)
+        asked = {name: self.info["options"].get(name, False) for name in _READING_OPTIONS}
+        with digests_noted() as digests:
+            try:
+                return replace(read_scan(self.source(scan_id), **asked), id=scan_id)
+            finally:  # a change is also the better reason for a scan that cannot be read
+                self.unchanged_source(scan_id, digests)
 
     def scored_table(self) -> Table:
         """The scored.csv of a `score` run, refused if it has been edited."""

@@ -1,8 +1,8 @@
 """Open zips and tars, also inside one another.
 
-A zip or a plain tar on disk is read in place. A compressed tar, and an archive inside another,
-allow no random access, so each is unpacked into a temporary file. That file has no name, and so
-cannot outlive the process.
+A zip or a plain tar on disk is read in place, or into memory if it is small and has to be hashed.
+A compressed tar, and an archive inside another, allow no random access, so each is unpacked into a
+temporary file. That file has no name, and so cannot outlive the process.
 """
 
 from __future__ import annotations
@@ -27,10 +27,11 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from ctsieve.io.sources import limits
 from ctsieve.io.sources.kinds import TAR_MAGIC, Kind, kind_of
 from ctsieve.io.sources.refusal import ScanError, damaged, reading
-from ctsieve.io.sources.storage import Archive, File, Folder, Member
+from ctsieve.io.sources.storage import Archive, File, Folder, Member, is_digest_wanted
 
 DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 LEAST_CHARGE_BYTES = 1 << 16  # so that many tiny archives reach the limit too
+MOST_HELD_BYTES = 1 << 28
 UNPACK_FIRST = "If you trust it, unpack it first."
 
 
@@ -58,6 +59,8 @@ def open_archive(path: Path, inner: tuple[str, ...] = ()) -> Iterator[Archive]:
     with ExitStack() as stack:
         with reading(path):
             stream = stack.enter_context(file.storage.open(file.name))
+            if is_digest_wanted(path) and file.size <= MOST_HELD_BYTES:
+                stream = io.BytesIO(stream.read(file.size + 1))  # its end is when it is hashed
             members = _tar_members(stream, path) if is_tar else _zip_members(stream, path)
         yield Archive(path, members, path)
 

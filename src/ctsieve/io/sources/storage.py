@@ -26,17 +26,21 @@ _DIGESTS: ContextVar[dict[str, str] | None] = ContextVar("digests", default=None
 
 
 @contextmanager
-def digests_noted() -> Iterator[dict[str, str]]:
+def digests_noted(known: dict[str, str] | None = None) -> Iterator[dict[str, str]]:
     """The SHA-256, by path, of each file on disk that the block reads from its start to its end.
 
-    Such a file need not be read again to be hashed.
+    Such a file need not be read again to be hashed. They are added to any that are `known`.
     """
-    digests: dict[str, str] = {}
+    digests = {} if known is None else known
     token = _DIGESTS.set(digests)
     try:
         yield digests
     finally:
         _DIGESTS.reset(token)
+
+
+def is_digest_wanted(path: Path) -> bool:
+    return (digests := _DIGESTS.get()) is not None and str(path) not in digests
 
 
 def _is_litter(name: str) -> bool:
