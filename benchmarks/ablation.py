@@ -51,7 +51,7 @@ def training_side(data: Path, work: Path) -> Job:
 
 
 def held_out_by_views(job: Job, first: FirstTier, fitted: Fitted) -> dict[int, list[HeldOut]]:
-    tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph))
+    tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph, threads=1))
     pairs = zip(first.scans, first.candidates, strict=True)
     pairs = [(s, m) for s, m in pairs if s.part == job.rounds[0].held and s.case.fully_annotated]
     results = {views: [] for views in VIEWS}

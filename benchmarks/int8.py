@@ -13,7 +13,7 @@ from ctsieve.model.sessions import open_graph
 from ctsieve.phantoms import make_phantom
 from ctsieve.store.keys import sha256
 from ctsieve.views.poses import fixed_poses
-from ctsieve.views.render import render_views
+from tests.rendering import render_views
 
 REAL = Path(__file__).resolve().parents[2] / "shared/data/scans"
 NAMES = ("LIDC-IDRI-0007", "LIDC-IDRI-0023", "QIN-LSC-0014", "QIN-LUNG-01-0007")

@@ -10,8 +10,8 @@ from ctsieve.core.scan import AIR_HU, Floats, Scan
 from ctsieve.geometry import compiler
 from ctsieve.recipe import Recipe, load_recipe
 from ctsieve.views.poses import Poses, fixed_poses
-from ctsieve.views.render import render_views
 from ctsieve.workers.threads import thread_count
+from tests.rendering import render_views
 
 CANDIDATES, BASELINE_CANDIDATES = 100, 3
 X, Y, Z = np.eye(3)

@@ -7,7 +7,7 @@ RNG = np.random.default_rng(0)
 LOGITS = RNG.normal(-5, 3, (400, 1, 1)) + RNG.normal(0, 0.7, (400, 100, 1)) + RNG.normal(0, 0.3, 3)
 TABLE = expit(LOGITS)
 THRESHOLDS = [0.1, 0.3, 0.6]
-SETTLE = StoppingRule(lambda rows, means: means, THRESHOLDS, 0.3)
+SETTLE = StoppingRule(lambda rows, means: means, THRESHOLDS[0], 0.3)
 
 
 def scorer(rows, span):
@@ -49,3 +49,10 @@ def test_a_score_does_not_depend_on_the_other_candidates():
     for row in np.argsort(together.views)[::40]:
         alone = aggregate(lambda _, span, row=row: TABLE[[row], span], 1, 100, settle=SETTLE)
         assert (alone.means[0], alone.views[0]) == (together.means[row], together.views[row])
+
+
+def test_one_view_settles_only_what_is_far_below_every_threshold():
+    table = np.tile(np.array([0.001, 0.05, 0.3, 0.999])[:, None, None], (1, 100, 1))
+    scores = aggregate(lambda rows, span: table[rows, span], 4, 100, settle=SETTLE)
+    assert scores.views[0] == 1 < scores.views[1]
+    assert scores.views[2:].tolist() == [100, 8]

@@ -59,3 +59,10 @@ def test_a_study_judges_what_detect_reports(model, case, found):
     parts, _ = scan_scores(model, scan, survey, model.proposals(scan, survey), ranked=True)
     assert_same(parts[REPORTED], found)
     assert set(parts["views_24"].columns["views"]) == {24}
+
+
+def test_the_number_of_threads_changes_no_score_and_no_size(model, case):
+    one, five = (replace(model, threads=threads).detect(case.source) for threads in (1, 5))
+    assert len(one.outlines) > 3
+    np.testing.assert_array_equal(one.probabilities, five.probabilities)
+    assert_same(one, five)

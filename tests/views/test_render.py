@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from benchmarks.views import simpleitk_views
 from ctsieve import Scan, load_recipe
 from ctsieve.views.poses import centre_pose, copy_poses, fixed_poses
-from ctsieve.views.render import render_views
+from tests.rendering import render_views
 
 RECIPE = load_recipe(window_hu=(-2000, 2000))
 DIRECTIONS = {

@@ -63,6 +63,7 @@ def prepare(setup: Setup) -> Provenance:
     model = _model_of(setup)
     provenance["model_hash"] = model.hash
     if setup.command != "candidates":
+        _ = model.tier_two  # opened while the headers are still being read
         provenance |= {
             "task": model.card.recipe.task,
             "region": model.card.recipe.region,
@@ -99,14 +100,13 @@ def _read_unless_stored(job: Job) -> tuple[str, Scan | None]:
     if job.stored and (content := _content(files, known)) in job.stored:
         return content, None
     # Reading comes before hashing, so that a file past the limits is refused at once.
-    with digests_noted() as noted:
+    with digests_noted(known):
         scan = read_scan(
             source,
             allow_gaps=options.allow_gaps,
             assume_hu=options.assume_hu,
             trust_header=options.trust_header,
         )
-    known.update(noted)
     content = _content(files, known)
     if _states(files) != before:
         raise ScanError(job.source.path, "changed while it was read. Run the same command again.")
@@ -141,9 +141,7 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
             return Result(_candidates(scan, job.setup)), ""
 
     model = _model_of(job.setup)
-    # The search region is found on one core, so another is free for what is needed later.
     keyed = begun(lambda: picture_key(scan))
-    begun(lambda: model.tier_two)
     asked: dict[str, Any] = {"fp_per_scan": options.fp_per_scan, "all_views": options.all_views}
     if job.marks is None:
         result = Result(model.detect(scan, **asked))
@@ -153,7 +151,7 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
         limits = ranked.limits if len(marks) else (NOT_LISTED, *ranked.limits)
         result = Result(replace(ranked, limits=limits), scored)
     seconds.update(result.findings.seconds)
-    lowest = min(point.threshold for point in model.card.operating_points)
+    lowest = model.tier_two.lowest
     with timed(seconds, "pictures"):
         review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
         picture = keyed()
@@ -176,7 +174,7 @@ def _candidates(scan: Scan, setup: Setup) -> Findings:
 
 @lru_cache(maxsize=1)
 def _model_of(setup: Setup) -> Model:
-    """Its networks are opened by the first scan, and so with the threads that scans are given."""
+    """Its proposer is opened by the first scan, and so with the threads that scans are given."""
     from ctsieve.model.detector import load_model
 
     return load_model(setup.options.model, device=setup.options.device)

@@ -31,6 +31,7 @@ BORDER = 2  # cells at a block's sides, which see too much padding to be taught 
 CHANNELS = 5
 UNIT_DIAMETER = 8.0  # voxels, at a size output of 0
 MULTIPLE = 4  # the network halves its input twice
+DEPTH_MULTIPLE = 16  # its graph works on slabs of so many slices
 CONTEXT = 20  # voxels that the network sees to each side
 AIR_RIM = 4  # voxels around the scan; training, too, sees air past its ends
 SLAB = 280  # slices in one pass, which bounds the memory
@@ -51,7 +52,7 @@ def normalised(hu: NDArray[np.int16] | NDArray[np.float32], recipe: Recipe) -> N
         return normalised(every_value, recipe)[hu.view(np.uint16)]
     low, high = recipe.proposer_window_hu or recipe.window_hu
     shares = ((hu.astype(np.float32, copy=False) - low) / (high - low)).clip(0, 1)
-    return np.asarray(stretched(shares) if recipe.stretch_dark else 2 * shares - 1)
+    return np.asarray(stretched(shares, np.sqrt) if recipe.stretch_dark else 2 * shares - 1)
 
 
 def by_level(output: Any, columns: int) -> Any:
@@ -112,7 +113,8 @@ def _level_peaks(
     for first in range(low[0], high[0], SLAB):
         start = np.array([max(low[0], first - CONTEXT), low[1], low[2]])
         stop = np.array([min(high[0], first + SLAB + CONTEXT), high[1], high[2]])
-        block = _block(level.hu, start, stop + (start - stop) % MULTIPLE)
+        stop += (start - stop) % (DEPTH_MULTIPLE, MULTIPLE, MULTIPLE)
+        block = _block(level.hu, start, stop)
         output = network(normalised(block, recipe)[None, None])
         output = by_level(output, block.shape[2])[0, number]
         inner = slice(BORDER, -BORDER)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from importlib import import_module
 from typing import get_args
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from ctsieve.recipe.task import RegionName
 REGIONS: tuple[str, ...] = get_args(RegionName)
 SUB_VOLUME_BELOW_MM = 120.0  # along every axis; an adult lung is twice as tall
 SUB_VOLUME_MARGIN_MM = 5.0
+
+_KNOWN: WeakKeyDictionary[Scan, dict[str, Region]] = WeakKeyDictionary()
 
 
 def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Region:
@@ -36,6 +39,14 @@ def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Regio
     find = getattr(import_module(f"ctsieve.candidates.anatomy.{module}"), f"{module}_region")
     region: Region = find(coarse)
     return region
+
+
+def known_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Region:
+    """`search_region`, found only once for as long as the scan lives."""
+    regions = _KNOWN.setdefault(scan, {})
+    if name not in regions:
+        regions[name] = search_region(scan, name, coarse=coarse)
+    return regions[name]
 
 
 def is_sub_volume(scan: Scan) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ Scorer = Callable[[NDArray[np.intp], slice], NDArray[np.float32]]
 Calibrate = Callable[[NDArray[np.intp], Floats], Floats]
 Flags = NDArray[np.bool_]
 
-ROUNDS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
+ROUNDS = (1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80)
 STANDARD_ERRORS = 1.75
 STRICT_ERRORS = 3.0  # between a score and the default threshold
 LEAST_VIEWS = 8  # for a score that some threshold flags
@@ -59,23 +59,24 @@ class Scores:
 
 @dataclass(frozen=True)
 class StoppingRule:
-    """The calibration and the stored thresholds, of which `default` is one."""
+    """The calibration, and the lowest and the default one of the stored thresholds."""
 
     calibrate: Calibrate
-    thresholds: Sequence[float]
+    least: float
     default: float
 
     def settles(self, rows: NDArray[np.intp], means: Floats, errors: Floats, seen: int) -> Flags:
-        """Whether an interval lies below every threshold, or is narrow and holds none."""
+        """Whether an interval lies below every threshold, or is narrow. Near the default one,
+        which decides what is flagged, a candidate gets all views.
+        """
 
         def interval(width: float) -> tuple[Floats, ...]:
             return tuple(self.calibrate(rows, means + side * width * errors) for side in (-1, 1))
 
         (low, high), (lowest, highest) = interval(STANDARD_ERRORS), interval(STRICT_ERRORS)
-        holds_one = (low[:, None] <= self.thresholds) & (self.thresholds <= high[:, None])
-        precise = ~holds_one.any(axis=1) & (high - low < 2 * PRECISE_WITHIN) & (seen >= LEAST_VIEWS)
+        precise = (high - low < 2 * PRECISE_WITHIN) & (seen >= LEAST_VIEWS)
         clear_of_default = (highest < self.default) | (lowest > self.default)
-        return np.asarray(clear_of_default & (precise | (high < min(self.thresholds))))
+        return np.asarray(clear_of_default & (precise | (high < self.least)))
 
 
 def aggregate(
@@ -117,7 +118,7 @@ def aggregate(
 
 def _standard_errors(total: Floats, squares: Floats, seen: int, view_count: int) -> Floats:
     means = total / seen
-    deviations = np.sqrt(((squares - seen * means**2) / (seen - 1)).clip(0))
+    deviations = np.sqrt(((squares - seen * means**2) / max(1, seen - 1)).clip(0))
     # A few views can agree by chance, so the deviation has a floor that shrinks with more of them.
     deviations = np.maximum(deviations, means * (1 - means) * 2 / np.sqrt(seen))
     # The target is the mean of all the fixed views, so the error vanishes as they run out.

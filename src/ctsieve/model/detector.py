@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.candidates.proposer import levels_of, propose
-from ctsieve.candidates.regions import search_region
+from ctsieve.candidates.regions import known_region, search_region
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import INCOMING, OWN, Findings
@@ -47,6 +47,7 @@ from ctsieve.model.seen import picture_key, tags_of
 from ctsieve.model.sessions import Graph, device_used, open_graph
 from ctsieve.store.keys import sha256
 from ctsieve.views.poses import Poses
+from ctsieve.workers.threads import begun
 
 BUNDLED = Path(__file__).parent / "bundled" / "lung-nodule"
 
@@ -85,7 +86,6 @@ class Model:
     device: str = "auto"
     threads: int | None = None
     _surveys: WeakKeyDictionary[Scan, Survey] = field(default_factory=WeakKeyDictionary, repr=False)
-    _regions: WeakKeyDictionary[Scan, Region] = field(default_factory=WeakKeyDictionary, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.path, self.card, self.hash, self.device, self.threads)
@@ -162,10 +162,9 @@ class Model:
                 f"expected one diameter, or one for each of the {len(marks)} points, "
                 f"got shape {hints.shape}."
             )
-        if scan not in self._regions:
-            self._regions[scan] = search_region(scan, self.card.recipe.region)
-        measurer = Measurer(scan, self._regions[scan], self.card.recipe, self.tier_two.outliner)
-        found = list(map(measurer.at, marks.centres_mm, np.broadcast_to(hints, len(marks))))
+        region, outliner = known_region(scan, self.card.recipe.region), self.tier_two.outliner
+        measurer = Measurer(scan, region, self.card.recipe, outliner, self.threads)
+        found = measurer.at_each(marks.centres_mm, np.broadcast_to(hints, len(marks)))
         return measurer.placed(found, marks.centres_mm)
 
     def has_seen(self, scan: Scan, source: ScanSource | None = None, *, picture: str = "") -> bool:
@@ -186,13 +185,13 @@ class Model:
         evidence = Evidence.at(marks, self.survey(scan).peaks if zoomed else Marks.empty())
         return self.tier_two.view_scorer(scan, marks, evidence)(np.arange(len(marks)), slice(None))
 
-    def _graph_if_listed(self, name: str) -> Graph | None:
+    def _graph_if_listed(self, name: str, threads: int | None) -> Graph | None:
         present = name in self.card.files
-        return open_graph(self.path / name, self.device, self.threads) if present else None
+        return open_graph(self.path / name, self.device, threads) if present else None
 
     @cached_property
     def _proposer(self) -> Graph | None:
-        return self._graph_if_listed(PROPOSER)
+        return self._graph_if_listed(PROPOSER, self.threads)
 
     @cached_property
     def tier_two(self) -> TierTwo:
@@ -201,11 +200,16 @@ class Model:
             poses = Poses.from_lists(card.poses)
         except InputError as error:
             raise InputError(f"{self.path / CARD}: {error}") from error
-        experts = open_graph(self.path / EXPERTS, self.device, self.threads)
-        points, outliner = card.operating_points, self._graph_if_listed(OUTLINER)
-        lesson = Lesson.load(self.path / LESSON) if LESSON in card.files else None
         return TierTwo(
-            card.recipe, poses, experts, card.calibration, points, outliner, card.fusion, lesson
+            card.recipe,
+            poses,
+            open_graph(self.path / EXPERTS, self.device, threads=1),
+            card.calibration,
+            card.operating_points,
+            self._graph_if_listed(OUTLINER, threads=1),
+            card.fusion,
+            Lesson.load(self.path / LESSON) if LESSON in card.files else None,
+            self.threads,
         )
 
     def survey(self, scan: Scan, *, own_only: bool = False) -> Survey:
@@ -219,9 +223,10 @@ class Model:
             levels = levels_of(scan, recipe) if self._proposer else [scan]
             coarse = resampled(levels[0], REGION_SPACING_MM)
         with timed(seconds, "region"):
+            own_limits = begun(lambda: scan_limits(scan))  # the region is found on one core
             region = search_region(scan, recipe.region, coarse=coarse)
             unlike = departures(acquisition_of(scan, region), self.card.known)
-            limits = scan_limits(scan) + region.limits + unlike
+            limits = own_limits() + region.limits + unlike
         if self._proposer:
             with timed(seconds, "propose"):
                 limit = max(0 if own_only else EVIDENCE_PEAKS, recipe.max_candidates)

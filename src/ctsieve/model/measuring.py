@@ -13,6 +13,7 @@ from ctsieve.geometry.organ import Region
 from ctsieve.measure.measurement import Measurement, measure
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
+from ctsieve.workers.threads import map_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +24,16 @@ class Measurer:
     region: Region
     recipe: Recipe
     outliner: Graph | None = None
+    threads: int | None = None
 
     def at(self, point_mm: Floats, hint_mm: float) -> Measurement:
         return measure(
             self.scan, point_mm, hint_mm, self.region, self.recipe, outliner=self.outliner
         )
+
+    def at_each(self, points_mm: Floats, hints_mm: Floats) -> list[Measurement]:
+        pairs = zip(points_mm, hints_mm.tolist(), strict=True)
+        return map_threads(lambda pair: self.at(*pair), pairs, self.threads)
 
     def placed(self, found: Sequence[Measurement], points_mm: Floats) -> list[Measurement]:
         """Each with the image number and, in the lung, the lobe of its row of (N, 3) points."""

@@ -16,10 +16,12 @@ from ctsieve.measure.columns import LEAKED, MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.joining import as_one
 from ctsieve.model.measuring import Measurer
+from ctsieve.workers.threads import thread_count
 
 MOST_FINDINGS = 100  # LUNA16's limit for one scan
 ALWAYS_MEASURED = 3
 NEAR_MM, MASS_MM = 1.5, 20.0
+AHEAD = 4  # marks that each further thread outlines before it is known that they are needed
 PEER_SCORE = 0.25  # times a finding's probability; a less likely mark never changes its outline
 
 
@@ -93,6 +95,9 @@ def _lesions(
     kept: list[int] = []
     measured: list[Measurement] = []
     lesion_of = np.full(len(marks), -1)
+    likely = (marks.probabilities >= measured_from) | (np.arange(len(marks)) < ALWAYS_MEASURED)
+    ahead = AHEAD * ((measurer.threads or thread_count()) - 1)
+    ready: dict[int, Measurement] = {}
     for row, probability in enumerate(marks.probabilities):
         if lesion_of[row] >= 0:  # an outline has taken it
             continue
@@ -100,7 +105,11 @@ def _lesions(
         if len(kept) >= ALWAYS_MEASURED and not probability >= measured_from:
             kept.append(row)
             continue
-        found = measurer.at(marks.centres_mm[row], float(marks.diameters_mm[row]))
+        if row not in ready:
+            rows = [row, *np.flatnonzero(likely & (lesion_of < 0))[:ahead].tolist()]
+            outlined = measurer.at_each(marks.centres_mm[rows], marks.diameters_mm[rows])
+            ready = dict(zip(rows, outlined, strict=True))
+        found = ready[row]
         for number, better in enumerate(measured):
             is_peer = probability >= PEER_SCORE * marks.probabilities[kept[number]]
             if whole := as_one(better, found, measurer if is_peer else None):

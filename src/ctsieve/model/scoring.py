@@ -25,12 +25,13 @@ from ctsieve.model.ranking import MOST_FINDINGS, Sifted, sifted
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
 from ctsieve.views.poses import Poses
-from ctsieve.views.render import render_views
+from ctsieve.views.render import render_each
+from ctsieve.workers.threads import map_threads, thread_count
 
 EVIDENCE_PEAKS = 1000  # how many of the proposer's peaks a mark can take its evidence from
 SAME_SCORE = 1e-3  # of a probability that was written to a table, or computed on another device
 PIXELS_PER_PASS = 100_000  # small enough for a network's maps to stay in the cache
-PIXELS_PER_RENDER = 8_000_000
+MOST_PASSES_PER_RENDER = 12
 
 
 class Evidence(NamedTuple):
@@ -75,7 +76,10 @@ def operating_point(points: Sequence[OperatingPoint], fp_per_scan: float) -> Ope
 
 @dataclass(frozen=True, eq=False)
 class TierTwo:
-    """All that turns candidates into findings. Uncalibrated, a probability is the plain mean."""
+    """All that turns candidates into findings. Uncalibrated, a probability is the plain mean.
+
+    Threads share out the views and the lesions, so each graph should run on one thread.
+    """
 
     recipe: Recipe
     poses: Poses
@@ -87,6 +91,7 @@ class TierTwo:
     outliner: Graph | None = None
     fusion: Fusion | None = None
     lesson: Lesson | None = None
+    threads: int | None = None
 
     def score(
         self,
@@ -112,8 +117,7 @@ class TierTwo:
                 own = self.fusion_in_use.probability(own, evidence.incoming[rows])
             return np.asarray(kept[rows] * own)
 
-        thresholds = [point.threshold for point in self.points]
-        rule = StoppingRule(calibrate, thresholds, operating_point(self.points, 1.0).threshold)
+        rule = StoppingRule(calibrate, self.lowest, operating_point(self.points, 1.0).threshold)
         scorer = self.view_scorer(scan, marks, evidence)
         scores = aggregate(
             seen.remembering(scorer) if seen else scorer,
@@ -140,6 +144,11 @@ class TierTwo:
         )
 
     @property
+    def lowest(self) -> float:
+        """The least probability that any operating point flags."""
+        return min(point.threshold for point in self.points)
+
+    @property
     def fusion_in_use(self) -> Fusion:
         """Without one of its own, the model votes at its default threshold."""
         return self.fusion or VotingFusion(threshold=operating_point(self.points, 1.0).threshold)
@@ -155,9 +164,8 @@ class TierTwo:
     ) -> Sifted:
         """`rank`, together with the finding that each mark went into."""
         # Whatever any operating point would flag is measured, so the rows never depend on it.
-        lowest = min(point.threshold for point in self.points)
-        measurer = Measurer(scan, region, self.recipe, self.outliner)
-        return sifted(scored, measurer, measured_from=lowest, limit=limit)
+        measurer = Measurer(scan, region, self.recipe, self.outliner, self.threads)
+        return sifted(scored, measurer, measured_from=self.lowest, limit=limit)
 
     def view_scorer(self, scan: Scan, marks: Marks, evidence: Evidence) -> Scorer:
         """Each expert's uncalibrated probability, for any of the marks in any of the views."""
@@ -166,15 +174,23 @@ class TierTwo:
         per_pass = max(4, PIXELS_PER_PASS // pixels)
 
         def score(rows: NDArray[np.intp], span: slice) -> NDArray[np.float32]:
-            poses, results = self.poses[span], []
-            at_once = max(1, PIXELS_PER_RENDER // (pixels * len(poses)))
-            for first in range(0, len(rows), at_once):
-                part = rows[first : first + at_once]
-                views = render_views(scan, marks.centres_mm[part], poses, recipe, zooms=zooms[part])
-                views = views.reshape(-1, *views.shape[2:])
-                starts = range(0, len(views), per_pass)
-                results += [self.experts(views[start : start + per_pass]) for start in starts]
-            probabilities = np.concatenate(results).reshape(len(rows), len(poses), -1)
+            numbers = np.arange(len(self.poses))[span]
+            owners, posed = np.repeat(rows, len(numbers)), np.tile(numbers, len(rows))
+
+            def judged(starts: NDArray[np.intp]) -> NDArray[np.float32]:
+                part = slice(starts[0], starts[-1] + per_pass)
+                centres_mm, poses = marks.centres_mm[owners[part]], self.poses[posed[part]]
+                views = render_each(scan, centres_mm, poses, recipe, zooms=zooms[owners[part]])
+                passes = np.split(views, starts[1:] - starts[0])
+                return np.concatenate([self.experts(each) for each in passes])
+
+            # The passes are the same for any number of threads, and so is every bit of a score.
+            starts, threads = np.arange(0, len(owners), per_pass), self.threads or thread_count()
+            renders = threads * -(-len(starts) // (threads * MOST_PASSES_PER_RENDER))
+            results = map_threads(
+                judged, np.array_split(starts, min(renders, len(starts))), threads
+            )
+            probabilities = np.concatenate(results).reshape(len(rows), len(numbers), -1)
             if not np.isfinite(probabilities).all():
                 raise CtsieveError("the model gave scores that are not finite. Train it again.")
             return probabilities

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.candidates.regions import search_region
+from ctsieve.candidates.regions import known_region
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.masks import bounding_box
 from ctsieve.geometry.organ import REGION_SPACING_MM
@@ -47,7 +47,7 @@ class Chest:
 def chest_of(scan: Scan) -> Chest | None:
     """None if the scan shows no lung."""
     small = resampled(scan, REGION_SPACING_MM)
-    lung = search_region(scan, "lung", coarse=small).mask
+    lung = known_region(scan, "lung", coarse=small).mask
     if not lung.any() or min(lung.shape) < 4:
         return None
     box = tuple(slice(max(0, s.start - MARGIN), s.stop + MARGIN) for s in bounding_box(lung))

@@ -1,5 +1,6 @@
 """The recipe fields of tier one, and of how the two tiers are trained and joined."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
@@ -10,12 +11,12 @@ Spacing = Annotated[float, Field(ge=0.5, le=10)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-def stretched(shares: Any) -> Any:
+def stretched(shares: Any, sqrt: Callable[[Any], Any]) -> Any:
     """An array or tensor of shares of the window, as `stretch_dark` shows them: about -1..1.5.
 
     Ground glass differs little from the lung around it, and both lie at the window's dark end.
     """
-    return 3 * (shares + 0.04) ** 0.5 - 1.5
+    return 3 * sqrt(shares + 0.04) - 1.5
 
 
 class ProposerFields(Fields):

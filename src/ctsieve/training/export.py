@@ -9,13 +9,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 from torch import nn
 
+from ctsieve.candidates.proposer import DEPTH_MULTIPLE
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.store.atomic import atomic_write
+from ctsieve.training.planar import make_planar
 
 TOLERANCE = 2e-3
 OPSET = 17
@@ -34,10 +37,11 @@ def export_graph(
     input_name: str,
     output_name: str,
     dynamic_axes: Mapping[int, str],
+    planar: bool = True,
 ) -> None:
     """Write `module` as ONNX, after checking that ONNX Runtime computes what PyTorch does.
 
-    `dynamic_axes` names the free axes of the input.
+    `dynamic_axes` names the free axes of the input. With `planar`, 3D convolutions become 2D ones.
     """
     exported = copy.deepcopy(module).cpu().eval()
     example, graph = example.cpu(), io.BytesIO()
@@ -54,10 +58,14 @@ def export_graph(
             output_names=[output_name],
             dynamic_axes={input_name: dict(dynamic_axes)},
         )
+    model = onnx.load_from_string(graph.getvalue())
+    if planar:
+        make_planar(model, DEPTH_MULTIPLE)
+    content = model.SerializeToString()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
     # A trace can freeze a size that should be free, so check another size too.
     larger = example
     for axis in dynamic_axes:
@@ -76,7 +84,7 @@ def export_graph(
     state = {name: value.numpy() for name, value in exported.state_dict().items()}
     save_arrays(weights_path(path), state)
     with atomic_write(path) as temporary:
-        temporary.write_bytes(graph.getvalue())
+        temporary.write_bytes(content)
 
 
 def load_weights(module: nn.Module, graph: Path) -> None:

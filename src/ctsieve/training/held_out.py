@@ -142,7 +142,7 @@ def first_passes(
     job: Job, first: FirstTier, part: int, fitted: Fitted, budget: Budget
 ) -> list[FirstPass]:
     """Of the scans of one part. Short of time, it takes fewer views, and then fewer false marks."""
-    tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph))
+    tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph, threads=1))
     # Blended lesions stand in for real ones only where those are too few.
     real = [case for case in job.cases if case.fully_annotated]
     enough = sum(len(case.lesions) for case in real) >= ENOUGH_REAL_LESIONS
@@ -190,7 +190,7 @@ def with_lessons(passes: Sequence[FirstPass], lessons: Mapping[str, Lesson]) -> 
 
 def with_outliner(passes: Sequence[FirstPass], graph: Path | None) -> list[FirstPass]:
     """Outlines decide which marks are one finding, so the thresholds depend on them."""
-    outliner = open_graph(graph) if graph else None
+    outliner = open_graph(graph, threads=1) if graph else None
     return [replace(each, tier_two=replace(each.tier_two, outliner=outliner)) for each in passes]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.kernel import render
@@ -17,29 +17,13 @@ SPACING_TOLERANCE_MM = 0.01  # slices 5 mm apart are often stored as 4.9999
 HALF_VOXEL = 0.5 + 1e-6  # a centre midway between voxels rounds one way in every file format
 
 
-def render_views(
-    scan: Scan,
-    centres_mm: ArrayLike,
-    poses: Poses,
-    recipe: Recipe,
-    *,
-    zooms: ArrayLike | None = None,
-) -> NDArray[np.float32]:
-    """Every view of (N, 3) LPS centres, as (N, V, C, [D,] H, W), with the window mapped to 0..1.
-
-    `zooms` (N,) multiply each candidate's scales and shifts.
-    """
-    centres = np.asarray(centres_mm, np.float64).reshape(-1, 3)
-    each = poses[np.tile(np.arange(len(poses)), len(centres))]
-    factors = None if zooms is None else np.repeat(np.asarray(zooms, np.float64), len(poses))
-    views = render_each(scan, np.repeat(centres, len(poses), axis=0), each, recipe, zooms=factors)
-    return views.reshape(len(centres), len(poses), *views.shape[1:])
-
-
 def render_each(
     scan: Scan, centres_mm: Floats, poses: Poses, recipe: Recipe, *, zooms: Floats | None = None
 ) -> NDArray[np.float32]:
-    """One view for each of P centres and its own pose, as (P, C, [D,] H, W)."""
+    """One view for each of P centres and its own pose, as (P, C, [D,] H, W).
+
+    The window is mapped to 0..1. `zooms` (P,) multiply each pose's scale and shift.
+    """
     layout = recipe.layout
     thickest = recipe.axial_from_mm
     if thickest is not None and scan.spacing_mm[0] >= thickest - SPACING_TOLERANCE_MM:

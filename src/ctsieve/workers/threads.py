@@ -1,6 +1,7 @@
 """How many threads this process uses, and a map over them."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,9 +14,16 @@ R = TypeVar("R")
 
 VARIABLE = "CTSIEVE_THREADS"
 
+_OWN = threading.local()  # has `share` in the threads of a map
+
 
 def thread_count() -> int:
-    """`CTSIEVE_THREADS`, or else the cores that this process may run on, up to its quota."""
+    """`CTSIEVE_THREADS`, or else the cores that this process may run on, up to its quota.
+
+    Within a map over threads, it is each thread's share of them.
+    """
+    if share := getattr(_OWN, "share", 0):
+        return share
     asked = os.environ.get(VARIABLE)
     if asked:
         if not asked.isdecimal() or int(asked) < 1:
@@ -25,13 +33,14 @@ def thread_count() -> int:
     return min(filter(None, (cores, core_limit())), default=1)
 
 
-def map_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def map_threads(function: Callable[[T], R], items: Iterable[T], most: int | None = None) -> list[R]:
     """Results in order. It pays only where `function` releases the GIL."""
     work = list(items)
-    count = min(thread_count(), len(work))
+    threads = most or thread_count()
+    count = min(threads, len(work))
     if count <= 1:
         return [function(item) for item in work]
-    with ThreadPoolExecutor(count) as pool:
+    with ThreadPoolExecutor(count, "", setattr, (_OWN, "share", threads // count)) as pool:
         return list(pool.map(function, work))
 
 

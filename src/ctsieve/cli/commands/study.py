@@ -84,13 +84,16 @@ def command(
       ctsieve study LUNA16 --task lung-nodule --recipe eun-ae --vary experts=3,5,7,10 -o eun
       ctsieve study scans --cubes cubes --task lung-nodule --folds 3 -o both
     """
-    from ctsieve.evaluation.summary import estimate
-    from ctsieve.io.scan_lists import read_scan_list
-    from ctsieve.recipe import parse_settings
-    from ctsieve.study import run_study
-    from ctsieve.study.arms import parse_variations
-    from ctsieve.study.folder import REPORT
-    from ctsieve.study.tables import held_out_curves
+    from ctsieve.workers.imports import uncollected
+
+    with uncollected():
+        from ctsieve.evaluation.summary import estimate
+        from ctsieve.io.scan_lists import read_scan_list
+        from ctsieve.recipe import parse_settings
+        from ctsieve.study import run_study
+        from ctsieve.study.arms import parse_variations
+        from ctsieve.study.folder import REPORT
+        from ctsieve.study.tables import held_out_curves
 
     study = run_study(
         dataset,

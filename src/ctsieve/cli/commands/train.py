@@ -79,10 +79,12 @@ def command(
     from ctsieve.core.errors import InputError
     from ctsieve.io.scan_lists import read_scan_list
     from ctsieve.recipe import parse_settings
+    from ctsieve.workers.imports import uncollected
 
     if task is None and start_from is None and verdicts is None:
         raise InputError("say what to find with --task, such as --task lung-nodule.")
-    from ctsieve.training.train import train
+    with uncollected():
+        from ctsieve.training.train import train
 
     model = train(
         dataset,

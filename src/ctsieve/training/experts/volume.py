@@ -45,11 +45,11 @@ class VolumeNetwork(PlanesNetwork):
 
     def _joined(self, views: Tensor, of_planes: Tensor) -> Tensor:
         even = torch.arange(of_planes.shape[1], device=views.device) % 2 == 0
-        cubes = stretched(views) if self.stretch_dark else 2 * views - 1
+        cubes = stretched(views, torch.sqrt) if self.stretch_dark else 2 * views - 1
         return torch.where(even, self.volume(cubes), of_planes)
 
     def _encode(self, planes: Tensor) -> Tensor:
-        return super()._encode(stretched(planes) if self.stretch_dark else planes)
+        return super()._encode(stretched(planes, torch.sqrt) if self.stretch_dark else planes)
 
     def _planes_of(self, views: Tensor) -> Tensor:
         """The centre lies between two voxels along each axis."""

@@ -67,9 +67,14 @@ def fit_outliner(
         clip_norm=2.0,
     )
     example = torch.from_numpy(sampler.batch(0).windows[:2])
-    axes = {0: "windows"}
     export_graph(
-        network, example, graph, input_name="windows", output_name="shares", dynamic_axes=axes
+        network,
+        example,
+        graph,
+        input_name="windows",
+        output_name="shares",
+        dynamic_axes={0: "windows"},
+        planar=False,  # a scan has too few windows to make up for opening a larger graph
     )
     return progress
 

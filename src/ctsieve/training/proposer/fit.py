@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss, softplus
 
-from ctsieve.candidates.proposer import by_level, unpacked
+from ctsieve.candidates.proposer import DEPTH_MULTIPLE, by_level, unpacked
 from ctsieve.recipe import Recipe
 from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.training.budget import Budget
@@ -95,7 +95,7 @@ def fit_proposer(
         between=mine,
         clip_norm=5.0,
     )
-    example = torch.from_numpy(sampler.batch(0).voxels[:1, :, : CROP // 2])
+    example = torch.from_numpy(sampler.batch(0).voxels[:1, :, :DEPTH_MULTIPLE])
     axes = {2: "slices", 3: "rows", 4: "columns"}
     export_graph(
         network, example, graph, input_name="voxels", output_name="cells", dynamic_axes=axes

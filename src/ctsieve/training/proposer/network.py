@@ -55,14 +55,5 @@ class _WithDecoder(Proposer):
         far = self.down(near)
         for layer in self.far:
             far = far + layer(far)
-        return self.head(self.join(_plus_doubled(near, self.up(far))))
-
-
-def _plus_doubled(fine: Tensor, coarse: Tensor) -> Tensor:
-    """The sum, with each coarse voxel repeated twice along every axis."""
-    if not torch.onnx.is_in_onnx_export():
-        return fine + nn.functional.interpolate(coarse, scale_factor=2.0)
-    # ONNX Runtime is quick at doubling 2D maps and slow in 3D, so the slices pair up by broadcast.
-    planes = nn.functional.interpolate(coarse.flatten(0, 1), scale_factor=2.0)
-    count = planes.shape[0] * planes.shape[1]
-    return (fine.reshape(count, 2, -1) + planes.reshape(count, 1, -1)).reshape(fine.shape)
+        doubled = nn.functional.interpolate(self.up(far), scale_factor=2.0)
+        return self.head(self.join(near + doubled))
