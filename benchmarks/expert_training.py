@@ -1,4 +1,4 @@
-"""How long the default experts wait for data, and their memory with 10 and 100 scans."""
+"""The default experts' time for making batches, and their memory with 10 and 100 scans."""
 
 import multiprocessing
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class MappedScans(Sequence):
 
 
 def _fit(path: Path, scans: int) -> tuple[float, float]:
-    """The share of time spent waiting, and this process's peak memory in MiB (on Linux)."""
+    """The share of time spent on batches, and this process's peak memory in MiB (on Linux)."""
     import resource
 
     import torch
@@ -58,6 +58,6 @@ def run(work: Path) -> list[Row]:
         # A fork server's child does not inherit this process's peak.
         with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
             waited, peak_mib = pool.submit(_fit, path, scans).result()
-        measured = f"waits {waited:.1%} of the time, peak {peak_mib:,.0f} MiB"
+        measured = f"batches take {waited:.1%} of the time, peak {peak_mib:,.0f} MiB"
         rows.append(Row(f"Training the default experts on {scans} scans", measured))
     return rows

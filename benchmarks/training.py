@@ -1,4 +1,4 @@
-"""Training's memory against the number of scans, and how long its networks wait for data."""
+"""Training's memory by the number of scans, and the share of its time that making batches takes."""
 
 import json
 import subprocess
@@ -58,5 +58,5 @@ def run(work: Path) -> list[Row]:
             f"10 scans: {few:.0f} MiB",
             f"{many / few:.2f} times",
         ),
-        Row("Waiting for data: proposer, experts", ", ".join(f"{wait:.1%}" for wait in waits)),
+        Row("Time spent making batches: proposer, experts", ", ".join(f"{wait:.1%}" for wait in waits)),
     ]

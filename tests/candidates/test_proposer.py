@@ -39,6 +39,16 @@ def test_each_peak_comes_back_once_at_its_place(slab, network, monkeypatch):
     assert np.allclose(found.diameters_mm, 10)
 
 
+def test_the_slices_that_fill_up_a_slab_give_no_peak():
+    def fires_in_air(voxels):
+        assert voxels.shape[2] % proposer.DEPTH_MULTIPLE == 0
+        return bright_voxel_finder(-voxels)
+
+    scan = Scan.from_array(np.full((28, 16, 16), 300), AFFINE)
+    region = Region(np.ones(scan.hu.shape, bool), AFFINE, 5)
+    assert not len(proposer.propose([scan], region, fires_in_air, RECIPE, limit=9))
+
+
 @pytest.mark.parametrize("stretch_dark", [False, True])
 def test_stored_voxels_look_to_the_network_as_training_crops_do(stretch_dark):
     recipe = RECIPE.changed(stretch_dark=stretch_dark)

@@ -113,12 +113,14 @@ def _level_peaks(
     for first in range(low[0], high[0], SLAB):
         start = np.array([max(low[0], first - CONTEXT), low[1], low[2]])
         stop = np.array([min(high[0], first + SLAB + CONTEXT), high[1], high[2]])
-        stop += (start - stop) % (DEPTH_MULTIPLE, MULTIPLE, MULTIPLE)
+        stop += (start - stop) % MULTIPLE
+        depth = (stop[0] - start[0]) // CELL
+        stop[0] += (start[0] - stop[0]) % DEPTH_MULTIPLE  # only as context: it may be past the end
         block = _block(level.hu, start, stop)
         output = network(normalised(block, recipe)[None, None])
         output = by_level(output, block.shape[2])[0, number]
         inner = slice(BORDER, -BORDER)
-        cells = _local_maxima(unpacked(output[0])[inner, inner, inner]) + BORDER
+        cells = _local_maxima(unpacked(output[0])[:depth][inner, inner, inner]) + BORDER
         slices = start[0] + cells[:, 0] * CELL
         cells = cells[(slices >= first) & (slices < first + SLAB)]
         places, within = np.divmod(cells, output.shape[1])

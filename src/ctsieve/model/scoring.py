@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -185,12 +186,13 @@ class TierTwo:
                 return np.concatenate([self.experts(each) for each in passes])
 
             # The passes are the same for any number of threads, and so is every bit of a score.
+            # A spline's last bits depend on what is rendered together, so that stays the same too.
             starts, threads = np.arange(0, len(owners), per_pass), self.threads or thread_count()
-            renders = threads * -(-len(starts) // (threads * MOST_PASSES_PER_RENDER))
-            results = map_threads(
-                judged, np.array_split(starts, min(renders, len(starts))), threads
-            )
-            probabilities = np.concatenate(results).reshape(len(rows), len(numbers), -1)
+            even = threads if recipe.interpolation == "linear" else 1
+            renders = even * math.ceil(len(starts) / (even * MOST_PASSES_PER_RENDER))
+            runs = np.array_split(starts, min(renders, len(starts)))
+            probabilities = np.concatenate(map_threads(judged, runs, threads))
+            probabilities = probabilities.reshape(len(rows), len(numbers), -1)
             if not np.isfinite(probabilities).all():
                 raise CtsieveError("the model gave scores that are not finite. Train it again.")
             return probabilities

@@ -191,10 +191,10 @@ def serve(module: str) -> None:
     log.propagate = False
     waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
-    gc.disable()  # imports make many objects and no garbage, and the first job is more of them
-    imports.defer_numpy_parts()
     if module:
+        gc.disable()  # imports make many objects and no garbage, and the first job is more of them
         with suppress(Exception):  # the job that needs it will say what is wrong
+            imports.defer_numpy_parts()
             import_module(module)
     while True:
         try:
