@@ -58,5 +58,8 @@ def run(work: Path) -> list[Row]:
             f"10 scans: {few:.0f} MiB",
             f"{many / few:.2f} times",
         ),
-        Row("Time spent making batches: proposer, experts", ", ".join(f"{wait:.1%}" for wait in waits)),
+        Row(
+            "Time spent making batches: proposer, experts",
+            ", ".join(f"{wait:.1%}" for wait in waits),
+        ),
     ]
