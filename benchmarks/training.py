@@ -25,7 +25,7 @@ def case(number: int) -> Case:
     hu[:, 20:-20, 20:-20] = rng.integers(-40, 80, (SHAPE[0], SHAPE[1] - 40, SHAPE[2] - 40))
     centre = rng.uniform(0.35, 0.65, 3) * SHAPE
     axes = zip(np.ogrid[tuple(map(slice, SHAPE))], centre, SPACING_MM, strict=True)
-    hu[sum(((index - middle) * step) ** 2 for index, middle, step in axes) < 25] = 300
+    hu[sum(((index - middle) * step) ** 2 for index, middle, step in axes) < 25] += 280
     scan = Scan.from_array(hu, np.diag([*SPACING_MM, 1])[[2, 1, 0, 3]], id=name)
     return Case(name, name, scan, Marks.of(name, [scan.to_mm(centre)], diameters_mm=10))
 
