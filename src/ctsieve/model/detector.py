@@ -40,7 +40,6 @@ from ctsieve.model.card import (
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.incoming import read_incoming
 from ctsieve.model.lesson import Lesson
-from ctsieve.model.measuring import Measurer
 from ctsieve.model.ranking import Sifted
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
 from ctsieve.model.seen import picture_key, tags_of
@@ -162,8 +161,7 @@ class Model:
                 f"expected one diameter, or one for each of the {len(marks)} points, "
                 f"got shape {hints.shape}."
             )
-        region, outliner = known_region(scan, self.card.recipe.region), self.tier_two.outliner
-        measurer = Measurer(scan, region, self.card.recipe, outliner, self.threads)
+        measurer = self.tier_two.measurer(scan, known_region(scan, self.card.recipe.region))
         found = measurer.at_each(marks.centres_mm, np.broadcast_to(hints, len(marks)))
         return measurer.placed(found, marks.centres_mm)
 

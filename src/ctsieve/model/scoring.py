@@ -165,8 +165,10 @@ class TierTwo:
     ) -> Sifted:
         """`rank`, together with the finding that each mark went into."""
         # Whatever any operating point would flag is measured, so the rows never depend on it.
-        measurer = Measurer(scan, region, self.recipe, self.outliner, self.threads)
-        return sifted(scored, measurer, measured_from=self.lowest, limit=limit)
+        return sifted(scored, self.measurer(scan, region), measured_from=self.lowest, limit=limit)
+
+    def measurer(self, scan: Scan, region: Region) -> Measurer:
+        return Measurer(scan, region, self.recipe, self.outliner, self.threads)
 
     def view_scorer(self, scan: Scan, marks: Marks, evidence: Evidence) -> Scorer:
         """Each expert's uncalibrated probability, for any of the marks in any of the views."""

@@ -33,10 +33,15 @@ def thread_count() -> int:
     return min(filter(None, (cores, core_limit())), default=1)
 
 
-def map_threads(function: Callable[[T], R], items: Iterable[T], most: int | None = None) -> list[R]:
-    """Results in order. It pays only where `function` releases the GIL."""
+def map_threads(
+    function: Callable[[T], R], items: Iterable[T], threads: int | None = None
+) -> list[R]:
+    """Results in order. It pays only where `function` releases the GIL.
+
+    `threads` takes the place of `thread_count`.
+    """
     work = list(items)
-    threads = most or thread_count()
+    threads = threads or thread_count()
     count = min(threads, len(work))
     if count <= 1:
         return [function(item) for item in work]

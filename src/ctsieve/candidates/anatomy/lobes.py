@@ -45,12 +45,12 @@ def lobes_at(scan: Scan, region: Region, points_mm: Floats) -> list[str]:
 
 
 def _chances(scan: Scan, region: Region, side: str, points_mm: Floats) -> dict[str, Floats]:
+    lung_mm = transform(region.affine, 2 * np.argwhere(region.mask[::2, ::2, ::2]))
+    lung_mm = lung_mm[(lung_mm[:, 0] > region.midline_mm) == (side == "left")]
     found = _FOUND.setdefault(region, {})
 
     def fissure(expected: Expected, within: Callable[[Floats], Mask]) -> Fissure:
         if (side, expected) not in found:
-            lung_mm = transform(region.affine, 2 * np.argwhere(region.mask[::2, ::2, ::2]))
-            lung_mm = lung_mm[(lung_mm[:, 0] > region.midline_mm) == (side == "left")]
             found[side, expected] = find_fissure(scan, lung_mm, expected, within)
         return found[side, expected]
 
