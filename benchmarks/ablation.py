@@ -22,7 +22,7 @@ from ctsieve.training.calibration import fit_calibration
 from ctsieve.training.data.labels import with_diameters
 from ctsieve.training.experts.fit import Fitted
 from ctsieve.training.held_out import FirstPass, HeldOut, held_out_matches
-from ctsieve.training.job import Job, without_patients
+from ctsieve.training.job import TrainingJob, without_patients
 from ctsieve.training.loop import torch_device
 from ctsieve.training.tier_one import FirstTier, first_tier_of
 from ctsieve.training.tier_two import fit_round
@@ -38,19 +38,23 @@ VARIANTS = {
 }
 
 
-def training_side(data: Path, work: Path) -> Job:
+def training_side(data: Path, work: Path) -> TrainingJob:
     dataset, recipe = ctsieve.read_dataset(data / "scans"), ctsieve.load_recipe()
     crops = read_crops(data / "nodules" / "nodules.csv")
     patches = read_patches(data / "patches" / "patches.csv")
     cases = tuple(with_diameters(case, recipe) for case in dataset.cases)
-    job = Job(dataset.name, cases, crops, patches, recipe, work, Budget(), 0, torch_device("auto"))
+    job = TrainingJob(
+        dataset.name, cases, crops, patches, recipe, work, Budget(), 0, torch_device("auto")
+    )
     rows = [line.split(",") for line in (data / "luna16" / "scans.csv").read_text().splitlines()]
     subset_7 = {row[2] for row in rows if row[1] == "7"} - {"LIDC-IDRI-0007"}
     reserved = (data / "reserved_patients.txt").read_text().split()
     return without_patients(job, {*dataset.test_patients, *subset_7, *reserved})
 
 
-def held_out_by_views(job: Job, first: FirstTier, fitted: Fitted) -> dict[int, list[HeldOut]]:
+def held_out_by_views(
+    job: TrainingJob, first: FirstTier, fitted: Fitted
+) -> dict[int, list[HeldOut]]:
     tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph, threads=1))
     pairs = zip(first.scans, first.candidates, strict=True)
     pairs = [(s, m) for s, m in pairs if s.part == job.rounds[0].held and s.case.fully_annotated]
@@ -84,7 +88,7 @@ def cpms(held_out: list[HeldOut], recipe: ctsieve.Recipe) -> np.ndarray:
     )
 
 
-def ablate(job: Job, first: FirstTier, variants: dict) -> None:
+def ablate(job: TrainingJob, first: FirstTier, variants: dict) -> None:
     rows = []
     for name, fields in variants.items():
         variant = replace(job, recipe=job.recipe.changed(**fields))

@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.row import Row
 from ctsieve import Case, Marks, Scan, read_dataset
 from ctsieve.datasets.checks.cases import case_problems
-from ctsieve.datasets.checks.frames import Fit, fit_of, judge
+from ctsieve.datasets.checks.frames import FrameFit, fit_of, judge
 from ctsieve.datasets.checks.standing_out import OUTSIDE
 from ctsieve.geometry.frames import frame_named
 from ctsieve.io.scans import as_scan
@@ -47,12 +47,12 @@ def unseen_lesions(case: Case, scan: Scan, rng: np.random.Generator) -> Case:
     return replace(case, lesions=Marks.of(case.id, soft, diameters_mm=15.0))
 
 
-def groups(fits: Sequence[Fit], size: int) -> Iterator[Sequence[Fit]]:
+def groups(fits: Sequence[FrameFit], size: int) -> Iterator[Sequence[FrameFit]]:
     every = list(combinations(fits, size))
     return (every[n] for n in np.random.default_rng(0).permutation(len(every))[:100])
 
 
-def outcome(fits: Iterable[Sequence[Fit]], written: str) -> str:
+def outcome(fits: Iterable[Sequence[FrameFit]], written: str) -> str:
     """Refused is by the verdict or by a point outside its scan. Named is the very frame."""
     counts: Counter[str] = Counter()
     for group in fits:
@@ -65,7 +65,7 @@ def outcome(fits: Iterable[Sequence[Fit]], written: str) -> str:
 
 
 def table(cases: Iterable[Case]) -> dict[str, list[str]]:
-    fits: dict[tuple[str, str], list[Fit]] = {pair: [] for pair in CONFUSIONS}
+    fits: dict[tuple[str, str], list[FrameFit]] = {pair: [] for pair in CONFUSIONS}
     unseen, complaints, rng = [], 0, np.random.default_rng(0)
     for case in cases:
         scan = as_scan(case.source)

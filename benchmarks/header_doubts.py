@@ -13,18 +13,18 @@ from dataclasses import replace
 import numpy as np
 
 from ctsieve import read_scan
-from ctsieve.io.doubts import header_doubts
-from tests.io.doubts.changes import HARMLESS, SLIPS
+from ctsieve.anatomy.header_checks import header_conflicts
+from tests.anatomy.header_checks.changes import HARMLESS, SLIPS
 
 
 def main(scans):
     doubted, seconds = defaultdict(list), []
     for scan in scans:
         started = time.process_time()
-        header_doubts(scan)
+        header_conflicts(scan)
         seconds.append(time.process_time() - started)
         for name, change in (HARMLESS | {n: slip for n, (slip, _) in SLIPS.items()}).items():
-            if header_doubts(change(scan)):
+            if header_conflicts(change(scan)):
                 doubted[name].append(scan.id)
         doubted[""].append(scan.id)
     count = len(seconds)

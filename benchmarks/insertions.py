@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import resampled
-from ctsieve.phantoms.canvas import Canvas, Lesion, spread
+from ctsieve.phantoms.canvas import Canvas, PhantomLesion, spread
 
 PER_SCAN = 20
 # The ranges of the diameter in mm and of the density in HU.
@@ -27,7 +27,7 @@ def with_lesions(
 ) -> tuple[Scan, Marks]:
     """A copy of a scan that is aligned with LPS, with uneven balls of even density in it."""
     diameters_mm, densities_hu = KINDS[detector]
-    sites = (Lesion(p, rng.uniform(*diameters_mm)) for p in _sites(scan, region, rng))
+    sites = (PhantomLesion(p, rng.uniform(*diameters_mm)) for p in _sites(scan, region, rng))
     lesions = spread(sites, PER_SCAN, 20)
     hu = scan.hu.copy()
     for centre_mm, diameter_mm in lesions:
@@ -36,7 +36,7 @@ def with_lesions(
         high = np.minimum(index + reach + 1, hu.shape).astype(int)
         box = tuple(map(slice, low, high))
         canvas = Canvas(hu[box].astype(np.float32), scan.spacing_mm[::-1])
-        inside = Lesion(centre_mm - scan.to_mm((low + high - 1) / 2), diameter_mm)
+        inside = PhantomLesion(centre_mm - scan.to_mm((low + high - 1) / 2), diameter_mm)
         canvas.lump(rng, inside, rng.uniform(*densities_hu), 0.1)
         hu[box] = np.maximum(hu[box], canvas.hu)  # vessels still run through it
     centres, sizes = [one.centre_mm for one in lesions], [one.diameter_mm for one in lesions]

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ctsieve import read_scan
-from ctsieve.candidates.anatomy.lobes import lobes_at
+from ctsieve.anatomy.lobes import lobes_at
 from ctsieve.candidates.regions import search_region
 
 LABELS = Path(__file__).with_name("lobe_labels.csv")

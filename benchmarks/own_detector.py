@@ -27,7 +27,7 @@ from ctsieve.evaluation.summary import summarise
 from ctsieve.io.scan_lists import read_scan_list
 from ctsieve.io.scans import as_scan
 from ctsieve.model.card import PROPOSER
-from ctsieve.model.detector import Model, Survey
+from ctsieve.model.detector import Model, Proposals
 from ctsieve.model.incoming import read_incoming
 from ctsieve.store.keys import code_key
 from ctsieve.training.data.labels import reference_of
@@ -42,9 +42,9 @@ FLAGS = ("Nodules flagged", "False flags per scan")
 class Surveyed(Model):
     """A model that runs tier one only once on each scan."""
 
-    known: dict[tuple[str, str], Survey] = field(default_factory=dict)
+    known: dict[tuple[str, str], Proposals] = field(default_factory=dict)
 
-    def survey(self, scan: ctsieve.Scan, *, own_only: bool = False) -> Survey:
+    def survey(self, scan: ctsieve.Scan, *, own_only: bool = False) -> Proposals:
         key = scan.id, self.card.files[PROPOSER]
         if key not in self.known:
             self.known[key] = super().survey(scan)

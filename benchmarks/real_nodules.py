@@ -22,9 +22,9 @@ from ctsieve.candidates.regions import is_sub_volume
 from ctsieve.datasets.crops import Crop
 from ctsieve.evaluation.froc import FP_RATES, found_shares
 from ctsieve.evaluation.matching import Matches, hits, match
+from ctsieve.evaluation.plots import new_figure, save_figure
 from ctsieve.geometry.resampling import regridded
 from ctsieve.io.scans import as_scan
-from ctsieve.reports.plots import new_figure, save_figure
 from ctsieve.training.data.labels import reference_of
 
 RESAMPLES = 1000

@@ -11,9 +11,9 @@ from ctsieve.core.marks import Marks
 from ctsieve.measure import measure
 from ctsieve.phantoms import make_phantom
 from ctsieve.recipe import load_recipe
-from ctsieve.reports.review.page import ReportEntry
-from ctsieve.reports.review.report import write_report
-from ctsieve.reports.review.scan_data import scan_review
+from ctsieve.review.page.scan_data import scan_review
+from ctsieve.review.page.standalone import write_report
+from ctsieve.review.page.template import ReportEntry
 
 FINDINGS, SCANS = 10, 1000
 

@@ -155,7 +155,7 @@ def main() -> None:
     uncalcified = [
         cube for cube, rating in zip(cubes, ratings, strict=True) if rating == UNCALCIFIED
     ]
-    rows, lessons = [], []
+    rows, filters = [], []
 
     def measure(
         name: str,
@@ -196,12 +196,12 @@ def main() -> None:
                     freed = measure(f"{name}, with `--overrule`", model, site, others, True)
                     before, after = (count(uncalcified, m, "lesions") for m in (model, freed))
                     print(f"Of {len(uncalcified)} uncalcified test nodules: {before} to {after}.")
-                if len(lessons) == 1:
-                    first, earlier = lessons[0]
+                if len(filters) == 1:
+                    first, earlier = filters[0]
                     twice = measure(f"{name}, after the first kind", first, site, others)
                     left = count(earlier, twice, "rejected")
                     print(f"Of the first kind, {left} are still flagged after the second.")
-                lessons.append((adapted, others) if not lessons else None)
+                filters.append((adapted, others) if not filters else None)
     header = ("Kind", "Rejections", "Flagged in other patients", f"Of {len(cubes)} test nodules")
     print_table((*header, "Nodules in the same scans", "Accepted that fell"), rows)
     print(f"{time.process_time():.0f} CPU seconds")

@@ -11,7 +11,7 @@ from ctsieve.version import __version__
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from ctsieve.batch.evaluate import compare, evaluate
+    from ctsieve.assessment.evaluate import compare, evaluate
     from ctsieve.core.dataset import Case, Dataset
     from ctsieve.core.findings import Findings
     from ctsieve.core.marks import Marks
@@ -35,8 +35,8 @@ _HOMES = {
     "Model": "model.detector",
     "Recipe": "recipe",
     "Scan": "core.scan",
-    "compare": "batch.evaluate",
-    "evaluate": "batch.evaluate",
+    "compare": "assessment.evaluate",
+    "evaluate": "assessment.evaluate",
     "find_scans": "io.scans",
     "load_model": "model.detector",
     "load_recipe": "recipe",

@@ -15,7 +15,7 @@ from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
 from tests.batch import builders
 from tests.dicom_files import make_uid, write_series
-from tests.reports.dicom.readers import report_by_dcmqi, segments_by_dcmqi
+from tests.exports.dicom.readers import report_by_dcmqi, segments_by_dcmqi
 
 UID = make_uid("chest", "series")
 NODULE_MM = builders.make_chest().nodule_mm

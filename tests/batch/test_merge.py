@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from ctsieve.batch.reviewed import reviewed_dataset
 from ctsieve.batch.run import open_run
 from ctsieve.core.errors import InputError
+from ctsieve.review.dataset import reviewed_dataset
 from tests.batch.builders import statuses, write_chest, write_model
 
 pytestmark = pytest.mark.usefixtures("read", "nodules")

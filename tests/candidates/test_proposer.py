@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from ctsieve import Marks, Scan, load_recipe
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates import proposer
-from ctsieve.geometry.organ import Region
 
 RECIPE = load_recipe(proposer_spacings_mm=(1.25,))
 AFFINE = np.array([[0, 0, 1.25, -40], [0, 1.25, 0, 7], [1.25, 0, 0, -300], [0, 0, 0, 1]])

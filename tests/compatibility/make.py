@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from ctsieve.io.datasets import write_dataset
 from playwright.sync_api import sync_playwright
-from tests.reports.review.conftest import QUIET
+from tests.review.page.conftest import QUIET
 
 import ctsieve
 from tests.dicom_files import write_series

@@ -13,10 +13,10 @@ import ctsieve
 from ctsieve.batch.detect import run_scans
 from ctsieve.batch.export import export_run
 from ctsieve.batch.merge import merge_runs
-from ctsieve.batch.options import Options
-from ctsieve.batch.reviewed import reviewed_dataset
+from ctsieve.batch.options import RunOptions
 from ctsieve.batch.run import open_run
 from ctsieve.datasets.layouts import write_dataset
+from ctsieve.review.dataset import reviewed_dataset
 from ctsieve.store.folders import training_folder
 from tests.batch.builders import rows_of
 
@@ -134,7 +134,7 @@ def test_the_shards_merge_as_they_did(home, caplog):
 def test_the_run_can_be_continued_and_its_page_keeps_its_verdicts(home):
     key = json.loads((home / "run/ctsieve-work/claim.json").read_text())["key"]
     stored = numbers(home / "run/findings.csv", "scan-0", least=CLEAR)
-    options = Options(model=home / "model", fp_per_scan=8)
+    options = RunOptions(model=home / "model", fp_per_scan=8)
     assert not run_scans([home / "dataset", home / "dicom"], home / "run", options).failed
     run = open_run(home / "run")
     assert set(run.scan_ids) == {*IDS, *open_run(home / "dicom-run").scan_ids}

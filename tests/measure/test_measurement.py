@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Scan, transform
-from ctsieve.geometry.organ import Region
 from ctsieve.measure import measure
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import core_mean_hu

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from ctsieve import Scan
+from ctsieve.anatomy.region import Region
+from ctsieve.anatomy.sides import midline_mm
 from ctsieve.candidates.regions import search_region
-from ctsieve.geometry.organ import Region
-from ctsieve.geometry.sides import midline_mm
 from ctsieve.measure.side import side_of
 from tests.measure.chest import LEFT_LUNG, RIGHT_LUNG, chest
 from tests.measure.shapes import LUNG, ball, scanned

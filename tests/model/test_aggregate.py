@@ -37,9 +37,9 @@ def test_remembered_views_give_the_same_scores_and_are_computed_once():
         computed[rows, span] += 1
         return scorer(rows, span)
 
-    remembering = SeenViews(400, 100).remembering(counting)
+    caching = SeenViews(400, 100).caching(counting)
     for views, settle in ((5, None), (100, SETTLE), (20, None), (100, None)):
-        again, fresh = (aggregate(s, 400, views, settle=settle) for s in (remembering, scorer))
+        again, fresh = (aggregate(s, 400, views, settle=settle) for s in (caching, scorer))
         assert np.allclose(again.means, fresh.means)
     assert (computed == 1).all()
 

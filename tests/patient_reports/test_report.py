@@ -12,7 +12,7 @@ from ctsieve import InputError
 from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
 from ctsieve.patient_reports import work
-from ctsieve.patient_reports.roster import run_patients
+from ctsieve.patient_reports.cohort import run_patients
 from tests.batch.processes import dask_cluster
 from tests.dicom_files import make_uid
 from tests.patients.chests import sites
@@ -158,8 +158,8 @@ def test_a_patient_who_fails_is_incomplete_and_leaves_no_old_file(run, copy, mon
 def test_a_failed_scan_finds_its_patient_by_its_stored_path_or_as_in_the_first_release(run, stored):
     opened = open_run(run)
     failures = {BROKEN: opened.index["failures"][BROKEN] | stored}
-    roster = run_patients(replace(opened, index=opened.index | {"failures": failures}))
-    (patient,) = (each for each in roster.patients if each.id == PATIENT)
+    cohort = run_patients(replace(opened, index=opened.index | {"failures": failures}))
+    (patient,) = (each for each in cohort.patients if each.id == PATIENT)
     assert patient.exams[-1].scan_id == BROKEN
 
 

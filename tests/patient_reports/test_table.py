@@ -5,7 +5,7 @@ import pytest
 from ctsieve import InputError
 from ctsieve.io.tables import Table
 from ctsieve.patient_reports.dates import read_dates
-from ctsieve.patient_reports.table import facts_by, facts_by_row, unread_date_column
+from ctsieve.patient_reports.patient_table import facts_by, facts_by_row, unread_date_column
 
 
 def dates(*cells):

@@ -32,7 +32,7 @@ def change(before, after, conditions=THIN, guideline="lung-rads"):
 )
 def test_each_side_of_each_guidelines_step(guideline, after_mm, word):
     result = change(ball(14), ball(after_mm), guideline=guideline)
-    assert (result.word, result.in_doubt) == (word, word == "stable")
+    assert (result.word, result.uncertain) == (word, word == "stable")
 
 
 @pytest.mark.parametrize("guideline", GUIDELINES)
@@ -49,7 +49,7 @@ def test_a_doubling_is_growth_and_its_reverse_shrinkage(guideline, diameter_mm):
 @pytest.mark.parametrize(("before_mm", "after_mm"), [(4, 5.2), (8, 9), (30, 32)])
 def test_growth_needs_both_the_guideline_and_the_repeat_limit(before_mm, after_mm):
     result = change(ball(before_mm), ball(after_mm))
-    assert (result.word, result.in_doubt) == ("stable", True)
+    assert (result.word, result.uncertain) == ("stable", True)
     assert math.isnan(result.doubling_days)
 
 

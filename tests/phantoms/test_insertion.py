@@ -10,7 +10,7 @@ from ctsieve import InputError, Marks, Scan
 from ctsieve.geometry.resampling import resampled
 from ctsieve.phantoms import insert_lesions
 from ctsieve.phantoms.insertion.lesions import lump, sham
-from ctsieve.phantoms.insertion.pasting import Host, Patch, edge_blur
+from ctsieve.phantoms.insertion.pasting import Host, HostPatch, edge_blur
 from tests.phantom_cases import phantom
 
 TASKS = ("lymph-node", "bone-lesion", "colon-polyp")
@@ -105,7 +105,7 @@ def test_what_is_pasted_has_the_hosts_noise(noise_hu, healthy):
     if healthy:
         sham(host, centre_mm, 26)
     else:
-        patch = Patch(host, centre_mm, 17)
+        patch = HostPatch(host, centre_mm, 17)
         patch.paste(patch.cover(lump(host.rng, [13] * 3, np.eye(3), 0)), lambda hu: 0 * hu + 50)
     core = host.scan.hu[30:41, 30:41, 30:41]
     assert core.mean() == pytest.approx(-100 if healthy else 50, abs=4)

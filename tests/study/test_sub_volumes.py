@@ -12,7 +12,7 @@ from ctsieve.cli.main import app
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.study import run_study
 from ctsieve.study.folds import design_of
-from ctsieve.study.judging import Judge, check_scored, reference_in, unit_of
+from ctsieve.study.judging import StudyEvaluator, check_scored, reference_in, unit_of
 from ctsieve.study.material import material_of
 from ctsieve.training.data.cache import is_inner
 from tests.small_datasets import two_cubes
@@ -77,7 +77,7 @@ def test_a_mark_on_a_lesions_rim_is_false_only_in_a_whole_scan(unit, false):
     # The lesion's radius is 5 mm, and its rim ends at 9.25 mm.
     points = case.lesions.centres_mm[0] + np.outer([4.9, 9.2, 9.3], (1, 0, 0))
     marks = Marks.of(case.id, points, probabilities=[0.1, 0.2, 0.3])
-    matches = Judge(reference_in(unit, [case], RECIPE), 0, 0).candidates(marks)
+    matches = StudyEvaluator(reference_in(unit, [case], RECIPE), 0, 0).candidates(marks)
     assert (matches.hit_scores.tolist(), matches.false_scores.tolist()) == ([0.1], false)
 
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
+from ctsieve.networks.layers import decay_groups
 from ctsieve.training.checkpoint import Checkpoint
-from ctsieve.training.layers import decay_groups
 from ctsieve.training.muon import Muon, orthogonalised
 
 

@@ -6,9 +6,9 @@ from torch import nn
 
 from ctsieve import load_recipe
 from ctsieve.model.sessions import open_graph
+from ctsieve.networks.layers import Residual, block
+from ctsieve.networks.proposer import build_proposer
 from ctsieve.training.export import export_graph
-from ctsieve.training.layers import Residual, block
-from ctsieve.training.proposer.network import build_proposer
 
 
 def exported(network, example, axes, path):

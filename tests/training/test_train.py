@@ -128,7 +128,7 @@ def test_a_list_of_candidates_trains_tier_two_alone(tmp_path):
 @pytest.mark.parametrize("hurried", [False, True])
 def test_minutes_reach_every_stage_and_add_up(tmp_path, monkeypatch, clock, hurried):
     given = []
-    monkeypatch.setattr("ctsieve.training.proposer.network.RARE_LOGIT", -4)  # candidates at once
+    monkeypatch.setattr("ctsieve.networks.proposer.RARE_LOGIT", -4)  # candidates at once
     if hurried:
         monkeypatch.setattr("ctsieve.training.held_out.FLOPS_PER_SECOND", 1e3)
 

@@ -14,25 +14,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctsieve.batch.options import Command, Options, Plan, Provenance, Setup
+from ctsieve.batch.options import Command, Provenance, RunOptions, RunPlan, RunSetup
 from ctsieve.core.errors import InputError
 from ctsieve.store.keys import content_key
 from ctsieve.version import __version__
 from ctsieve.workers.executor import Workers, by_name, open_workers
-from ctsieve.workers.threads import begun
+from ctsieve.workers.threads import in_background
 
 if TYPE_CHECKING:
     from ctsieve.batch.writing import Summary
     from ctsieve.core.findings import Findings
 
-DEFAULT_OPTIONS, DEFAULT_PLAN = Options(), Plan()
+DEFAULT_OPTIONS, DEFAULT_PLAN = RunOptions(), RunPlan()
 
 
 def run_scans(
     paths: Sequence[Path],
     output: Path,
-    options: Options = DEFAULT_OPTIONS,
-    plan: Plan = DEFAULT_PLAN,
+    options: RunOptions = DEFAULT_OPTIONS,
+    plan: RunPlan = DEFAULT_PLAN,
     *,
     candidates: Path | None = None,
 ) -> Summary:
@@ -43,10 +43,10 @@ def run_scans(
         from ctsieve.batch import folder, tables
         from ctsieve.batch.dispatch import dispatch
         from ctsieve.batch.inputs import gather
-        from ctsieve.batch.owners import Owners
         from ctsieve.batch.results import ResultStore
+        from ctsieve.batch.scan_registry import ScanRegistry
         from ctsieve.batch.writing import publish
-        from ctsieve.reports.review.page import template
+        from ctsieve.review.page.template import template
 
         folder.check_free(output, command, shard)
         inputs = gather(paths, plan, output)
@@ -61,10 +61,10 @@ def run_scans(
             header["candidates_hash"] = tables.table_digest(table)
         provenance = prepared(len(inputs.sources))
         with folder.claimed(output, command, shard) as claim, ExitStack() as at_end:
-            store, owners = ResultStore(output / folder.RESULTS), Owners.of(output)
-            begun(template)
-            outcomes = dispatch(pool, store, setup, provenance, inputs, marks, owners)
-            at_end.callback(begun(pool.close))  # frees the model's memory for the tables
+            store, registry = ResultStore(output / folder.RESULTS), ScanRegistry.of(output)
+            in_background(template)
+            outcomes = dispatch(pool, store, setup, provenance, inputs, marks, registry)
+            at_end.callback(in_background(pool.close))  # frees the model's memory for the tables
             return publish(
                 claim,
                 provenance | header,
@@ -79,8 +79,8 @@ def run_scans(
 def propose(
     paths: Sequence[Path],
     output: Path,
-    options: Options = DEFAULT_OPTIONS,
-    plan: Plan = DEFAULT_PLAN,
+    options: RunOptions = DEFAULT_OPTIONS,
+    plan: RunPlan = DEFAULT_PLAN,
 ) -> dict[str, Findings | None]:
     """Write tier one's candidates to the CSV file `output`. A scan that failed gives None.
 
@@ -116,13 +116,13 @@ def propose(
 
 @contextmanager
 def _started(
-    command: Command, options: Options, plan: Plan
-) -> Iterator[tuple[Workers, Setup, Callable[[int], Provenance]]]:
+    command: Command, options: RunOptions, plan: RunPlan
+) -> Iterator[tuple[Workers, RunSetup, Callable[[int], Provenance]]]:
     """Workers, and a call that readies them for so many scans and gives the provenance."""
     if not (math.isfinite(options.fp_per_scan) and options.fp_per_scan > 0):
         raise InputError(f"--fp-per-scan is {options.fp_per_scan:g}. Give a number above 0.")
     model = None if options.model is None else Path(options.model).absolute()
-    setup = Setup(command, replace(options, model=model, fp_per_scan=float(options.fp_per_scan)))
+    setup = RunSetup(command, replace(options, model=model, fp_per_scan=float(options.fp_per_scan)))
     with closing(open_workers(plan.workers, plan.scheduler)) as pool:
         started = pool.start(by_name("ctsieve.batch.examine:prepare"), setup)
 

@@ -8,8 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ctsieve.batch.inputs import Inputs
-from ctsieve.batch.options import Job, Provenance, Setup
-from ctsieve.batch.owners import NO_OWNERS, Owners
+from ctsieve.batch.options import Provenance, RunSetup, ScanJob
 from ctsieve.batch.results import (
     Answer,
     Failure,
@@ -19,6 +18,7 @@ from ctsieve.batch.results import (
     ResultStore,
     result_name,
 )
+from ctsieve.batch.scan_registry import EMPTY_REGISTRY, ScanRegistry
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
@@ -35,11 +35,11 @@ examine = by_name("ctsieve.batch.examine:examine")
 def dispatch(
     pool: Workers,
     store: ResultStore,
-    setup: Setup,
+    setup: RunSetup,
     provenance: Provenance,
     inputs: Inputs,
     marks: Mapping[str, Marks] | None = None,
-    owners: Owners = NO_OWNERS,
+    registry: ScanRegistry = EMPTY_REGISTRY,
 ) -> Outcomes:
     """Every scan's outcome, in order of id. Only this process writes, so only it needs the lock."""
     outcomes: Outcomes = dict(inputs.failures)
@@ -57,7 +57,7 @@ def dispatch(
                 stored[prefix + content] = store.load(prefix + content, scan_id, outlines=False)
         whole = tuple(content for content in on_disk.get(prefix, ()) if prefix + content in stored)
         extracts = inputs.extracts.get(source.series_uid or "", b"")
-        jobs.append(Job(setup, provenance, source, own, whole, extracts))
+        jobs.append(ScanJob(setup, provenance, source, own, whole, extracts))
 
     for count, (job, answer) in enumerate(pool.map(examine, jobs), 1):
         scan_id = job.source.id
@@ -69,7 +69,7 @@ def dispatch(
                 result = _saved(store, name, answer.result, answer.review)
                 how = f"done in {sum(result.findings.seconds.values()):.1f} s"
             outcomes[scan_id] = finished = Finished(job.source, name, result)
-            owners.check(finished)
+            registry.check(finished)
             log.info("[%d/%d] %s: %s", count, len(jobs), scan_id, how)
         else:
             outcomes[scan_id] = failure = replace(

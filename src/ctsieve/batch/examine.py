@@ -12,7 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctsieve.batch.options import Job, Provenance, Setup
+from ctsieve.anatomy.header_checks import scan_limits
+from ctsieve.batch.options import Provenance, RunSetup, ScanJob
 from ctsieve.batch.results import Answer, Failure, Result
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import CtsieveError, InputError
@@ -21,15 +22,14 @@ from ctsieve.core.scan import Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.strays import candidates_in_lps
 from ctsieve.io.dicom import extracts
-from ctsieve.io.doubts import scan_limits
 from ctsieve.io.scans import ScanError, read_scan, source_files, with_members
 from ctsieve.io.sources.storage import digests_noted
 from ctsieve.model.seen import picture_key
 from ctsieve.model.sessions import device_used
-from ctsieve.reports.review.scan_data import scan_review
+from ctsieve.review.page.scan_data import scan_review
 from ctsieve.store.keys import code_key, files_key
 from ctsieve.version import __version__
-from ctsieve.workers.threads import begun
+from ctsieve.workers.threads import in_background
 
 if TYPE_CHECKING:
     from ctsieve.model.detector import Model
@@ -37,11 +37,11 @@ if TYPE_CHECKING:
 NOT_LISTED = "No row of the candidate list names this scan, so nothing in it was scored."
 
 
-def uses_gpu(setup: Setup) -> bool:
+def uses_gpu(setup: RunSetup) -> bool:
     return setup.options.detector is None and device_used(setup.options.device) == "cuda"
 
 
-def prepare(setup: Setup) -> Provenance:
+def prepare(setup: RunSetup) -> Provenance:
     """Load the model, and say what will examine the scans."""
     options = setup.options
     provenance: Provenance = {
@@ -73,7 +73,7 @@ def prepare(setup: Setup) -> Provenance:
     return provenance
 
 
-def examine(job: Job) -> Answer | Failure:
+def examine(job: ScanJob) -> Answer | Failure:
     """Whatever goes wrong comes back as a `Failure`."""
     seconds: dict[str, float] = {}
     try:
@@ -92,7 +92,7 @@ def examine(job: Job) -> Answer | Failure:
     return Answer(content, replace(result, findings=findings), review)
 
 
-def _read_unless_stored(job: Job) -> tuple[str, Scan | None]:
+def _read_unless_stored(job: ScanJob) -> tuple[str, Scan | None]:
     options, source = job.setup.options, with_members(job.source)
     files = tuple(source_files(source))
     before = _states(files)
@@ -129,7 +129,7 @@ def _content(files: tuple[Path, ...], known: dict[str, str]) -> str:
     return files_key([path for path in files if path.exists()], known)
 
 
-def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, str]:
+def _work_on(scan: Scan, job: ScanJob, seconds: dict[str, float]) -> tuple[Result, str]:
     options = job.setup.options
     if prepare(job.setup) != job.provenance:
         raise CtsieveError(
@@ -141,7 +141,7 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
             return Result(_candidates(scan, job.setup)), ""
 
     model = _model_of(job.setup)
-    keyed = begun(lambda: picture_key(scan))
+    keyed = in_background(lambda: picture_key(scan))
     asked: dict[str, Any] = {"fp_per_scan": options.fp_per_scan, "all_views": options.all_views}
     if job.marks is None:
         result = Result(model.detect(scan, **asked))
@@ -160,7 +160,7 @@ def _work_on(scan: Scan, job: Job, seconds: dict[str, float]) -> tuple[Result, s
     return replace(result, device=device, picture=picture, seen_in_training=seen), review
 
 
-def _candidates(scan: Scan, setup: Setup) -> Findings:
+def _candidates(scan: Scan, setup: RunSetup) -> Findings:
     name = setup.options.detector
     if name is None:
         return _model_of(setup).candidates(scan)
@@ -173,7 +173,7 @@ def _candidates(scan: Scan, setup: Setup) -> Findings:
 
 
 @lru_cache(maxsize=1)
-def _model_of(setup: Setup) -> Model:
+def _model_of(setup: RunSetup) -> Model:
     """Its proposer is opened by the first scan, and so with the threads that scans are given."""
     from ctsieve.model.detector import load_model
 

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from ctsieve.batch.reviewed import reviewed_findings, run_verdicts
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
-from ctsieve.datasets.verdicts import Verdicts
-from ctsieve.reports.flagged import Category, Origin, Tracking
-from ctsieve.reports.slicer import is_our_markups, write_markups
+from ctsieve.exports.flagged import Category, Origin, Tracking
+from ctsieve.exports.slicer import is_our_markups, write_markups
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import name_tag
+from ctsieve.verdicts import Verdicts
+from ctsieve.verdicts.runs import reviewed_findings, run_verdicts
 
 SUFFIXES = {
     "slicer": ".mrk.json",
@@ -92,9 +92,9 @@ def export_report(
     `findings` come from `reviewed_findings`, and `tracking` and `categories` go by their rows.
     A scan that is not DICOM, or has changed, raises an `InputError`.
     """
-    from ctsieve.reports.dicom.instance import is_our_dicom  # pydicom is slow to import
-    from ctsieve.reports.dicom.series import read_source_series
-    from ctsieve.reports.dicom.structured_report import write_report
+    from ctsieve.exports.dicom.instance import is_our_dicom  # pydicom is slow to import
+    from ctsieve.exports.dicom.series import read_source_series
+    from ctsieve.exports.dicom.structured_report import write_report
 
     _refuse_to_replace(path, is_our_dicom)
     series = read_source_series(run.unchanged_source(scan_id))
@@ -148,7 +148,7 @@ def _export_markups(run: Run, scan_id: str, findings: Findings, path: Path) -> N
 
 def _export_mask(run: Run, scan_id: str, findings: Findings, path: Path) -> Path | None:
     """ITK cannot read a sheared NIfTI file, and nibabel no NRRD, so a tilted scan gets both."""
-    from ctsieve.reports.mask import is_our_mask, label_volume, read_grid, write_mask
+    from ctsieve.exports.mask import is_our_mask, label_volume, read_grid, write_mask
 
     grid = read_grid(run.unchanged_source(scan_id))
     copy = path.with_name(path.name.removesuffix(SUFFIXES["mask"]) + SHEARED_MASK_SUFFIX)
@@ -163,9 +163,9 @@ def _export_mask(run: Run, scan_id: str, findings: Findings, path: Path) -> Path
 
 
 def _export_segmentation(run: Run, scan_id: str, findings: Findings, path: Path) -> None:
-    from ctsieve.reports.dicom.instance import is_our_dicom
-    from ctsieve.reports.dicom.segmentation import write_segmentation
-    from ctsieve.reports.dicom.series import read_source_series
+    from ctsieve.exports.dicom.instance import is_our_dicom
+    from ctsieve.exports.dicom.segmentation import write_segmentation
+    from ctsieve.exports.dicom.series import read_source_series
 
     _refuse_to_replace(path, is_our_dicom)
     series = read_source_series(run.unchanged_source(scan_id))

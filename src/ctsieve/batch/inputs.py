@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsieve.batch.folder import INPUTS
-from ctsieve.batch.options import Plan
+from ctsieve.batch.options import RunPlan
 from ctsieve.batch.results import Failure
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
@@ -32,7 +32,7 @@ class Inputs:
     extracts: dict[str, bytes]  # of DICOM headers, by series UID
 
 
-def gather(paths: Sequence[Path], plan: Plan, output: Path) -> Inputs:
+def gather(paths: Sequence[Path], plan: RunPlan, output: Path) -> Inputs:
     """Find the scans from their headers. With none at all, raise and name each cause."""
     given = list(dict.fromkeys(Path(path) for path in paths))
     listed, failed, datasets, others = [], [], [], []

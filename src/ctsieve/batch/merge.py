@@ -9,9 +9,9 @@ from typing import Any
 
 from ctsieve.batch import folder as layout
 from ctsieve.batch.options import Shard
-from ctsieve.batch.owners import Owners
 from ctsieve.batch.results import Finished, Outcomes, ResultStore
 from ctsieve.batch.run import Run, open_run
+from ctsieve.batch.scan_registry import ScanRegistry
 from ctsieve.batch.tables import (
     check_replaceable,
     is_candidate_list,
@@ -54,10 +54,10 @@ def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
     skipped = sorted({item for run in runs for item in run.skipped})
     datasets = sorted({str(path) for run in runs for path in run.datasets})
     with layout.claimed(output, header["command"]) as claim:
-        store, owners = ResultStore(output / layout.RESULTS), Owners.of(output)
+        store, registry = ResultStore(output / layout.RESULTS), ScanRegistry.of(output)
         for outcome in outcomes.values():
             if isinstance(outcome, Finished):
-                owners.check(outcome)
+                registry.check(outcome)
         for name, home in homes.items():
             for source, target in zip(home.files(name), store.files(name), strict=True):
                 with atomic_write(target) as temporary:
@@ -112,10 +112,10 @@ def _check_complete(runs: list[Run]) -> None:
             f"{n}/{count}" for n in range(1, min(count, len(parts) + 9) + 1) if n not in parts
         ]
         more = " and more" if count - len(parts) > len(missing) else ""
-        doubt = " The others were split otherwise, or from other scans." if len(splits) > 1 else ""
+        hint = " The others were split otherwise, or from other scans." if len(splits) > 1 else ""
         raise InputError(
             f"{next(iter(parts.values())).folder}: its run lacks shard {', '.join(missing)}{more}."
-            f"{doubt} Run every shard on the same scans, and name them all."
+            f"{hint} Run every shard on the same scans, and name them all."
         )
 
 

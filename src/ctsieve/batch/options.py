@@ -19,7 +19,7 @@ Provenance = dict[str, Any]  # the code, model and options, as run.json records 
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """Everything that can change a scan's result. `model` None is the bundled one."""
 
     model: Path | None = None
@@ -39,7 +39,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """Which scans are taken and where they are worked on. None of it changes a scan's result.
 
     Without a number of `workers`, it is chosen to suit the machine.
@@ -78,22 +78,22 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Setup:
+class RunSetup:
     """`attempt` is new for every call, so a long-lived worker remembers nothing across calls."""
 
     command: Command
-    options: Options
+    options: RunOptions
     attempt: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class ScanJob:
     """`stored` lists the scan contents for which this very question already has an answer.
 
     `extracts` are those of its DICOM headers.
     """
 
-    setup: Setup
+    setup: RunSetup
     provenance: Provenance
     source: ScanSource
     marks: Marks | None = None

@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from ctsieve.batch import folder as layout
-from ctsieve.batch.owners import Owners
 from ctsieve.batch.results import Failure, Finished, Outcomes, ResultStore, scan_key
 from ctsieve.batch.run import earlier_scan_ids, told
+from ctsieve.batch.scan_registry import ScanRegistry
 from ctsieve.batch.tables import findings_table, scored_table
 from ctsieve.core.marks import Marks
 from ctsieve.io.sources.refusal import printable
 from ctsieve.io.sources.scan_ids import location
 from ctsieve.io.tables import Table, write_table
-from ctsieve.reports.review.page import ReportEntry
-from ctsieve.reports.review.report import write_report
+from ctsieve.review.page.standalone import write_report
+from ctsieve.review.page.template import ReportEntry
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import OwnedFolder
 from ctsieve.store.keys import content_key, sha256
@@ -77,7 +77,7 @@ def publish(
         "skipped": skipped,
         "datasets": datasets,
         "model": model and str(model),  # its folder, unless it is the bundled one
-        "owners": Owners.of(folder).with_scans(finished.values()),
+        "owners": ScanRegistry.of(folder).with_scans(finished.values()),
     }
     _warn_of_dropped(folder, outcomes)
     # All are written before any is put in place, run.json last, so a full disk spoils nothing.

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.merge import merged
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import AIR_HU, Scan, transform
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe import Recipe
 from ctsieve.recipe.tier_one import stretched

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ctsieve.candidates.anatomy.field_of_view import EMPTY_BELOW_HU
+from ctsieve.anatomy.field_of_view import EMPTY_BELOW_HU
+from ctsieve.anatomy.region import REGION_SPACING_MM, Region
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe.task import RegionName
 
@@ -36,7 +36,7 @@ def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Regio
         limit = f"This is a sub-volume of {size} mm; only that sub-volume was searched, as a whole."
         return Region(np.ones(coarse.hu.shape, bool), coarse.affine, SUB_VOLUME_MARGIN_MM, (limit,))
     module = name.replace("-", "_")
-    find = getattr(import_module(f"ctsieve.candidates.anatomy.{module}"), f"{module}_region")
+    find = getattr(import_module(f"ctsieve.anatomy.{module}"), f"{module}_region")
     region: Region = find(coarse)
     return region
 

@@ -105,8 +105,8 @@ def _totals(summary: Summary) -> list[str]:
         return [f"{total}."]  # "0 flagged" would read as an all-clear
     flagged = counted(sum(scan.get("flagged", 0) for scan in scans), "flagged finding")
     rate = f"{point['fp_per_scan']:g} false positive{'' if point['fp_per_scan'] == 1 else 's'}"
-    doubt = ", extrapolated" if point["extrapolated"] else ""
+    caveat = ", extrapolated" if point["extrapolated"] else ""
     return [
         f"{total}, {flagged} at probability {point['threshold']:.3f} or more "
-        f"(about {rate} per scan{doubt})."
+        f"(about {rate} per scan{caveat})."
     ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from ctsieve.core.dataset import Case, ScanSource
+from ctsieve.core.dataset import Case, Dataset, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.identity import Identity
 from ctsieve.datasets.layouts import is_dataset, layout_name, own, read_dataset
@@ -65,6 +65,22 @@ def identities(sources: Sequence[ScanSource], listed: Sequence[Case]) -> list[Id
         replace(header, patient_id=patient) if patient else header
         for header, patient in zip(headers, looked_up(sources, named), strict=True)
     ]
+
+
+def unannotated_cases(sources: list[ScanSource], datasets: list[Path]) -> tuple[Case, ...]:
+    """A test patient must stay one, so patients and splits come from the scans' data sets."""
+    listed = listed_cases(sources, datasets)
+    test_patients = Dataset(listed).test_patients
+    return tuple(
+        Case(
+            who.source.id,
+            who.patient,
+            who.source,
+            fully_annotated=False,
+            split="test" if who.patient in test_patients else "",
+        )
+        for who in identities(sources, listed)
+    )
 
 
 def _cases_of(dataset: Path) -> Sequence[Case]:

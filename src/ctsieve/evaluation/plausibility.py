@@ -10,7 +10,7 @@ import numpy as np
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.evaluation.matching import Matches, Reference, hits
-from ctsieve.geometry.frames import Frame, usual_frames
+from ctsieve.geometry.frames import CoordinateFrame, usual_frames
 
 FEW_PATIENTS = 10
 
@@ -117,7 +117,7 @@ def check_frame(marks: Marks, matches: Matches, name: str) -> list[str]:
     reached = _reached(marks, matches.reference)
     fact = f"{name}: the marks reach {reached} of the {len(lesions)} lesions in their scans"
 
-    def read_as(frame: Frame) -> int:
+    def read_as(frame: CoordinateFrame) -> int:
         return _reached(
             replace(marks, centres_mm=frame.to_lps(marks.centres_mm)), matches.reference
         )

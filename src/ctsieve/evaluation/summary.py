@@ -37,7 +37,7 @@ class SizeBand:
 
 
 @dataclass(frozen=True)
-class Flagged:
+class FlaggedFigures:
     """The detector at its own threshold. Without a fully annotated scan, `fp_per_scan` is NaN."""
 
     found: int
@@ -59,7 +59,7 @@ class Evaluation:
     matches: Matches
     resampled: Floats
     notes: tuple[str, ...] = ()
-    flagged: Flagged | None = None
+    flagged: FlaggedFigures | None = None
     seen_in_training: int = 0
 
     def __repr__(self) -> str:
@@ -223,7 +223,7 @@ def summarise(
     return Evaluation(matches, resampled, notes)
 
 
-def flagged_figures(matches: Matches, resamples: int, seed: int) -> Flagged:
+def flagged_figures(matches: Matches, resamples: int, seed: int) -> FlaggedFigures:
     """The figures of matches that were made from the flagged marks alone."""
     lower, upper = froc.interval(froc.resampled_reach(matches, resamples, seed)).tolist()
     scans = int(matches.reference.fully_annotated.sum())
@@ -232,7 +232,7 @@ def flagged_figures(matches: Matches, resamples: int, seed: int) -> Flagged:
     # Where all are found, so they are in every resample. Counting lesions gives a wider limit.
     certain = ((1 - froc.CONFIDENCE) / 2) ** (1 / len(reached))
     lower, upper = float(np.minimum(lower, certain)), float(np.maximum(upper, 1 - certain))
-    return Flagged(int(reached.sum()), float(reached.mean()), (lower, upper), fp_per_scan)
+    return FlaggedFigures(int(reached.sum()), float(reached.mean()), (lower, upper), fp_per_scan)
 
 
 def estimate(value: float, interval: tuple[float, float], form: str = ".3f") -> str:

@@ -37,7 +37,7 @@ _FAR = 1e6  # beyond every scan
 
 
 @dataclass(frozen=True)
-class Frame:
+class CoordinateFrame:
     """Three letters for where the columns grow, in millimetres, or "voxel" with further `words`."""
 
     base: str
@@ -123,15 +123,15 @@ class Frame:
 
 
 @cache
-def frame_named(name: str) -> Frame:
+def frame_named(name: str) -> CoordinateFrame:
     """The frame that a value of `--coordinates` stands for."""
     base, *words = re.split(r"\s*[+,]\s*", name.strip().lower())
     if base == "voxel":
         chosen = [[word for word in group if word in words] for group in _WORDS]
         if max(map(len, chosen)) <= 1 and sum(map(len, chosen)) == len(words):
-            return Frame(base, tuple(word for found in chosen for word in found))
+            return CoordinateFrame(base, tuple(word for found in chosen for word in found))
     elif not words and sorted(_AXES.get(letter, (-1,))[0] for letter in base) == [0, 1, 2]:
-        return Frame(base)
+        return CoordinateFrame(base)
     choices = "; ".join(" or ".join(f"+{word}" for word in group) for group in _WORDS)
     raise InputError(
         f"unknown coordinates {name!r}. Use lps, ras, three other such letters, or voxel, which "
@@ -140,18 +140,20 @@ def frame_named(name: str) -> Frame:
 
 
 @cache
-def usual_frames() -> tuple[Frame, ...]:
+def usual_frames() -> tuple[CoordinateFrame, ...]:
     """The frames that a table is likely to be in by mistake, the plainest first."""
     orders = ([0, 1, 2], *_ORDERS.values())
     mirrored = product("lr", "pa", "si")
-    frames = [Frame("".join(ends[n] for n in order)) for ends in mirrored for order in orders]
+    frames = [
+        CoordinateFrame("".join(ends[n] for n in order)) for ends in mirrored for order in orders
+    ]
     for words in product(*(("", *group) for group in _WORDS)):
-        frame = Frame("voxel", tuple(filter(None, words)))
+        frame = CoordinateFrame("voxel", tuple(filter(None, words)))
         frames += [frame] if frame.oddness <= (2 if "in-mm" in words else 4) else []
     return tuple(sorted(frames, key=lambda frame: frame.oddness))
 
 
-def readings(points: Floats, scan: Scan) -> dict[Frame, Floats]:
+def readings(points: Floats, scan: Scan) -> dict[CoordinateFrame, Floats]:
     """Points as written, in LPS millimetres by each usual frame that the scan allows."""
     found = {}
     for frame in usual_frames():

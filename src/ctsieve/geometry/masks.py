@@ -27,7 +27,7 @@ def labelled(mask: Mask, structure: Mask | None = None) -> tuple[NDArray[np.int3
     return labels, ndimage.label(mask[box], structure, labels[box])
 
 
-def reaching(mask: Mask, goal: Mask, *, in_plane: bool = True) -> Mask:
+def parts_touching(mask: Mask, goal: Mask, *, in_plane: bool = True) -> Mask:
     """The parts of `mask` that overlap `goal`, slice by slice unless `in_plane` is false."""
     reached = np.zeros(mask.shape, bool)
 
@@ -42,9 +42,9 @@ def reaching(mask: Mask, goal: Mask, *, in_plane: bool = True) -> Mask:
     return reached
 
 
-def reaching_side(mask: Mask) -> Mask:
+def parts_at_border(mask: Mask) -> Mask:
     """The parts of `mask` that touch the edge of their slice."""
-    return reaching(mask, sides(mask.shape))
+    return parts_touching(mask, sides(mask.shape))
 
 
 def sides(shape: tuple[int, ...]) -> Mask:
@@ -59,7 +59,7 @@ def filled(mask: Mask) -> Mask:
     closed = np.zeros(mask.shape, bool)
     if mask.any():
         box = bounding_box(mask, 1)
-        closed[box] = ~reaching_side(~mask[box])
+        closed[box] = ~parts_at_border(~mask[box])
     return closed
 
 
@@ -92,16 +92,16 @@ def bounding_box(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
     )
 
 
-def grown(mask: Mask, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> Mask:
+def dilate(mask: Mask, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> Mask:
     """`mask` with its neighbours along `axes`; many times as quick as SciPy's dilation."""
     for _ in range(steps):
         mask = among_neighbours(np.logical_or, mask, axes)
     return mask
 
 
-def shrunk(mask: Mask, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> Mask:
+def erode(mask: Mask, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> Mask:
     """`mask` without its outer layers. The array's own edge wears nothing away."""
-    return ~grown(~mask, steps, axes)
+    return ~dilate(~mask, steps, axes)
 
 
 def among_neighbours(

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from ctsieve.core.dataset import ScanSource
 from ctsieve.io.sources.archives import Allowance, open_archive, unpacked
-from ctsieve.io.sources.kinds import Kind, kind_of, named_kind
+from ctsieve.io.sources.kinds import FileKind, kind_of, named_kind
 from ctsieve.io.sources.refusal import ScanError, printable
 from ctsieve.io.sources.scan_ids import failure_id, location
 from ctsieve.io.sources.storage import Archive, File, Folder, Storage
@@ -163,13 +163,13 @@ class Search:
 
     def _add_others(self, files: Sequence[File]) -> None:
         """Files that are neither DICOM nor volumes."""
-        unread: dict[tuple[Kind | None, str], list[File]] = defaultdict(list)
+        unread: dict[tuple[FileKind | None, str], list[File]] = defaultdict(list)
         for file in files:
             kind = kind_of(file)
-            if kind in (Kind.ZIP, Kind.TAR):
+            if kind in (FileKind.ZIP, FileKind.TAR):
                 self._add_archive(file)
             else:  # slices come by the hundred, so they are named by their folder
-                may_be_slice = kind in (None, Kind.COMPRESSED, Kind.BARE)
+                may_be_slice = kind in (None, FileKind.COMPRESSED, FileKind.BARE)
                 unread[kind, file.folder if may_be_slice else file.name].append(file)
         for (kind, _), group in unread.items():
             if kind is None:
@@ -207,7 +207,7 @@ class Search:
                 source = replace(source, id=name)
             is_spare = series.is_projection and any(s.stands_in_for(series) for s in result.series)
             self.found.append(Found(source, series.number, series.description, is_spare))
-            self._accounted_for.add(series.owner[0])
+            self._accounted_for.add(series.study_ids[0])
         for reason, skipped in result.skipped.items():
             self._skip(skipped, reason)
         for patient, (file, reason) in result.ct_patients.items():

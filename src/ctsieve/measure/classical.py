@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan, transform
 from ctsieve.geometry.masks import filled
-from ctsieve.geometry.organ import Region
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import consistent_type, nodule_type, solid_part
-from ctsieve.measure.lesion import Lesion, ball_diameter_mm
+from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm
 from ctsieve.measure.outline import trace
 from ctsieve.measure.search import find_envelope
 
@@ -20,7 +20,7 @@ LEAKED_NODE_FREE_SHARE = 0.8  # a node that lies against muscle has the same den
 
 def classical_lesion(
     scan: Scan, centre_mm: Floats, hint_mm: float, region: str, lungs: Region | None
-) -> Lesion | None:
+) -> OutlinedLesion | None:
     """The lesion at a point, or None if nothing stands out there."""
     envelope = find_envelope(scan, centre_mm, hint_mm, region, lungs)
     traced = trace(scan, envelope, lungs) if envelope else None
@@ -39,7 +39,7 @@ def classical_lesion(
         has_solid_part=bool(core.mask.any()),
     )
     least_free = LEAKED_NODE_FREE_SHARE if region == "soft-tissue" else LEAKED_FREE_SHARE
-    return Lesion(
+    return OutlinedLesion(
         outline=outline,
         centre_mm=transform(outline.affine, np.argwhere(outline.mask).mean(axis=0)),
         volume_mm3=volume_mm3,

@@ -12,9 +12,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.kernel import render
-from ctsieve.geometry.organ import Region
 from ctsieve.measure.thresholds import SOFT_TISSUE_HU, Levels, find_levels
 
 RAYS, STEPS = 256, 48

@@ -14,7 +14,7 @@ from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import FAINTEST_SOLID_HU, SUBSOLID, TYPES, consistent_type, solid_part
-from ctsieve.measure.lesion import Lesion, hu_in_box
+from ctsieve.measure.lesion import OutlinedLesion, hu_in_box
 from ctsieve.measure.shares import axes_of_shares, outline_of_shares
 from ctsieve.measure.thresholds import AERATED_HU
 from ctsieve.measure.window import (
@@ -48,7 +48,7 @@ LEAST_FREE_SHARE, LEAKED_FREE_SHARE = 0.1, 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class WindowOutline:
     """The lesion in one window. `core` is where its share is at least half of the highest."""
 
     window: Floats
@@ -67,7 +67,7 @@ class Sighting:
     @cached_property
     def free_share(self) -> float:
         """How much of the shell around it is lung. 0 if it is no denser than that lung."""
-        shell = _grown(self.core, 2) & ~_grown(self.core, 1)
+        shell = _dilate(self.core, 2) & ~_dilate(self.core, 1)
         around_hu, lesion_hu = self.hu[shell], self.hu[self.core]
         lung_hu = around_hu[around_hu < max(AERATED_HU, float(np.median(lesion_hu)) - 300)]
         if not lung_hu.size or lesion_hu.mean() - np.median(lung_hu) < LEAST_CONTRAST_HU:
@@ -75,7 +75,9 @@ class Sighting:
         return lung_hu.size / around_hu.size
 
 
-def learned_lesion(scan: Scan, point_mm: Floats, hint_mm: float, network: Network) -> Lesion | None:
+def learned_lesion(
+    scan: Scan, point_mm: Floats, hint_mm: float, network: Network
+) -> OutlinedLesion | None:
     """The lesion at a point, or None if nothing stands out there."""
     sizes_mm, largest_mm = list(TRIAL_SIZES_MM), LARGEST_MM
     if np.isfinite(hint_mm) and hint_mm > 0:
@@ -83,7 +85,7 @@ def learned_lesion(scan: Scan, point_mm: Floats, hint_mm: float, network: Networ
         largest_mm = min(LARGEST_MM, WORST_HINT * hint_mm)
         sizes_mm = [hint_mm, *(size for size in sizes_mm if 1.5 < size / hint_mm < WORST_HINT / 2)]
 
-    def plausible(seen: Sighting) -> bool:
+    def plausible(seen: WindowOutline) -> bool:
         fits = seen.size_mm <= largest_mm and _reaches(seen, point_mm)
         doubted = seen.size_mm > WRONG_HINT * hint_mm > 0 and seen.is_hazy
         return fits and not doubted and seen.free_share >= LEAST_FREE_SHARE
@@ -101,7 +103,9 @@ def learned_lesion(scan: Scan, point_mm: Floats, hint_mm: float, network: Networ
     return None
 
 
-def _followed(scan: Scan, seen: Sighting, network: Network) -> tuple[Sighting | None, bool]:
+def _followed(
+    scan: Scan, seen: WindowOutline, network: Network
+) -> tuple[WindowOutline | None, bool]:
     """The last sighting, and whether the window had come to rest."""
     for passes in count(1):
         window = window_at(seen.centre_mm, min(seen.size_mm, LARGEST_MM))
@@ -116,7 +120,9 @@ def _followed(scan: Scan, seen: Sighting, network: Network) -> tuple[Sighting | 
     return following, settled
 
 
-def _sighting(scan: Scan, window: Floats, network: Network, *, mirrored: bool) -> Sighting | None:
+def _sighting(
+    scan: Scan, window: Floats, network: Network, *, mirrored: bool
+) -> WindowOutline | None:
     """With `mirrored`, the mean of what the network says of the window and of its mirror image."""
     hu = seen_through(window, scan)
     given = channels(hu, step_mm(window))
@@ -130,7 +136,7 @@ def _sighting(scan: Scan, window: Floats, network: Network, *, mirrored: bool) -
     labels, _ = ndimage.label(shares >= shares.max() / 2)
     from_middle = ((voxel_indices()[labels > 0] - (SIZE - 1) / 2) ** 2).sum(axis=1)
     core = labels == np.bincount(labels[labels > 0], 1 / (1 + from_middle)).argmax()
-    near = _grown(core, 2) & (core | (labels == 0))
+    near = _dilate(core, 2) & (core | (labels == 0))
     points_mm = transform(window, voxel_indices()[near])
     shares = shares * near
     shares[near] *= scan.contains(points_mm)
@@ -139,21 +145,21 @@ def _sighting(scan: Scan, window: Floats, network: Network, *, mirrored: bool) -
     # Squares keep a faint haze of shares from drawing the window away.
     centre_mm, size_mm = centre_and_size(points_mm, shares[near] ** 2)
     size_mm *= SQUARES_SHRINK
-    return Sighting(window, hu, shares, types.mean(axis=0), core, centre_mm, size_mm)
+    return WindowOutline(window, hu, shares, types.mean(axis=0), core, centre_mm, size_mm)
 
 
-def _grown(mask: Mask, voxels: int) -> Mask:
+def _dilate(mask: Mask, voxels: int) -> Mask:
     return ndimage.maximum_filter(mask, 2 * voxels + 1)
 
 
-def _reaches(seen: Sighting, point_mm: Floats) -> bool:
+def _reaches(seen: WindowOutline, point_mm: Floats) -> bool:
     """Whether it is still the lesion that was pointed at, and not a neighbour."""
     points_mm = transform(seen.window, voxel_indices()[seen.core])
     slack_mm = max(STRAY_MM + step_mm(seen.window) / 2, seen.size_mm / 4)
     return bool(np.linalg.norm(points_mm - point_mm, axis=1).min() < slack_mm)
 
 
-def _lesion(scan: Scan, seen: Sighting, *, leaked: bool) -> Lesion:
+def _lesion(scan: Scan, seen: WindowOutline, *, leaked: bool) -> OutlinedLesion:
     volume_mm3 = float(seen.shares.sum() * step_mm(seen.window) ** 3)
     outline = outline_of_shares(seen.shares, seen.window, scan)
     subsolid = np.isin(TYPES, SUBSOLID)
@@ -169,7 +175,7 @@ def _lesion(scan: Scan, seen: Sighting, *, leaked: bool) -> Lesion:
     has_core = solid_axes_mm[0] > 0
     if kind != "solid" or not (has_core and seen.size_mm > SMALLEST_CAVITARY_MM):
         kind = consistent_type(kind, mean_hu, scan.spacing_mm.max(), has_solid_part=has_core)
-    return Lesion(
+    return OutlinedLesion(
         outline=outline,
         centre_mm=seen.centre_mm,
         volume_mm3=volume_mm3,

@@ -13,7 +13,7 @@ from ctsieve.core.scan import Floats, Scan
 
 
 @dataclass(frozen=True, eq=False)
-class Lesion:
+class OutlinedLesion:
     """`axes_mm` are the long and the short axis; `solid_axes_mm` are those of a solid core."""
 
     outline: Outline

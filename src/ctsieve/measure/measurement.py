@@ -9,14 +9,14 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.measure.classical import classical_lesion
 from ctsieve.measure.columns import CUT_OFF, LEAKED, THICK_SLICES
 from ctsieve.measure.density import TOO_THICK_MM
 from ctsieve.measure.learned import learned_lesion
-from ctsieve.measure.lesion import Lesion, ball_diameter_mm, first_voxel, hu_in_box
+from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, first_voxel, hu_in_box
 from ctsieve.measure.side import side_of
 from ctsieve.measure.window import Network
 from ctsieve.recipe import Recipe
@@ -96,14 +96,14 @@ def measure(
     )
 
 
-def _solid_mm(lesion: Lesion) -> float:
+def _solid_mm(lesion: OutlinedLesion) -> float:
     whole_mm = fmean(lesion.axes_mm)
     if lesion.type == "part-solid":
         return min(fmean(lesion.solid_axes_mm), whole_mm)
     return 0.0 if lesion.type == "ground-glass" else whole_mm
 
 
-def _size_note(scan: Scan, lesion: Lesion) -> str:
+def _size_note(scan: Scan, lesion: OutlinedLesion) -> str:
     first = first_voxel(scan, lesion.outline)
     slice_mm = scan.spacing_mm.max()
     few_slices = ball_diameter_mm(lesion.volume_mm3) < ENOUGH_SLICES * slice_mm

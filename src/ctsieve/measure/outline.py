@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.geometry.masks import bounding_box, largest_part, main_parts
-from ctsieve.geometry.organ import Region
 from ctsieve.measure.envelope import MASS_RADIUS_MM, Envelope
 
 Box = tuple[slice, ...]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.measure.envelope import RAYS, Envelope, Guess, cast, directions, sampled
 
 MIN_RADIUS_MM, MAX_RADIUS_MM = 1.5, 60.0

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ctsieve.anatomy.region import Region
+from ctsieve.anatomy.sides import lung_side, midline_mm
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import Region
-from ctsieve.geometry.sides import lung_side, midline_mm
 
 MIDLINE_MM = 5.0
 

@@ -30,7 +30,7 @@ class SeenViews:
         self._counts = np.zeros(count, int)
         self._table = np.zeros((count, view_count, 0), np.float32)
 
-    def remembering(self, scorer: Scorer) -> Scorer:
+    def caching(self, scorer: Scorer) -> Scorer:
         """A scorer that asks `scorer` only for the views that are new."""
 
         def score(rows: NDArray[np.intp], span: slice) -> NDArray[np.float32]:

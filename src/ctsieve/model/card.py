@@ -22,7 +22,7 @@ from ctsieve.store.records import MODEL
 
 CARD = "card.json"
 PROPOSER, EXPERTS, OUTLINER = "proposer.onnx", "experts.onnx", "outliner.onnx"
-MEMORY, LESSON = "memory.npz", "lesson.npz"
+EXEMPLARS, REJECTION_FILTER = "memory.npz", "lesson.npz"
 MAX_CARD_BYTES = 64 * 2**20
 SMALLEST_MEAN = 1e-6
 

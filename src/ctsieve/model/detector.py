@@ -11,6 +11,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctsieve.anatomy.header_checks import scan_limits
+from ctsieve.anatomy.region import REGION_SPACING_MM, Region
 from ctsieve.candidates.proposer import levels_of, propose
 from ctsieve.candidates.regions import known_region, search_region
 from ctsieve.core.dataset import ScanSource
@@ -20,33 +22,31 @@ from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
-from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.geometry.strays import candidates_in_lps
-from ctsieve.io.doubts import scan_limits
 from ctsieve.io.marks import as_marks
 from ctsieve.io.scans import as_scan
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.card import (
     CARD,
     EXPERTS,
-    LESSON,
     OUTLINER,
     PROPOSER,
+    REJECTION_FILTER,
     Card,
     OperatingPoint,
     read_card,
 )
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.incoming import read_incoming
-from ctsieve.model.lesson import Lesson
 from ctsieve.model.ranking import Sifted
+from ctsieve.model.rejection_filter import RejectionFilter
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
 from ctsieve.model.seen import picture_key, tags_of
 from ctsieve.model.sessions import Graph, device_used, open_graph
 from ctsieve.store.keys import sha256
 from ctsieve.views.poses import Poses
-from ctsieve.workers.threads import begun
+from ctsieve.workers.threads import in_background
 
 BUNDLED = Path(__file__).parent / "bundled" / "lung-nodule"
 
@@ -62,7 +62,7 @@ def load_model(
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Proposals:
     """What tier one makes of a scan. `peaks` is empty without a learned proposer."""
 
     region: Region
@@ -84,7 +84,9 @@ class Model:
     hash: str
     device: str = "auto"
     threads: int | None = None
-    _surveys: WeakKeyDictionary[Scan, Survey] = field(default_factory=WeakKeyDictionary, repr=False)
+    _surveys: WeakKeyDictionary[Scan, Proposals] = field(
+        default_factory=WeakKeyDictionary, repr=False
+    )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.path, self.card, self.hash, self.device, self.threads)
@@ -206,11 +208,13 @@ class Model:
             card.operating_points,
             self._graph_if_listed(OUTLINER, threads=1),
             card.fusion,
-            Lesson.load(self.path / LESSON) if LESSON in card.files else None,
+            RejectionFilter.load(self.path / REJECTION_FILTER)
+            if REJECTION_FILTER in card.files
+            else None,
             self.threads,
         )
 
-    def survey(self, scan: Scan, *, own_only: bool = False) -> Survey:
+    def survey(self, scan: Scan, *, own_only: bool = False) -> Proposals:
         """The search region and, with a learned proposer, its peaks.
 
         `own_only` leaves out the weak peaks, which serve only as evidence for others' marks.
@@ -221,7 +225,7 @@ class Model:
             levels = levels_of(scan, recipe) if self._proposer else [scan]
             coarse = resampled(levels[0], REGION_SPACING_MM)
         with timed(seconds, "region"):
-            own_limits = begun(lambda: scan_limits(scan))  # the region is found on one core
+            own_limits = in_background(lambda: scan_limits(scan))  # the region is found on one core
             region = search_region(scan, recipe.region, coarse=coarse)
             unlike = departures(acquisition_of(scan, region), self.card.known)
             limits = own_limits() + region.limits + unlike
@@ -229,9 +233,9 @@ class Model:
             with timed(seconds, "propose"):
                 limit = max(0 if own_only else EVIDENCE_PEAKS, recipe.max_candidates)
                 peaks = propose(levels, region, self._proposer, recipe, limit=limit)
-        return Survey(region, peaks, limits, seconds)
+        return Proposals(region, peaks, limits, seconds)
 
-    def proposals(self, scan: Scan, survey: Survey) -> Marks:
+    def proposals(self, scan: Scan, survey: Proposals) -> Marks:
         """The candidates that `detect` scores: the best peaks, or the classical detector's."""
         recipe = self.card.recipe
         if self._proposer:
@@ -251,7 +255,7 @@ class Model:
         self,
         scan: Scan,
         marks: Marks,
-        survey: Survey,
+        survey: Proposals,
         fp_per_scan: float,
         all_views: bool,
         incoming: Floats | None = None,

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Scan, transform
-from ctsieve.geometry.organ import Region
 from ctsieve.recipe.fields import Fields
 
 SPACING_SLACK = 1.15

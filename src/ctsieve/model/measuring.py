@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ctsieve.candidates.anatomy.lobes import lobes_at
+from ctsieve.anatomy.lobes import lobes_at
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.measure.measurement import Measurement, measure
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe

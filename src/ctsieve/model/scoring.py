@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.proposer import evidence_at
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.core.findings import INCOMING, OWN, Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.model.aggregate import Scorer, SeenViews, StoppingRule, aggregate
 from ctsieve.model.card import Calibration, OperatingPoint
 from ctsieve.model.fusion import Fusion, VotingFusion
-from ctsieve.model.lesson import Lesson
 from ctsieve.model.measuring import Measurer
 from ctsieve.model.ranking import MOST_FINDINGS, Sifted, sifted
+from ctsieve.model.rejection_filter import RejectionFilter
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
 from ctsieve.views.poses import Poses
@@ -91,7 +91,7 @@ class TierTwo:
     )
     outliner: Graph | None = None
     fusion: Fusion | None = None
-    lesson: Lesson | None = None
+    rejection_filter: RejectionFilter | None = None
     threads: int | None = None
 
     def score(
@@ -110,7 +110,11 @@ class TierTwo:
         same marks that share `seen` compute no view twice. With incoming scores, the column
         `model_probability` has what the model would say without them.
         """
-        kept = self.lesson.kept_at(scan, marks.centres_mm) if self.lesson else np.ones(len(marks))
+        kept = (
+            self.rejection_filter.kept_at(scan, marks.centres_mm)
+            if self.rejection_filter
+            else np.ones(len(marks))
+        )
 
         def calibrate(rows: Any, means: Floats) -> Floats:
             own = self.calibration.probability(means, evidence.logits[rows])
@@ -121,7 +125,7 @@ class TierTwo:
         rule = StoppingRule(calibrate, self.lowest, operating_point(self.points, 1.0).threshold)
         scorer = self.view_scorer(scan, marks, evidence)
         scores = aggregate(
-            seen.remembering(scorer) if seen else scorer,
+            seen.caching(scorer) if seen else scorer,
             len(marks),
             min(views or len(self.poses), len(self.poses)),
             settle=rule if self.recipe.adaptive_views and views is None else None,
@@ -178,18 +182,21 @@ class TierTwo:
 
         def score(rows: NDArray[np.intp], span: slice) -> NDArray[np.float32]:
             numbers = np.arange(len(self.poses))[span]
-            owners, posed = np.repeat(rows, len(numbers)), np.tile(numbers, len(rows))
+            candidates, posed = np.repeat(rows, len(numbers)), np.tile(numbers, len(rows))
 
             def judged(starts: NDArray[np.intp]) -> NDArray[np.float32]:
                 part = slice(starts[0], starts[-1] + per_pass)
-                centres_mm, poses = marks.centres_mm[owners[part]], self.poses[posed[part]]
-                views = render_each(scan, centres_mm, poses, recipe, zooms=zooms[owners[part]])
+                centres_mm, poses = marks.centres_mm[candidates[part]], self.poses[posed[part]]
+                views = render_each(scan, centres_mm, poses, recipe, zooms=zooms[candidates[part]])
                 passes = np.split(views, starts[1:] - starts[0])
                 return np.concatenate([self.experts(each) for each in passes])
 
             # The passes are the same for any number of threads, and so is every bit of a score.
             # A spline's last bits depend on what is rendered together, so that stays the same too.
-            starts, threads = np.arange(0, len(owners), per_pass), self.threads or thread_count()
+            starts, threads = (
+                np.arange(0, len(candidates), per_pass),
+                self.threads or thread_count(),
+            )
             even = threads if recipe.interpolation == "linear" else 1
             renders = even * math.ceil(len(starts) / (even * MOST_PASSES_PER_RENDER))
             runs = np.array_split(starts, min(renders, len(starts)))

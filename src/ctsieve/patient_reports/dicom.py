@@ -14,6 +14,10 @@ from pydicom import dcmread
 from ctsieve.batch.run import Run
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
+from ctsieve.exports.dicom.items import derived_uid
+from ctsieve.exports.dicom.series import read_source_series
+from ctsieve.exports.dicom.structured_report import write_report
+from ctsieve.exports.flagged import Category, Origin, Tracking
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.patient_reports.rows import finding_cells
 from ctsieve.patients.assessment import Assessed
@@ -21,10 +25,6 @@ from ctsieve.patients.exams import Exam
 from ctsieve.patients.following import Course, Nodule
 from ctsieve.patients.guidelines.terms import Assessment
 from ctsieve.patients.visits import Visit
-from ctsieve.reports.dicom.items import derived_uid
-from ctsieve.reports.dicom.series import read_source_series
-from ctsieve.reports.dicom.structured_report import write_report
-from ctsieve.reports.flagged import Category, Origin, Tracking
 
 COLUMNS = (*MEASURED_NUMBERS, *MEASURED_WORDS, "verdict", "added", "corrected")
 # Required to be there, but allowed to be empty. The study's description is typed by hand.

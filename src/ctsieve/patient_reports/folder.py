@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctsieve.batch.run import is_run
 from ctsieve.core.errors import InputError
-from ctsieve.patient_reports.job import Outcome
+from ctsieve.patient_reports.job import PatientResult
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import OwnedFolder
 from ctsieve.store.keys import sha256
@@ -37,7 +37,7 @@ def claimed(path: Path, names: Collection[str]) -> Iterator[OwnedFolder]:
         yield folder
 
 
-def stored(folder: Path, key: str) -> Outcome | None:
+def stored(folder: Path, key: str) -> PatientResult | None:
     """The patient's rows, if they were made for this very question and their files are whole.
 
     The files are only named.
@@ -48,13 +48,13 @@ def stored(folder: Path, key: str) -> Outcome | None:
     files = {folder / name: digest for name, digest in record["files"].items()}
     whole = all(path.is_file() and sha256(path) == digest for path, digest in files.items())
     return (
-        Outcome(record["exams"], record["nodules"], dict.fromkeys(record["files"], b""))
+        PatientResult(record["exams"], record["nodules"], dict.fromkeys(record["files"], b""))
         if whole
         else None
     )
 
 
-def store(folder: Path, key: str, outcome: Outcome) -> None:
+def store(folder: Path, key: str, outcome: PatientResult) -> None:
     for name, data in outcome.files.items():
         with atomic_write(folder / name) as temporary:
             temporary.write_bytes(data)

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ctsieve.datasets.verdicts import Verdicts
 from ctsieve.patients.exams import Patient
 from ctsieve.patients.person import Person
+from ctsieve.verdicts import Verdicts
 
 Row = dict[str, Any]  # of a table, with None for a blank cell
 
 
 @dataclass(frozen=True)
-class Setup:
+class ReportSetup:
     """`attempt` is new for every call, so a long-lived worker remembers nothing across calls."""
 
     run: Path
@@ -26,10 +26,10 @@ class Setup:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class PatientJob:
     """`page` and `dicom_files` name the patient's files, the latter for each scan's id."""
 
-    setup: Setup
+    setup: ReportSetup
     patient: Patient
     persons: Mapping[str, Person]
     verdicts: Verdicts | None
@@ -38,7 +38,7 @@ class Job:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class PatientResult:
     """`problems` may name paths, and are never stored. With any, the patient is tried again."""
 
     exams: list[Row]

@@ -11,22 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from ctsieve.batch.export import file_stems
-from ctsieve.batch.reviewed import reviewed_findings, run_verdicts
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import CtsieveError, InputError
-from ctsieve.datasets.verdicts import Verdicts
 from ctsieve.io.tables import Table, write_table
 from ctsieve.model.detector import load_model
 from ctsieve.patient_reports import folder as layout
-from ctsieve.patient_reports.job import Job, Outcome, Row, Setup
-from ctsieve.patient_reports.roster import Roster, run_patients
+from ctsieve.patient_reports.cohort import Cohort, run_patients
+from ctsieve.patient_reports.job import PatientJob, PatientResult, ReportSetup, Row
+from ctsieve.patient_reports.pages.writing import index_page
 from ctsieve.patient_reports.rows import EXAM_COLUMNS, NODULE_COLUMNS
 from ctsieve.patient_reports.work import NO_PATIENT, report_patient, without_nodules
 from ctsieve.patients.assessment import NOT_COMPARED
 from ctsieve.patients.guidelines import guideline_named
-from ctsieve.reports.patients.pages import index_page
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import code_key, content_key
+from ctsieve.verdicts import Verdicts
+from ctsieve.verdicts.runs import reviewed_findings, run_verdicts
 from ctsieve.workers.executor import map_jobs
 from ctsieve.workers.threads import thread_count
 
@@ -79,7 +79,9 @@ def report(
         )
     layout.refuse_inside_run(folder)
     model_path = None if model is None else Path(model).absolute()
-    setup = Setup(opened.folder.absolute(), guideline, model_path, dicom_sr, secrets.token_hex(8))
+    setup = ReportSetup(
+        opened.folder.absolute(), guideline, model_path, dicom_sr, secrets.token_hex(8)
+    )
     asked = [code_key(), load_model(model_path, device="cpu").hash, guideline, dicom_sr]
     judged = None if verdicts is None else run_verdicts(opened, verdicts)
     for scan_id in judged.by_scan.keys() & set(opened.scan_ids) if judged else ():
@@ -118,24 +120,24 @@ def _warnings(exams: Sequence[Row]) -> Iterator[str]:
                 yield f"{row['patient_id']}, {row['date'] or row['seriesuid']}: {note}"
 
 
-def _jobs(setup: Setup, roster: Roster, verdicts: Verdicts | None) -> Iterator[Job]:
-    ids = list(roster.persons)
+def _jobs(setup: ReportSetup, cohort: Cohort, verdicts: Verdicts | None) -> Iterator[PatientJob]:
+    ids = list(cohort.persons)
     stems = dict(zip(ids, file_stems(ids), strict=True))
-    pages = file_stems([patient.id for patient in roster.patients])
-    for patient, page in zip(roster.patients, pages, strict=True):
+    pages = file_stems([patient.id for patient in cohort.patients])
+    for patient, page in zip(cohort.patients, pages, strict=True):
         own = [scan.source.id for exam in patient.exams for scan in exam.scans]
         rows = {n: verdicts.by_scan[n] for n in own if verdicts and n in verdicts.by_scan}
-        yield Job(
+        yield PatientJob(
             setup,
             patient,
-            {scan_id: roster.persons[scan_id] for scan_id in own},
+            {scan_id: cohort.persons[scan_id] for scan_id in own},
             Verdicts(verdicts.name, rows) if verdicts and rows else None,
             f"{layout.PAGES}/{page}.html",
             {n: f"{layout.DICOM}/{stems[n]}.sr.dcm" for n in own if setup.dicom_sr},
         )
 
 
-def _question(job: Job, run: Run, entries: dict[str, Any]) -> list[object]:
+def _question(job: PatientJob, run: Run, entries: dict[str, Any]) -> list[object]:
     """All that one patient's result depends on. A result's name covers its scan and its model."""
     results = [
         run.result_name(scan_id) if scan_id in run.index["results"] else entries[scan_id]
@@ -147,11 +149,11 @@ def _question(job: Job, run: Run, entries: dict[str, Any]) -> list[object]:
 
 def _outcomes(
     folder: Path,
-    keys: dict[Job, str],
+    keys: dict[PatientJob, str],
     entries: dict[str, Any],
     workers: int | None,
     scheduler: str | None,
-) -> list[Outcome]:
+) -> list[PatientResult]:
     """In the order of the jobs. Only this process writes, so only it needs the lock."""
     done = {job: kept for job, key in keys.items() if (kept := layout.stored(folder, key))}
     if done:

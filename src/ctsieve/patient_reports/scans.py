@@ -7,17 +7,17 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from ctsieve.batch.reviewed import reviewed_findings
 from ctsieve.batch.run import Run
 from ctsieve.core.errors import InputError
 from ctsieve.core.identity import Identity
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.datasets.verdicts import Verdicts
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.detector import Model
 from ctsieve.patients.chest import in_one_place
 from ctsieve.patients.exams import Exam, Patient, in_order, one_visit
 from ctsieve.patients.visits import Visit
+from ctsieve.verdicts import Verdicts
+from ctsieve.verdicts.runs import reviewed_findings
 
 SCANS_IN_MEMORY = 3
 SAME_FINDING_MM = 10.0  # beyond its radius, in another series of the exam

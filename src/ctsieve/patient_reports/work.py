@@ -11,7 +11,9 @@ from typing import Any
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import InputError
 from ctsieve.model.detector import Model, load_model
-from ctsieve.patient_reports.job import Job, Outcome, Row, Setup
+from ctsieve.patient_reports.job import PatientJob, PatientResult, ReportSetup, Row
+from ctsieve.patient_reports.pages.pictures import nodule_pictures
+from ctsieve.patient_reports.pages.writing import patient_page
 from ctsieve.patient_reports.rows import exam_row, nodule_row
 from ctsieve.patient_reports.scans import PatientScans
 from ctsieve.patients.assessment import Assessed, assess_exam
@@ -20,21 +22,19 @@ from ctsieve.patients.following import Course, follow
 from ctsieve.patients.guidelines import guideline_named
 from ctsieve.patients.guidelines.terms import Assessment
 from ctsieve.patients.visits import Visit
-from ctsieve.reports.patients.pages import patient_page
-from ctsieve.reports.patients.pictures import nodule_pictures
 
 NO_PATIENT = "The scan has no patient id, or only a placeholder, so it stands alone."
 AFRESH = "The run was made with another model, so its nodules were measured again."
 UNREADABLE = "The scan has been moved or changed since the run, so it was compared with no other."
 
 
-def report_patient(job: Job) -> Outcome:
+def report_patient(job: PatientJob) -> PatientResult:
     run, model, entries = _opened(job.setup)
     with closing(PatientScans(run, model, job.verdicts)) as scans:
         return _reported(job, run, scans, entries)
 
 
-def without_nodules(job: Job, entries: dict[str, Any], reason: str) -> Outcome:
+def without_nodules(job: PatientJob, entries: dict[str, Any], reason: str) -> PatientResult:
     """For a patient whose report failed. No exam of theirs may pass for clear."""
     incomplete = _incomplete(job, f"This patient's report failed: {reason}")
     rows = [
@@ -43,16 +43,18 @@ def without_nodules(job: Job, entries: dict[str, Any], reason: str) -> Outcome:
         for row in _exam_rows(job, exam, number, entries, incomplete, None, [])
     ]
     page = patient_page(rows, [], {}, guideline_named(job.setup.guideline))
-    return Outcome(rows, [], {job.page: page.encode()})
+    return PatientResult(rows, [], {job.page: page.encode()})
 
 
 @lru_cache(maxsize=1)
-def _opened(setup: Setup) -> tuple[Run, Model, dict[str, Any]]:
+def _opened(setup: ReportSetup) -> tuple[Run, Model, dict[str, Any]]:
     run = open_run(setup.run)
     return run, load_model(setup.model, device="cpu"), {s["id"]: s for s in run.info["scans"]}
 
 
-def _reported(job: Job, run: Run, scans: PatientScans, entries: dict[str, Any]) -> Outcome:
+def _reported(
+    job: PatientJob, run: Run, scans: PatientScans, entries: dict[str, Any]
+) -> PatientResult:
     guideline, exams = guideline_named(job.setup.guideline), scans.exams(job.patient)
     examined = [exam for exam in exams if scans.has_result(exam.best)]
     visits = [scans.visit(exam.best) for exam in examined]
@@ -90,11 +92,16 @@ def _reported(job: Job, run: Run, scans: PatientScans, entries: dict[str, Any]) 
                 )
             except (InputError, OSError) as error:
                 problems.append(str(error))
-    return Outcome(rows, nodules, files, tuple(dict.fromkeys(problems)))
+    return PatientResult(rows, nodules, files, tuple(dict.fromkeys(problems)))
 
 
 def _assessed(
-    job: Job, scans: PatientScans, exam: Exam, visits: Sequence[Visit], course: Course, index: int
+    job: PatientJob,
+    scans: PatientScans,
+    exam: Exam,
+    visits: Sequence[Visit],
+    course: Course,
+    index: int,
 ) -> Assessed:
     here = [s for nodule in course.nodules for s in nodule.sightings if s.visit == index]
     elsewhere = list(scans.only_elsewhere(exam, [s.lesion.centre_mm for s in here if s.counted]))
@@ -108,14 +115,14 @@ def _assessed(
     return replace(result, exam=replace(result.exam, for_human=(*notes, *result.exam.for_human)))
 
 
-def _incomplete(job: Job, reason: str) -> Assessment:
+def _incomplete(job: PatientJob, reason: str) -> Assessment:
     return replace(
         guideline_named(job.setup.guideline).incomplete, rule=reason, for_human=(reason,)
     )
 
 
 def _exam_rows(
-    job: Job,
+    job: PatientJob,
     exam: Exam,
     number: int,
     entries: dict[str, Any],

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ctsieve.anatomy.region import REGION_SPACING_MM
 from ctsieve.candidates.regions import known_region
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.masks import bounding_box
-from ctsieve.geometry.organ import REGION_SPACING_MM
 from ctsieve.geometry.resampling import regridded, resampled
 
 GAIN = 1000  # patterns are kept as integers, which the sampling kernel takes

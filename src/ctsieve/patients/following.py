@@ -20,7 +20,7 @@ from ctsieve.patients.growth import (
     Change,
     Step,
 )
-from ctsieve.patients.visits import Lesion, Visit
+from ctsieve.patients.visits import ExamLesion, Visit
 
 if TYPE_CHECKING:
     from ctsieve.patients.pairs import Pair
@@ -35,7 +35,7 @@ class Sighting:
     """
 
     visit: int
-    lesion: Lesion
+    lesion: ExamLesion
     change: Change
     seen: bool = True
     counted: bool = False
@@ -114,10 +114,10 @@ class _Follower:
 
         return self.pairs.setdefault((then, now), Pair(self.visits[then], self.visits[now]))
 
-    def _taken(self, index: int) -> list[Lesion]:
+    def _taken(self, index: int) -> list[ExamLesion]:
         return [s.lesion for t in self.tracks for s in t.sightings if s.visit == index and s.seen]
 
-    def _free(self, index: int) -> list[Lesion]:
+    def _free(self, index: int) -> list[ExamLesion]:
         visit, taken = self.visits[index], {lesion.row for lesion in self._taken(index)}
         rows = np.flatnonzero(visit.findings.flagged).tolist()
         return [visit.lesion(row) for row in rows if row not in taken]
@@ -146,7 +146,7 @@ class _Follower:
         place = _empty_place(look.place_mm, last.lesion, self.visits[now])
         track.sightings.append(Sighting(now, place, replace(change, note=look.doubt), seen=False))
 
-    def _continue(self, track: _Track, lesion: Lesion, now: int) -> None:
+    def _continue(self, track: _Track, lesion: ExamLesion, now: int) -> None:
         last, visit = track.known, self.visits[now]
         if last.seen:
             change = self._change(track.sightings, lesion, now)
@@ -156,7 +156,7 @@ class _Follower:
         counted = bool(visit.says("flagged", lesion) or carried)
         track.sightings.append(Sighting(now, lesion, change, counted=counted))
 
-    def _change(self, before: Sequence[Sighting], lesion: Lesion, now: int) -> Change:
+    def _change(self, before: Sequence[Sighting], lesion: ExamLesion, now: int) -> Change:
         """Against the last sighting and, since small steps add up, all the stable ones before."""
         first: Change | None = None
         for last in reversed([sighting for sighting in before if sighting.seen]):
@@ -178,12 +178,12 @@ class _Follower:
         return first
 
     @staticmethod
-    def _may_have_grown(before: Lesion, after: Lesion) -> bool:
+    def _may_have_grown(before: ExamLesion, after: ExamLesion) -> bool:
         """Spares the registration of a further pair."""
         old, new = before.size, after.size
         return new.volume_mm3 > 1.25 * old.volume_mm3 or new.solid_mm > old.solid_mm + 1
 
-    def _history(self, lesion: Lesion, now: int) -> tuple[list[Sighting], Sighting | None]:
+    def _history(self, lesion: ExamLesion, now: int) -> tuple[list[Sighting], Sighting | None]:
         """A finding that continues no track, with the sightings and the empty place before it."""
         found, origin, before = [(now, lesion)], Change(BASELINE), None
         for then in reversed(range(now)):
@@ -194,7 +194,9 @@ class _Follower:
                 found, origin = [(then, look.lesion), *found], Change(BASELINE)
             elif not look.doubt:
                 origin = Change(NEW, then, pair.days)
-                before = Sighting(then, Lesion(look.place_mm, Measurement()), origin, seen=False)
+                before = Sighting(
+                    then, ExamLesion(look.place_mm, Measurement()), origin, seen=False
+                )
                 break
             elif origin.word == BASELINE:
                 origin = Change(NOT_COMPARABLE, then, note=look.doubt)
@@ -204,9 +206,9 @@ class _Follower:
         return [*sightings[:-1], replace(sightings[-1], counted=True)], before
 
 
-def _empty_place(place_mm: Floats, last: Lesion, visit: Visit) -> Lesion:
+def _empty_place(place_mm: Floats, last: ExamLesion, visit: Visit) -> ExamLesion:
     number = float(visit.scan.image_number_at(place_mm))
     image = "" if np.isnan(number) else str(int(number))
-    return Lesion(
+    return ExamLesion(
         place_mm, Measurement(side=last.size.side, lobe=last.size.lobe, image_number=image)
     )

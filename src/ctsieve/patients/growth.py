@@ -45,7 +45,7 @@ class Conditions:
 class Change:
     """What became of a nodule since the exam `since`, which is an index into the patient's.
 
-    `limit_percent` is the rise in volume that repeat measurement can explain. `in_doubt` marks a
+    `limit_percent` is the rise in volume that repeat measurement can explain. `uncertain` marks a
     stable nodule that shows some sign of growth. `gradual` growth shows only against an exam
     before the last. `note` gives any reason, in sentences.
     """
@@ -58,7 +58,7 @@ class Change:
     limit_percent: float = math.nan
     doubling_days: float = math.nan
     solid_grew: bool = False
-    in_doubt: bool = False
+    uncertain: bool = False
     gradual: bool = False
     note: str = ""
 
@@ -144,10 +144,10 @@ def change_between(
         return replace(change, word=GROWING, solid_grew=True, note="Only its solid part grew.")
     if change.volume_percent > change.limit_percent:
         note = f"Its volume rose beyond the repeat limit, but its diameter not by {step.words}."
-        return replace(change, in_doubt=True, note=note)
+        return replace(change, uncertain=True, note=note)
     if step.reached(before.mean_axis_mm, after.mean_axis_mm):
         note = f"Its diameter rose by {step.words}, but its volume not beyond the repeat limit."
-        return replace(change, in_doubt=True, note=note)
+        return replace(change, uncertain=True, note=note)
     return change
 
 

@@ -22,9 +22,9 @@ from ctsieve.patients.growth import (
     Step,
     change_between,
 )
-from ctsieve.patients.places import Comparison
+from ctsieve.patients.places import PlaceComparison
 from ctsieve.patients.registration import Registration, register_chests
-from ctsieve.patients.visits import UNKNOWN_DIAMETER_MM, Lesion, Visit
+from ctsieve.patients.visits import UNKNOWN_DIAMETER_MM, ExamLesion, Visit
 
 MATCH_WITHIN_MM = 3.5  # beyond the larger lesion's radius
 CANDIDATE_WITHIN_MM = 2.5  # beyond half that radius, of a place that its surroundings have fixed
@@ -45,7 +45,7 @@ class Look:
     """What is at a lesion's place in the other exam: it, nothing, or a `doubt` in a sentence."""
 
     place_mm: Floats
-    lesion: Lesion | None = None
+    lesion: ExamLesion | None = None
     doubt: str = ""
 
 
@@ -72,7 +72,7 @@ class Pair:
         assert self.earlier.date and self.later.date
         return (self.later.date - self.earlier.date).days
 
-    def matches(self, earlier: Sequence[Lesion], later: Sequence[Lesion]) -> dict[int, int]:
+    def matches(self, earlier: Sequence[ExamLesion], later: Sequence[ExamLesion]) -> dict[int, int]:
         """One to one, from an index into `earlier` to one into `later`."""
         if not earlier or not later:
             return {}
@@ -85,7 +85,7 @@ class Pair:
         rows, columns = linear_sum_assignment(near / (1 + costs), maximize=True)
         return {int(a): int(b) for a, b in zip(rows, columns, strict=True) if near[a, b]}
 
-    def look(self, lesion: Lesion, *, forward: bool, taken: Collection[Lesion]) -> Look:
+    def look(self, lesion: ExamLesion, *, forward: bool, taken: Collection[ExamLesion]) -> Look:
         """Seek a lesion in the other exam, whose lesions `taken` belong to other nodules."""
         if self.refusal:
             doubt = f"The exams were not compared, because {self.refusal}"
@@ -119,7 +119,7 @@ class Pair:
             return Look(place_mm, doubt=f"It is thinner than a slice of {name}.")
         return Look(place_mm, doubt=SAME_DAY * (self.days == 0))
 
-    def change(self, before: Lesion, after: Lesion, step: Step) -> Change:
+    def change(self, before: ExamLesion, after: ExamLesion, step: Step) -> Change:
         """By the sizes, and then checked in the voxels, since an outline can slip into a vessel."""
         earlier, later = self.earlier, self.later
         by_reader = earlier.sized_by_reader(before) or later.sized_by_reader(after)
@@ -138,18 +138,20 @@ class Pair:
             sizes = before.size, after.size
             change = change_between(*sizes, self.days, step, conditions, clear=self.days > 0)
         if change.word == STABLE:
-            if surplus >= SUSPICIOUS_FROM and not change.in_doubt:
-                return replace(change, in_doubt=True, note="It looks larger or denser than before.")
+            if surplus >= SUSPICIOUS_FROM and not change.uncertain:
+                return replace(
+                    change, uncertain=True, note="It looks larger or denser than before."
+                )
             return change
         gained = 1 - small.size.volume_mm3 / large.size.volume_mm3
         if surplus < np.clip(gained / 2, *CONFIRMING):
             return _withdrawn(change, "Its outlines differ, but its images hardly do.")
         return change
 
-    def _comparison(self, lesion: Lesion, forward: bool) -> Comparison:
+    def _comparison(self, lesion: ExamLesion, forward: bool) -> PlaceComparison:
         if forward:
-            return Comparison(lesion, self.earlier, self.later, self.registration.to_later)
-        return Comparison(lesion, self.later, self.earlier, self.registration.to_earlier)
+            return PlaceComparison(lesion, self.earlier, self.later, self.registration.to_later)
+        return PlaceComparison(lesion, self.later, self.earlier, self.registration.to_earlier)
 
 
 def _withdrawn(change: Change, note: str) -> Change:
@@ -157,7 +159,7 @@ def _withdrawn(change: Change, note: str) -> Change:
 
 
 def _candidate(
-    visit: Visit, place_mm: Floats, radius_mm: float, taken: Collection[Lesion]
+    visit: Visit, place_mm: Floats, radius_mm: float, taken: Collection[ExamLesion]
 ) -> int | None:
     """The row of the most probable finding at a place, however far below the threshold."""
     findings = visit.findings

@@ -15,7 +15,7 @@ from scipy import linalg, ndimage
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.kernel import render
 from ctsieve.patients.blocks import products
-from ctsieve.patients.visits import Lesion, Visit
+from ctsieve.patients.visits import ExamLesion, Visit
 
 CONTEXT_MM, RIM_MM = 12.0, 2.0  # around the lesion: what is aligned, and what is left out of that
 REACH = 4  # samples by which the surroundings may move the registration's answer
@@ -29,10 +29,10 @@ PULL = 0.004  # correlation given up per squared sample of shift
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class PlaceComparison:
     """A lesion of `own` beside the same place in `other`. `mapped` leads from one to the other."""
 
-    lesion: Lesion
+    lesion: ExamLesion
     own: Visit
     other: Visit
     mapped: Callable[[Floats], Floats]

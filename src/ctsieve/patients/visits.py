@@ -24,7 +24,7 @@ UNKNOWN_DIAMETER_MM = 6.0  # only for how far to look around a finding that has 
 
 
 @dataclass(frozen=True, eq=False)
-class Lesion:
+class ExamLesion:
     """One nodule in one exam. `row` is its place in the findings, if it has one."""
 
     centre_mm: Floats
@@ -51,7 +51,7 @@ class Visit:
     thickness_mm: float = 0.0
     kernel: str = ""
     afresh: bool = False
-    _lesions: dict[int, Lesion] = field(default_factory=dict, repr=False)
+    _lesions: dict[int, ExamLesion] = field(default_factory=dict, repr=False)
 
     @property
     def scan(self) -> Scan:
@@ -68,30 +68,30 @@ class Visit:
         """Slices may overlap or leave gaps. The coarser of thickness and spacing limits them."""
         return max(self.thickness_mm, float(self.scan.spacing_mm.max()))
 
-    def says(self, column: str, lesion: Lesion) -> object:
+    def says(self, column: str, lesion: ExamLesion) -> object:
         """The lesion's value in a column of the findings, or None."""
         known = lesion.row is not None and column in self.findings.columns
         return self.findings.columns[column][lesion.row] if known else None
 
-    def sized_by_reader(self, lesion: Lesion) -> bool:
+    def sized_by_reader(self, lesion: ExamLesion) -> bool:
         """A reader gives axes, and so leaves no volume."""
         return bool(self.says("corrected", lesion)) and math.isnan(lesion.size.volume_mm3)
 
-    def lesion(self, row: int) -> Lesion:
+    def lesion(self, row: int) -> ExamLesion:
         if row not in self._lesions:
             self._lesions[row] = self._measured(row)
         return self._lesions[row]
 
-    def lesion_at(self, centre_mm: Floats, diameter_mm: float) -> Lesion:
-        return Lesion(centre_mm, self.measure(self.scan, centre_mm, diameter_mm))
+    def lesion_at(self, centre_mm: Floats, diameter_mm: float) -> ExamLesion:
+        return ExamLesion(centre_mm, self.measure(self.scan, centre_mm, diameter_mm))
 
-    def _measured(self, row: int) -> Lesion:
+    def _measured(self, row: int) -> ExamLesion:
         findings = self.findings
         cells = {name: values[row] for name, values in findings.columns.items()}
         values: dict[str, Any] = {n: float(cells.get(n, math.nan)) for n in MEASURED_NUMBERS}
         values |= {name: str(cells.get(name, "")) for name in MEASURED_WORDS}
         size = Measurement(findings.outlines.get(row), float(findings.diameters_mm[row]), **values)
-        lesion = Lesion(findings.centres_mm[row], size, row)
+        lesion = ExamLesion(findings.centres_mm[row], size, row)
         wanted = (self.afresh or size.outline is None) and not self.sized_by_reader(lesion)
         if wanted and (scan := self.read()) is not None:
             fresh = self.measure(scan, findings.centres_mm[row], size.diameter_mm)

@@ -16,13 +16,13 @@ from ctsieve.phantoms.anatomy import (
     unit,
     winding,
 )
-from ctsieve.phantoms.canvas import Canvas, Lesion, path, spread
+from ctsieve.phantoms.canvas import Canvas, PhantomLesion, path, spread
 
 LENGTH_MM = 130.0
 NODE_HU = (45.0, 95.0)
 
 
-def draw_abdomen(rng: np.random.Generator, count: int) -> tuple[Canvas, list[Lesion]]:
+def draw_abdomen(rng: np.random.Generator, count: int) -> tuple[Canvas, list[PhantomLesion]]:
     width_mm, depth_mm, pixel_mm = rng.uniform((120, 90, 1.15), (135, 100, 1.3))
     size_mm = (2 * width_mm + 12, 2 * depth_mm + 12, LENGTH_MM)
     canvas = Canvas.of_air(size_mm, (pixel_mm, pixel_mm, rng.choice([1.5, 2.0])))
@@ -83,9 +83,11 @@ def _draw_bowel(canvas: Canvas, rng: np.random.Generator, bounds_mm: Floats) -> 
             canvas.ellipsoid(loop[bead] + unit(rng.normal(size=3)), radii[bead] / 2.5, -900)
 
 
-def _node_sites(canvas: Canvas, rng: np.random.Generator, spine_mm: float) -> Iterator[Lesion]:
+def _node_sites(
+    canvas: Canvas, rng: np.random.Generator, spine_mm: float
+) -> Iterator[PhantomLesion]:
     """Places in the fat of the retroperitoneum and mesentery. A node may touch its neighbours."""
     for centre_mm in rng.uniform((-65, -50, -52), (65, spine_mm - 8, 52), (2000, 3)):
         diameter_mm = rng.uniform(10, 20)
         if abs(canvas.mean_hu(centre_mm, 0.45 * diameter_mm) - FAT_HU) < 10:
-            yield Lesion(centre_mm, diameter_mm)
+            yield PhantomLesion(centre_mm, diameter_mm)

@@ -19,7 +19,7 @@ Field = NDArray[Any]
 ALL: Box = (slice(None),) * 3
 
 
-class Lesion(NamedTuple):
+class PhantomLesion(NamedTuple):
     centre_mm: Floats
     diameter_mm: float
 
@@ -95,7 +95,9 @@ class Canvas:
         box, x, y, z = self.around(np.asarray(centre_mm, np.float64), radii)
         self.paint(box, outside_ellipsoid((x, y, z), radii.tolist()), hu)
 
-    def lump(self, rng: np.random.Generator, lesion: Lesion, hu: float, uneven: float) -> None:
+    def lump(
+        self, rng: np.random.Generator, lesion: PhantomLesion, hu: float, uneven: float
+    ) -> None:
         """A ball with about the lesion's volume, whose radius varies by the share `uneven`."""
         radius_mm = lesion.diameter_mm / 2
         box, x, y, z = self.around(lesion.centre_mm, radius_mm * (1 + 3 * uneven))
@@ -175,9 +177,9 @@ def path(points_mm: ArrayLike, radii_mm: ArrayLike) -> list[Segment]:
     return [Segment(*ends, *r) for ends, r in zip(pairwise(points), pairwise(radii), strict=True)]
 
 
-def spread(sites: Iterable[Lesion], count: int, gap_mm: float) -> list[Lesion]:
+def spread(sites: Iterable[PhantomLesion], count: int, gap_mm: float) -> list[PhantomLesion]:
     """The first `count` sites that leave `gap_mm` between their surfaces."""
-    kept: list[Lesion] = []
+    kept: list[PhantomLesion] = []
     for site in sites:
         if len(kept) == count:
             break
@@ -186,6 +188,6 @@ def spread(sites: Iterable[Lesion], count: int, gap_mm: float) -> list[Lesion]:
     return kept
 
 
-def is_apart(one: Lesion, other: Lesion, gap_mm: float) -> bool:
+def is_apart(one: PhantomLesion, other: PhantomLesion, gap_mm: float) -> bool:
     reach_mm = (one.diameter_mm + other.diameter_mm) / 2 + gap_mm
     return bool(np.linalg.norm(one.centre_mm - other.centre_mm) > reach_mm)

@@ -13,13 +13,13 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.phantoms.abdomen import draw_abdomen
-from ctsieve.phantoms.canvas import Canvas, Lesion
+from ctsieve.phantoms.canvas import Canvas, PhantomLesion
 from ctsieve.phantoms.chest import draw_chest
 from ctsieve.phantoms.colon import draw_colon
 from ctsieve.phantoms.spine import draw_spine
 from ctsieve.recipe import load_recipe
 
-Draw = Callable[[np.random.Generator, int], tuple[Canvas, list[Lesion]]]
+Draw = Callable[[np.random.Generator, int], tuple[Canvas, list[PhantomLesion]]]
 
 HEALTHY_EVERY = 5
 LESIONS = (3, 6)

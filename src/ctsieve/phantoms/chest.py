@@ -21,7 +21,7 @@ from ctsieve.phantoms.canvas import (
     ALL,
     Canvas,
     Field,
-    Lesion,
+    PhantomLesion,
     Segment,
     outside_ellipsoid,
     path,
@@ -75,7 +75,7 @@ class Cage:
         return points[depths_mm > 2], depths_mm[depths_mm > 2]
 
 
-def draw_chest(rng: np.random.Generator, count: int) -> tuple[Canvas, list[Lesion]]:
+def draw_chest(rng: np.random.Generator, count: int) -> tuple[Canvas, list[PhantomLesion]]:
     cage = Cage(rng.uniform(120, 132), rng.uniform(84, 92))
     fat_mm, pixel_mm = rng.uniform(6, 12), rng.uniform(1.2, 1.3)
     width_mm, depth_mm = cage.width_mm + 20 + fat_mm, cage.depth_mm + 16 + fat_mm
@@ -168,16 +168,16 @@ def _beside(artery: Segment) -> Segment:
     return Segment(start + away * first_mm, end + away * last_mm, 0.7 * first_mm, 0.65 * last_mm)
 
 
-def _nodule_sites(canvas: Canvas, rng: np.random.Generator, cage: Cage) -> Iterator[Lesion]:
+def _nodule_sites(canvas: Canvas, rng: np.random.Generator, cage: Cage) -> Iterator[PhantomLesion]:
     for centre_mm, depth_mm in zip(*cage.sites(rng, 3000), strict=True):
         diameter_mm = float(np.exp(rng.uniform(np.log(6), np.log(20))))
         clear = canvas.mean_hu(centre_mm, diameter_mm / 2) < -780  # of the large vessels
         if clear and depth_mm > 0.4 * diameter_mm:
-            yield Lesion(centre_mm, diameter_mm)
+            yield PhantomLesion(centre_mm, diameter_mm)
 
 
-def _draw_nodule(canvas: Canvas, rng: np.random.Generator, nodule: Lesion) -> None:
+def _draw_nodule(canvas: Canvas, rng: np.random.Generator, nodule: PhantomLesion) -> None:
     if nodule.diameter_mm > 12 and rng.random() < 0.25:  # part-solid
         canvas.lump(rng, nodule, rng.uniform(-520, -400), 0.1)
-        nodule = Lesion(nodule.centre_mm, 0.6 * nodule.diameter_mm)
+        nodule = PhantomLesion(nodule.centre_mm, 0.6 * nodule.diameter_mm)
     canvas.lump(rng, nodule, MUSCLE_HU + rng.uniform(-50, 20), 0.1)

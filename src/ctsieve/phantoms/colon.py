@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline
 from ctsieve.core.scan import Floats
 from ctsieve.phantoms.abdomen import draw_back
 from ctsieve.phantoms.anatomy import draw_trunk, unit
-from ctsieve.phantoms.canvas import Canvas, Lesion, is_apart, path, spread
+from ctsieve.phantoms.canvas import Canvas, PhantomLesion, is_apart, path, spread
 
 LENGTH_MM = 170.0
 WALL_HU = 35.0
@@ -29,7 +29,7 @@ COURSE_MM = (
 POINTS = 72
 
 
-def draw_colon(rng: np.random.Generator, count: int) -> tuple[Canvas, list[Lesion]]:
+def draw_colon(rng: np.random.Generator, count: int) -> tuple[Canvas, list[PhantomLesion]]:
     width_mm, depth_mm, pixel_mm = rng.uniform((128, 94, 1.1), (136, 100, 1.25))
     size_mm = (2 * width_mm + 10, 2 * depth_mm + 10, LENGTH_MM)
     canvas = Canvas.of_air(size_mm, (pixel_mm, pixel_mm, 1.25))
@@ -74,7 +74,7 @@ def _draw_fluid(canvas: Canvas, rng: np.random.Generator, axis: Floats, radii: F
 
 def _draw_fold(
     canvas: Canvas, rng: np.random.Generator, centre_mm: Floats, next_mm: Floats, radius_mm: float
-) -> list[Lesion]:
+) -> list[PhantomLesion]:
     """A crescent across the lumen. Where its crest thickens to a knob, the knob is returned."""
     along = unit(next_mm - centre_mm)
     across = unit(np.cross(along, rng.normal(size=3)))
@@ -92,12 +92,12 @@ def _draw_fold(
     crest = np.cross(along, across) * 8
     ridge = [knob_mm - crest - across, knob_mm, knob_mm + crest - across]
     canvas.tubes(path(ridge, (half_mm, half_mm + rng.uniform(1, 2), half_mm)), WALL_HU)
-    return [Lesion(knob_mm, 8.0)]
+    return [PhantomLesion(knob_mm, 8.0)]
 
 
 def _wall_sites(
     canvas: Canvas, rng: np.random.Generator, axis: Floats, radii: Floats
-) -> Iterator[Lesion]:
+) -> Iterator[PhantomLesion]:
     """Balls that stand out from the wall into the gas, from sessile to nearly stalked."""
     for point in rng.integers(1, POINTS - 1, 600):
         diameter_mm = rng.uniform(7, 15)
@@ -108,10 +108,10 @@ def _wall_sites(
         # On the inside of a bend the lumen runs on, and there is no wall to stand on.
         held = -200 < canvas.mean_hu(axis[point] + outwards * (radii[point] + 3), 0.5) < 100
         if free and held:
-            yield Lesion(centre_mm, diameter_mm)
+            yield PhantomLesion(centre_mm, diameter_mm)
 
 
-def _draw_stool(canvas: Canvas, rng: np.random.Generator, stool: Lesion) -> None:
+def _draw_stool(canvas: Canvas, rng: np.random.Generator, stool: PhantomLesion) -> None:
     """A lump like a polyp, which gives itself away by tagging or by gas inside it."""
     if rng.random() < 0.4:
         canvas.lump(rng, stool, rng.uniform(350, 700), 0.15)

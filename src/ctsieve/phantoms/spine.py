@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from ctsieve.phantoms.anatomy import MUSCLE_HU, Vertebra, draw_column, draw_trunk, texture
-from ctsieve.phantoms.canvas import ALL, Canvas, Lesion, path, spread
+from ctsieve.phantoms.canvas import ALL, Canvas, PhantomLesion, path, spread
 
 LENGTH_MM = 230.0
 SCLEROSIS_HU = (220.0, 600.0)  # above the marrow
 
 
-def draw_spine(rng: np.random.Generator, count: int) -> tuple[Canvas, list[Lesion]]:
+def draw_spine(rng: np.random.Generator, count: int) -> tuple[Canvas, list[PhantomLesion]]:
     width_mm, depth_mm, pixel_mm = rng.uniform((92, 78, 0.95), (102, 84, 1.1))
     size_mm = (2 * width_mm + 12, 2 * depth_mm + 12, LENGTH_MM)
     canvas = Canvas.of_air(size_mm, (pixel_mm, pixel_mm, rng.choice([2.5, 3.0])))
@@ -49,14 +49,14 @@ def _draw_wear(canvas: Canvas, rng: np.random.Generator, vertebra: Vertebra) -> 
     for _ in range(rng.integers(0, 3)):
         angle = rng.uniform(-1.8, 1.8)
         rim = np.array([np.sin(angle), -np.cos(angle), rng.choice([-1, 1])]) * vertebra.radii_mm
-        spur = Lesion(vertebra.centre_mm + rim * (1.03, 1.03, 0.9), rng.uniform(6, 11))
+        spur = PhantomLesion(vertebra.centre_mm + rim * (1.03, 1.03, 0.9), rng.uniform(6, 11))
         canvas.lump(rng, spur, vertebra.marrow_hu + rng.uniform(300, 750), 0.15)
     for side in (-1, 1):
         facet_mm = vertebra.canal_mm + np.array([side * 14, 8, -vertebra.radii_mm[2]])
-        canvas.lump(rng, Lesion(facet_mm, rng.uniform(7, 11)), rng.uniform(400, 850), 0.12)
+        canvas.lump(rng, PhantomLesion(facet_mm, rng.uniform(7, 11)), rng.uniform(400, 850), 0.12)
 
 
-def _lesion_sites(rng: np.random.Generator, column: list[Vertebra]) -> Iterator[Lesion]:
+def _lesion_sites(rng: np.random.Generator, column: list[Vertebra]) -> Iterator[PhantomLesion]:
     """Places in the marrow of the vertebral bodies, up to the cortex."""
     for _ in range(500):
         vertebra = column[rng.integers(len(column))]
@@ -64,4 +64,4 @@ def _lesion_sites(rng: np.random.Generator, column: list[Vertebra]) -> Iterator[
         angle, reach = rng.uniform(0, 2 * np.pi), np.sqrt(rng.random())
         offset = np.array([reach * np.cos(angle), reach * np.sin(angle), rng.uniform(-1, 1)])
         room_mm = vertebra.radii_mm - diameter_mm / 2 - (2.5, 2.5, 1)
-        yield Lesion(vertebra.centre_mm + offset * room_mm, diameter_mm)
+        yield PhantomLesion(vertebra.centre_mm + offset * room_mm, diameter_mm)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.reports.plots import colour, marker, new_figure
+from ctsieve.evaluation.plots import colour, marker, new_figure
 from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.store.keys import content_key
-from ctsieve.study.plan import Fit
+from ctsieve.study.plan import PlannedModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,7 +34,7 @@ class Sample:
     places: NDArray[np.float32] | None
 
 
-def sample_of(fit: Fit) -> Sample | None:
+def sample_of(fit: PlannedModel) -> Sample | None:
     """None for a model whose experts have no learned categories."""
     if not fit.gallery.is_file():
         return None
@@ -44,7 +44,7 @@ def sample_of(fit: Fit) -> Sample | None:
     return Sample(codes, stored["kinds"], stored["patches"], stored["reconstructions"], places)
 
 
-def _embedded(codes: NDArray[np.float32], fit: Fit) -> NDArray[np.float32]:
+def _embedded(codes: NDArray[np.float32], fit: PlannedModel) -> NDArray[np.float32]:
     path = fit.folder / f"tsne-{content_key(codes)}.npz"
     if not path.is_file():
         from sklearn.manifold import TSNE

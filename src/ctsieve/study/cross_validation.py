@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ctsieve.batch.evaluate import check_resampling
+from ctsieve.assessment.evaluate import check_resampling
 from ctsieve.core.dataset import Case, Dataset
 from ctsieve.core.errors import CtsieveError
 from ctsieve.model.card import read_card
@@ -19,7 +19,7 @@ from ctsieve.study.folds import design_of
 from ctsieve.study.jobs import Scoring, Training, is_trained, reason_of, run_scoring, run_training
 from ctsieve.study.judging import check_scored
 from ctsieve.study.material import material_of
-from ctsieve.study.plan import Fit, Plan, Site, Terms, plan_of
+from ctsieve.study.plan import PlannedModel, Site, StudyPlan, Terms, plan_of
 from ctsieve.study.report import write_report
 from ctsieve.study.results import Study, outcomes_of
 from ctsieve.training.budget import Budget
@@ -106,9 +106,9 @@ def run_study(
     return study
 
 
-def _train(plan: Plan, mapper: Mapper) -> dict[str, str]:
+def _train(plan: StudyPlan, mapper: Mapper) -> dict[str, str]:
     """Gives a reason for each arm that lacks a model."""
-    missing: dict[Site, list[Fit]] = {}
+    missing: dict[Site, list[PlannedModel]] = {}
     for fit in plan.fits:
         if not is_trained(fit):
             missing.setdefault(fit.site, []).append(fit)
@@ -129,7 +129,7 @@ def _train(plan: Plan, mapper: Mapper) -> dict[str, str]:
     return failures
 
 
-def _starved(plan: Plan) -> dict[str, str]:
+def _starved(plan: StudyPlan) -> dict[str, str]:
     """Arms whose time left a network almost untrained. Their figures would be those of chance."""
     fits = filter(is_trained, plan.fits) if plan.terms.minutes else ()
     reasons = ((fit, too_few_steps(read_card(fit.model).training)) for fit in fits)
@@ -137,10 +137,10 @@ def _starved(plan: Plan) -> dict[str, str]:
 
 
 def _score(
-    plan: Plan, mapper: Mapper, brings_candidates: bool, *, skipped: Mapping[str, str]
+    plan: StudyPlan, mapper: Mapper, brings_candidates: bool, *, skipped: Mapping[str, str]
 ) -> dict[str, str]:
     """Gives a reason for each arm that lacks a scan's scores."""
-    missing: dict[tuple[Site, Case], list[Fit]] = {}
+    missing: dict[tuple[Site, Case], list[PlannedModel]] = {}
     for fit in plan.fits:
         for case in (*fit.site.fold.scored, *fit.site.fold.probed):
             if fit.arm.name not in skipped and not plan.scores_path(fit, case).is_file():

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ctsieve.evaluation.plots import Curve, colour, froc_figure, sweep_figure
 from ctsieve.evaluation.summary import Evaluation
-from ctsieve.reports.plots import Curve, colour, froc_figure, sweep_figure
 from ctsieve.study.results import Study
 from ctsieve.study.tables import Row
 

@@ -19,12 +19,12 @@ from ctsieve.datasets.checks import check_case
 from ctsieve.io.scans import as_scan
 from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import CARD, PROPOSER
-from ctsieve.model.detector import Model, Survey, load_model
+from ctsieve.model.detector import Model, Proposals, load_model
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.scoring import Evidence
 from ctsieve.store.keys import content_key
 from ctsieve.study.arms import MAX_ARMS
-from ctsieve.study.plan import Fit, Terms
+from ctsieve.study.plan import PlannedModel, Terms
 from ctsieve.study.scores import (
     CANDIDATES,
     REPORTED,
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 class Training:
     """The fits of one site. They run in turn, so that the first one's tier one serves all."""
 
-    fits: tuple[Fit, ...]
+    fits: tuple[PlannedModel, ...]
     terms: Terms
 
 
@@ -57,7 +57,7 @@ class Scoring:
     device: str
 
 
-def is_trained(fit: Fit) -> bool:
+def is_trained(fit: PlannedModel) -> bool:
     return (fit.model / CARD).is_file()
 
 
@@ -93,7 +93,7 @@ def run_scoring(job: Scoring) -> dict[Path, str]:
     """Gives the reason for each model that failed on this scan."""
     scan = replace(as_scan(job.case.source), id=job.case.id)
     check_case(job.case, scan)
-    surveys: dict[str, tuple[Survey, Marks]] = {}
+    surveys: dict[str, tuple[Proposals, Marks]] = {}
     given = (job.case.candidates or Marks.empty()) if job.brings_candidates else None
     failures = {}
     for folder, target in job.targets:
@@ -120,7 +120,7 @@ def reason_of(error: Exception) -> str:
 
 
 def scan_scores(
-    model: Model, scan: Scan, survey: Survey, candidates: Marks, *, ranked: bool
+    model: Model, scan: Scan, survey: Proposals, candidates: Marks, *, ranked: bool
 ) -> tuple[dict[str, Marks], Floats]:
     """The parts of one scan's scores, with one more for each point of the curve over N views, and
     each expert's mean for each candidate.
@@ -140,7 +140,7 @@ def scan_scores(
         parts[name] = tier_two.rank(scan, scored, survey.region) if ranked else scored
     if not len(candidates):
         return parts, np.zeros((0, model.card.experts))
-    scorer = seen.remembering(tier_two.view_scorer(scan, candidates, evidence))
+    scorer = seen.caching(tier_two.view_scorer(scan, candidates, evidence))
     each = scorer(np.arange(len(candidates)), slice(0, len(tier_two.poses)))
     return parts, each.mean(axis=1, dtype=np.float64)
 

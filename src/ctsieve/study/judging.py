@@ -29,7 +29,7 @@ PER_SUB_VOLUME = (
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class StudyEvaluator:
     """The rules of one study on some of its cases. Its evaluations are paired with each other."""
 
     reference: Reference

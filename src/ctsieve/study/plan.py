@@ -47,7 +47,7 @@ class Site:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class PlannedModel:
     """One arm's model at one site. `folder` holds the model and its scores."""
 
     arm: Arm
@@ -64,16 +64,16 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class StudyPlan:
     """`scan_keys` names each case's scan by its content."""
 
     design: Design
     arms: tuple[Arm, ...]
-    fits: tuple[Fit, ...]
+    fits: tuple[PlannedModel, ...]
     terms: Terms
     scan_keys: dict[str, str]
 
-    def scores_path(self, fit: Fit, case: Case) -> Path:
+    def scores_path(self, fit: PlannedModel, case: Case) -> Path:
         """Annotations are no part of the name, as they are read anew for every report."""
         key = content_key(case.id, self.scan_keys[case.id], case.candidates, case.sub_volume)
         return fit.folder / "scores" / f"{key}.npz"
@@ -81,7 +81,7 @@ class Plan:
 
 def plan_of(
     dataset: Dataset, design: Design, arms: Sequence[Arm], terms: Terms, work: Path
-) -> Plan:
+) -> StudyPlan:
     """Reads every scan's bytes once, since only the content shows that a scan is unchanged."""
     groups = _groups(design) if any(arm.separate for arm in arms) else []
     parts = [(_of_group(fold, group), group) for fold in design.folds for group in (None, *groups)]
@@ -102,11 +102,11 @@ def plan_of(
         )
         site = Site(fold, group, dataset.name, work / "training" / key)
         fits += [
-            Fit(arm, site, work / "fits" / content_key(key, arm.name, arm.recipe))
+            PlannedModel(arm, site, work / "fits" / content_key(key, arm.name, arm.recipe))
             for arm in arms
             if arm.separate == (group is not None)
         ]
-    return Plan(design, tuple(arms), tuple(fits), terms, keys)
+    return StudyPlan(design, tuple(arms), tuple(fits), terms, keys)
 
 
 def _groups(design: Design) -> list[str]:

@@ -47,7 +47,7 @@ _HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Picture:
+class StudyFigure:
     caption: str
     png_base64: str
 
@@ -159,9 +159,9 @@ def _category_figures(sample: categories.Sample) -> Iterator[tuple[str, Figure]]
         yield caption, categories.tsne_figure(sample.places, sample.kinds[: len(sample.places)])
 
 
-def _pictures(captioned: Iterable[tuple[str, Figure]]) -> list[Picture]:
+def _pictures(captioned: Iterable[tuple[str, Figure]]) -> list[StudyFigure]:
     pictures = []
     for caption, figure in captioned:
         figure.savefig(png := io.BytesIO(), format="png", metadata={"Software": None})
-        pictures.append(Picture(caption, base64.b64encode(png.getvalue()).decode()))
+        pictures.append(StudyFigure(caption, base64.b64encode(png.getvalue()).decode()))
     return pictures

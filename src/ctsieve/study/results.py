@@ -16,14 +16,14 @@ from ctsieve.evaluation.summary import Evaluation
 from ctsieve.model.card import Card, read_card
 from ctsieve.store.keys import content_key
 from ctsieve.study.arms import Arm
-from ctsieve.study.judging import Judge, Unit, reference_in, unit_of
-from ctsieve.study.plan import Fit, Plan
+from ctsieve.study.judging import StudyEvaluator, Unit, reference_in, unit_of
+from ctsieve.study.plan import PlannedModel, StudyPlan
 from ctsieve.study.scores import (
     CANDIDATES,
     REPORTED,
     SCORED,
     TIER_ONE,
-    Scores,
+    ArmScores,
     view_counts,
     views_part,
 )
@@ -37,7 +37,7 @@ class FoldOutcome:
     over all views.
     """
 
-    fit: Fit
+    fit: PlannedModel
     card: Card
     candidates: Matches
     evaluation: Evaluation | None
@@ -85,7 +85,7 @@ class Study:
 
     folder: Path
     data_name: str
-    plan: Plan
+    plan: StudyPlan
     varied: tuple[str, ...]
     outcomes: tuple[Outcome, ...]
     failures: Mapping[str, str]
@@ -105,15 +105,15 @@ class Study:
         return shared
 
 
-def outcomes_of(plan: Plan, arms: Sequence[Arm], *, resamples: int) -> tuple[Outcome, ...]:
+def outcomes_of(plan: StudyPlan, arms: Sequence[Arm], *, resamples: int) -> tuple[Outcome, ...]:
     unit, judges = unit_of(plan.design.scored), {}
 
-    def judge_of(scores: Scores) -> Judge:
+    def judge_of(scores: ArmScores) -> StudyEvaluator:
         """All arms have the same rules and cases, so a reference is made only once."""
         ids = tuple(case.id for case in scores.cases)
         if ids not in judges:
             reference = reference_in(unit, scores.cases, arms[0].recipe)
-            judges[ids] = Judge(reference, resamples, plan.terms.seed)
+            judges[ids] = StudyEvaluator(reference, resamples, plan.terms.seed)
         return judges[ids]
 
     outcomes = []
@@ -138,8 +138,8 @@ def outcomes_of(plan: Plan, arms: Sequence[Arm], *, resamples: int) -> tuple[Out
     return tuple(outcomes)
 
 
-def _stored(plan: Plan, fits: Sequence[Fit], *, probed: bool) -> Scores:
-    return Scores.load(
+def _stored(plan: StudyPlan, fits: Sequence[PlannedModel], *, probed: bool) -> ArmScores:
+    return ArmScores.load(
         {
             case: plan.scores_path(fit, case)
             for fit in fits
@@ -149,9 +149,9 @@ def _stored(plan: Plan, fits: Sequence[Fit], *, probed: bool) -> Scores:
 
 
 def _outcome(
-    fits: Sequence[Fit],
-    scores: Scores,
-    judge_of: Callable[[Scores], Judge],
+    fits: Sequence[PlannedModel],
+    scores: ArmScores,
+    judge_of: Callable[[ArmScores], StudyEvaluator],
     training: Evaluation | None,
     tier_one: TierOne,
 ) -> Outcome:

@@ -40,22 +40,22 @@ def save_scores(path: Path, scan: Scan, parts: Mapping[str, Marks], by_expert: F
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class ArmScores:
     """One arm's stored scores on some cases, which are as they are to be judged."""
 
     cases: Sequence[Case]
     by_scan: Mapping[str, Arrays]
 
     @staticmethod
-    def load(files: Mapping[Case, Path]) -> Scores:
+    def load(files: Mapping[Case, Path]) -> ArmScores:
         cases = sorted(files, key=lambda case: case.id)
         stored = {case.id: load_arrays(files[case]) for case in cases}
         judged = [without_edges(c, stored[c.id]["affine"], stored[c.id]["shape"]) for c in cases]
-        return Scores(judged, stored)
+        return ArmScores(judged, stored)
 
-    def of(self, cases: Sequence[Case]) -> Scores:
+    def of(self, cases: Sequence[Case]) -> ArmScores:
         ids = {case.id for case in cases}
-        return Scores([case for case in self.cases if case.id in ids], self.by_scan)
+        return ArmScores([case for case in self.cases if case.id in ids], self.by_scan)
 
     def marks(self, part: str) -> Marks:
         tables = [self.by_scan[case.id][part] for case in self.cases]

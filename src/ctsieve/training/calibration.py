@@ -25,7 +25,7 @@ from ctsieve.training.fusing import (
     too_little_data,
 )
 from ctsieve.training.held_out import FirstPass, HeldOut, validation_figures
-from ctsieve.training.job import Job
+from ctsieve.training.job import TrainingJob
 from ctsieve.training.kept import KeptJob
 from ctsieve.training.logistic import fit_logistic
 
@@ -53,7 +53,7 @@ class Calibrated:
 
 
 def calibrate(
-    job: Job, held_out: Sequence[FirstPass], timetable: Timetable, *, learned: bool
+    job: TrainingJob, held_out: Sequence[FirstPass], timetable: Timetable, *, learned: bool
 ) -> Calibrated:
     """Fit the calibration on the first pass, and set the thresholds on what `detect` reports.
 
@@ -114,7 +114,7 @@ def calibrate(
     return Calibrated(calibration, points, len(patients), figures, notes, fusion, verdict)
 
 
-def _inherited(job: Job, card: Card) -> Calibrated:
+def _inherited(job: TrainingJob, card: Card) -> Calibrated:
     points = [one.model_copy(update={"extrapolated": True}) for one in card.operating_points]
     note = (
         "Too few fully annotated patients or lesions to set thresholds: they and the calibration "

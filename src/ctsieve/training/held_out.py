@@ -20,8 +20,8 @@ from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import Calibration, OperatingPoint
 from ctsieve.model.fusion import Fusion
 from ctsieve.model.incoming import read_incoming
-from ctsieve.model.lesson import Lesson
 from ctsieve.model.ranking import MOST_FINDINGS
+from ctsieve.model.rejection_filter import RejectionFilter
 from ctsieve.model.scoring import Evidence, TierTwo
 from ctsieve.model.sessions import open_graph
 from ctsieve.recipe import Recipe
@@ -31,7 +31,7 @@ from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import FALSE, label_marks, reference_of, with_rims
 from ctsieve.training.data.preparation import counted
 from ctsieve.training.experts.fit import Fitted
-from ctsieve.training.job import Job, can_host
+from ctsieve.training.job import TrainingJob, can_host
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.views.poses import fixed_poses
 
@@ -139,7 +139,7 @@ def _evidence(marks: Marks) -> Evidence:
 
 
 def first_passes(
-    job: Job, first: FirstTier, part: int, fitted: Fitted, budget: Budget
+    job: TrainingJob, first: FirstTier, part: int, fitted: Fitted, budget: Budget
 ) -> list[FirstPass]:
     """Of the scans of one part. Short of time, it takes fewer views, and then fewer false marks."""
     tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph, threads=1))
@@ -180,10 +180,14 @@ def _with_incoming(first: FirstTier) -> list[Marks | None]:
     return [None if marks is None else joined(marks) for marks in first.candidates]
 
 
-def with_lessons(passes: Sequence[FirstPass], lessons: Mapping[str, Lesson]) -> list[FirstPass]:
-    """`lessons` has, for each patient, one that did not learn from their verdicts."""
+def with_rejection_filters(
+    passes: Sequence[FirstPass], filters: Mapping[str, RejectionFilter]
+) -> list[FirstPass]:
+    """`filters` has, for each patient, one that did not learn from their verdicts."""
     return [
-        replace(e, tier_two=replace(e.tier_two, lesson=lessons.get(e.scan.case.patient_id)))
+        replace(
+            e, tier_two=replace(e.tier_two, rejection_filter=filters.get(e.scan.case.patient_id))
+        )
         for e in passes
     ]
 

@@ -50,7 +50,7 @@ class Round:
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class TrainingJob:
     """Test patients are already gone from `cases`, `crops` and `patches`."""
 
     name: str
@@ -183,7 +183,7 @@ def patients_named(
     return {patient for patient, _ in found}
 
 
-def without_patients(job: Job, patients: Collection[str]) -> Job:
+def without_patients(job: TrainingJob, patients: Collection[str]) -> TrainingJob:
     """The job without these patients, nor those of `test` crops and patches, in any form."""
     extras: list[Crop | Patch] = [*job.crops, *job.patches]
     gone = {*patients, *(each.patient_id for each in extras if each.split == "test")}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from ctsieve.model.card import EXPERTS
 from ctsieve.model.detector import Model
 from ctsieve.training.experts.fit import Fitted
-from ctsieve.training.job import Job, Round, can_host
+from ctsieve.training.job import Round, TrainingJob, can_host
 
 ENOUGH_LESIONS = 100  # in fully annotated scans, for fine-tuning to be worth its risk
 ENOUGH_PATIENTS = 10
 
 
-class KeptJob(Job):
+class KeptJob(TrainingJob):
     """No network learns, so every patient is as good as held out."""
 
     @property
@@ -37,7 +37,7 @@ class KeptJob(Job):
         return {"candidates": 2, "calibration, all": 1, "thresholds": 1}
 
 
-def has_few_lesions(job: Job) -> bool:
+def has_few_lesions(job: TrainingJob) -> bool:
     """Whether the job has nothing but a few lesions to fine-tune on."""
     lesions = 0
     for case in job.cases:
@@ -47,7 +47,7 @@ def has_few_lesions(job: Job) -> bool:
     return lesions < ENOUGH_LESIONS and not (job.crops or job.patches)
 
 
-def sets_thresholds(job: Job) -> bool:
+def sets_thresholds(job: TrainingJob) -> bool:
     """The parent's thresholds suit its own candidates better than those of a few scans would."""
     patients = {case.patient_id for case in job.cases if can_host(case)}
     return job.has_candidates or len(patients) >= ENOUGH_PATIENTS

@@ -9,11 +9,11 @@ from ctsieve.model.card import OUTLINER
 from ctsieve.store.keys import content_key
 from ctsieve.training.budget import Timetable
 from ctsieve.training.data.cache import StoredScan, crops_key
-from ctsieve.training.job import Job, can_host
+from ctsieve.training.job import TrainingJob, can_host
 from ctsieve.training.outliner.fit import fit_outliner
 
 
-def outliner_of(job: Job, scans: Sequence[StoredScan], timetable: Timetable) -> Path | None:
+def outliner_of(job: TrainingJob, scans: Sequence[StoredScan], timetable: Timetable) -> Path | None:
     """The model's graph. Without one, it will outline by thresholds."""
     inherited = job.inherited(OUTLINER)
     if not job.fits_outliner:

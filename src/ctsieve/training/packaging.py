@@ -19,7 +19,7 @@ from ctsieve.training.calibration import Calibrated
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.experts.fit import Fitted
 from ctsieve.training.export import weights_path
-from ctsieve.training.job import Job
+from ctsieve.training.job import TrainingJob
 from ctsieve.training.kept import KeptJob
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.version import __version__
@@ -65,7 +65,7 @@ def too_few_steps(training: Mapping[str, float]) -> str:
 
 
 def card_of(
-    job: Job,
+    job: TrainingJob,
     first: FirstTier,
     fitted: Fitted,
     calibrated: Calibrated,
@@ -123,7 +123,7 @@ def card_of(
     )
 
 
-def _tags(job: Job, scans: Sequence[StoredScan]) -> set[str]:
+def _tags(job: TrainingJob, scans: Sequence[StoredScan]) -> set[str]:
     ids = [name for case in job.cases for name in (case.id, case.cut_from)]
     ids += [getattr(case.source, "series_uid", "") for case in job.cases]
     ids += [crop.scan_id for crop in job.crops] + [patch.scan_id for patch in job.patches]

@@ -23,7 +23,7 @@ from ctsieve.training.checkpoint import Progress, progress_in
 from ctsieve.training.data.cache import StoredScan, case_key, crops_key, scan_key
 from ctsieve.training.data.labels import near_lesions
 from ctsieve.training.data.preparation import counted, store_cases, store_copies
-from ctsieve.training.job import Job
+from ctsieve.training.job import TrainingJob
 from ctsieve.training.proposer.fit import checkpoint_of, fit_proposer
 from ctsieve.training.proposer.mining import proposals_for
 from ctsieve.training.proposer.targets import OWNED_UP_TO
@@ -47,7 +47,7 @@ class FirstTier:
     progress: Progress | None  # of the last proposer that was fitted
 
 
-def first_tier_of(job: Job) -> tuple[Job, FirstTier, Timetable]:
+def first_tier_of(job: TrainingJob) -> tuple[TrainingJob, FirstTier, Timetable]:
     """Do or resume everything before tier two. The job comes back with the levels that it needs.
 
     The work is kept under a name that changes with its inputs, and recipes that agree share it.
@@ -77,7 +77,7 @@ def first_tier_of(job: Job) -> tuple[Job, FirstTier, Timetable]:
     return job, first, timetable
 
 
-def _with_needed_levels(job: Job) -> Job:
+def _with_needed_levels(job: TrainingJob) -> TrainingJob:
     """A level that would never see a lesion of its size cannot be trained, so it is left out."""
     if job.parent or not job.fits_proposer or (job.blends and job.recipe.mass_share):
         return job
@@ -88,7 +88,9 @@ def _with_needed_levels(job: Job) -> Job:
     return replace(job, recipe=job.recipe.changed(proposer_spacings_mm=spacings[:count]))
 
 
-def _fitted(job: Job, scans: Sequence[StoredScan], folder: Path, timetable: Timetable) -> FirstTier:
+def _fitted(
+    job: TrainingJob, scans: Sequence[StoredScan], folder: Path, timetable: Timetable
+) -> FirstTier:
     graphs: dict[int, Path | None] = dict.fromkeys((0, 1), job.inherited_proposer)
     last, progress = job.inherited_proposer, None
     for one in job.rounds if job.fits_proposer else ():
@@ -120,7 +122,7 @@ def _fitted(job: Job, scans: Sequence[StoredScan], folder: Path, timetable: Time
 
 
 def _all_candidates(
-    job: Job,
+    job: TrainingJob,
     scans: Sequence[StoredScan],
     graphs: dict[int, Path | None],
     folder: Path,

@@ -29,7 +29,7 @@ from ctsieve.training.data.labels import (
 from ctsieve.training.experts.examples import Examples
 from ctsieve.training.experts.fit import Fitted, fit_experts
 from ctsieve.training.held_out import FirstPass, first_passes
-from ctsieve.training.job import Job, Round
+from ctsieve.training.job import Round, TrainingJob
 from ctsieve.training.kept import KeptJob, experts_of, sets_thresholds
 from ctsieve.training.tier_one import FirstTier
 
@@ -46,7 +46,9 @@ class SecondTier:
     held_out: Sequence[FirstPass]
 
 
-def fit_second_tier(job: Job, first: FirstTier, folder: Path, timetable: Timetable) -> SecondTier:
+def fit_second_tier(
+    job: TrainingJob, first: FirstTier, folder: Path, timetable: Timetable
+) -> SecondTier:
     inherited = job.parent.path / EXPERTS if job.parent else None
     if isinstance(job, KeptJob) and job.parent:
         fitted = experts_of(job.parent)
@@ -67,7 +69,7 @@ def fit_second_tier(job: Job, first: FirstTier, folder: Path, timetable: Timetab
 
 
 def fit_round(
-    job: Job, first: FirstTier, one: Round, folder: Path, budget: Budget, start: Path | None
+    job: TrainingJob, first: FirstTier, one: Round, folder: Path, budget: Budget, start: Path | None
 ) -> Fitted:
     recipe = job.recipe
     if isinstance(recipe.steps, int):
@@ -86,7 +88,9 @@ def fit_round(
     )
 
 
-def examples_of(job: Job, first: FirstTier, parts: Collection[int], *, training: bool) -> Examples:
+def examples_of(
+    job: TrainingJob, first: FirstTier, parts: Collection[int], *, training: bool
+) -> Examples:
     """The labelled candidates of some parts. Lesions are injected for training only."""
     recipe, rows = job.recipe, []
     copies = Counter(scan.copy_of for scan in first.scans)

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from ctsieve.batch.reviewed import reviewed_dataset
 from ctsieve.core.dataset import Dataset
 from ctsieve.core.errors import InputError
 from ctsieve.datasets.checks import check_dataset
@@ -22,18 +21,19 @@ from ctsieve.model.detector import Model, load_model
 from ctsieve.recipe import Recipe, load_recipe
 from ctsieve.recipe.continuation import adapting, fine_tuning
 from ctsieve.recipe.tier_two import ScheduleFields
+from ctsieve.review.dataset import reviewed_dataset
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import training_folder
 from ctsieve.training.budget import Budget
 from ctsieve.training.calibration import calibrate
 from ctsieve.training.data.labels import with_diameters
-from ctsieve.training.held_out import with_lessons, with_outliner
-from ctsieve.training.job import Job, patients_named, without_patients
+from ctsieve.training.held_out import with_outliner, with_rejection_filters
+from ctsieve.training.job import TrainingJob, patients_named, without_patients
 from ctsieve.training.kept import KeptJob, has_few_lesions
 from ctsieve.training.loop import torch_device
 from ctsieve.training.outlines import outliner_of
 from ctsieve.training.packaging import card_of, check_output, model_files, write_model
-from ctsieve.training.remembering import learned_from_marks
+from ctsieve.training.rejection.stage import learned_from_marks
 from ctsieve.training.tier_one import first_tier_of
 from ctsieve.training.tier_two import fit_second_tier
 from ctsieve.workers.threads import thread_count
@@ -111,7 +111,7 @@ def train(
         dataset = joined(dataset, cubes)
     home = Path(work) if work else folder.resolve().with_name(f"{folder.resolve().name}.work")
     given = tuple(read_crops(crops) if isinstance(crops, str | Path) else crops or ())
-    job = Job(
+    job = TrainingJob(
         dataset.name,
         tuple(with_diameters(case, resolved) for case in dataset.cases),
         (*given, *masked),
@@ -137,7 +137,9 @@ def train(
         outliner = outliner_of(job, first.scans, timetable)
         second = fit_second_tier(job, first, first.folder / "experts", timetable)
         learned = learned_from_marks(job, first, overrule=overrule)
-        held_out = with_lessons(with_outliner(second.held_out, outliner), learned.for_strangers)
+        held_out = with_rejection_filters(
+            with_outliner(second.held_out, outliner), learned.for_strangers
+        )
         calibrated = calibrate(job, held_out, timetable, learned=first.graph is not None)
         calibrated = replace(calibrated, figures=calibrated.figures | learned.figures)
         notes = [*notes, *learned.notes]
@@ -198,7 +200,7 @@ def _suits_bundled(
     return dataset.has_candidates and str(task or LUNG_TASK) == LUNG_TASK and same_networks
 
 
-def _fitting(job: Job, *, judged: bool, settings: Collection[str]) -> Job:
+def _fitting(job: TrainingJob, *, judged: bool, settings: Collection[str]) -> TrainingJob:
     """The job, made to suit how much there is to learn from and how much time."""
     annotated = any(case.fully_annotated for case in job.cases)
     for_tier_two = judged or job.has_candidates or not annotated
@@ -214,7 +216,7 @@ def _fitting(job: Job, *, judged: bool, settings: Collection[str]) -> Job:
     return job if annotated else _adapting(job, keep=settings)
 
 
-def _adapting(job: Job, keep: Collection[str]) -> Job:
+def _adapting(job: TrainingJob, keep: Collection[str]) -> TrainingJob:
     """Fit a job to its number of verdicts. A time limit then cuts it short, but is no target."""
     verdicts = sum(len(case.rejected) + len(case.lesions) for case in job.cases)
     recipe, budget = adapting().applied(job.recipe, verdicts=verdicts, keep=keep), job.budget
@@ -224,7 +226,7 @@ def _adapting(job: Job, keep: Collection[str]) -> Job:
     return replace(job, recipe=recipe, budget=budget)
 
 
-def _refuse_hopeless(job: Job) -> None:
+def _refuse_hopeless(job: TrainingJob) -> None:
     if not job.cases:
         raise InputError(
             f"{job.name}: every patient is on the test side. Nothing is left to train on."

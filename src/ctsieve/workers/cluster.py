@@ -79,10 +79,10 @@ class ClusterWorkers:
 
     def _submit(self, function: Callable[[J], R], job: J) -> Future[Any]:
         # Not pure: Dask must not answer from an earlier task, as the files may have changed.
-        return self._client.submit(_Task(function, job), pure=False)
+        return self._client.submit(_DaskTask(function, job), pure=False)
 
 
-class _Task:
+class _DaskTask:
     """A job in a wrapper, so that Dask does not search its tuples and strings for task keys."""
 
     __name__ = "ctsieve"

@@ -49,7 +49,7 @@ def map_threads(
         return list(pool.map(function, work))
 
 
-def begun(function: Callable[[], R]) -> Callable[[], R]:
+def in_background(function: Callable[[], R]) -> Callable[[], R]:
     """Start `function` on a spare thread, or else run it now. What comes back gives its result."""
     if thread_count() == 1:
         result = function()

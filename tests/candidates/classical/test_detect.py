@@ -7,9 +7,9 @@ from scipy.spatial.distance import cdist, pdist
 from scipy.spatial.transform import Rotation
 
 from ctsieve import InputError, Scan, load_recipe
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.classical import DETECTORS, detect_candidates
 from ctsieve.candidates.regions import search_region
-from ctsieve.geometry.organ import Region
 from ctsieve.phantoms.anatomy import draw_trunk
 from ctsieve.phantoms.canvas import Canvas, path
 from ctsieve.recipe.task import DetectorName

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from ctsieve import Scan
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.classical.blobs import blobs
 from ctsieve.candidates.classical.caps import CapRule, caps, curvatures
 from ctsieve.candidates.classical.grid import gradients, hessians
 from ctsieve.candidates.classical.lung import balls
-from ctsieve.geometry.organ import Region
 
 AFFINE = np.array([[0, 0, 1, -50], [0, 1, 0, 7], [1, 0, 0, 100], [0, 0, 0, 1.0]])
 CENTRE_MM = np.array([-27.3, 31.6, 125.2])

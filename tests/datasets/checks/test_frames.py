@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from ctsieve import Case, Dataset, InputError, Marks, Scan, load_recipe, read_dataset, read_scan
 from ctsieve.datasets.checks import check_case, check_dataset, frames
-from ctsieve.datasets.checks.inspection import Options, inspect
+from ctsieve.datasets.checks.inspection import CheckOptions, inspect
 from tests.dicom_files import save, slices
 from tests.small_datasets import HEADER, save_text
 
@@ -86,7 +86,7 @@ def test_each_confusion_is_named_and_can_be_read(folder, name, caplog):
 
 def test_check_gives_one_verdict_for_all_scans(folder, tmp_path):
     annotate(folder, WRITTEN["voxel+image-number"])
-    result = inspect(folder, Options(tmp_path, coordinates="voxel"))
+    result = inspect(folder, CheckOptions(tmp_path, coordinates="voxel"))
     (error,) = [problem.text for problem in result.problems if problem.is_error]
     assert "z is the image number, counted from the head" in error
 

@@ -72,7 +72,7 @@ def test_a_stable_nodule_steps_down_once_it_has_had_its_interval(size_mm, days, 
 
 def test_only_a_nodule_without_any_sign_of_growth_steps_down():
     assert result(seen(10), seen(7, change="shrinking", day=90)).category == "3"
-    assert result(seen(7), seen(7, change="stable", day=200, in_doubt=True)).category == "3"
+    assert result(seen(7), seen(7, change="stable", day=200, uncertain=True)).category == "3"
     assert result(seen(10), seen(7, change="not comparable", day=200)).category == "4A"
 
 

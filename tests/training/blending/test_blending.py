@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from ctsieve import Case, Marks, Scan
-from ctsieve.geometry.organ import Region
+from ctsieve.anatomy.region import Region
 from ctsieve.training.blending.copies import Sites, blend
 from ctsieve.training.blending.donors import lift
 from ctsieve.training.blending.paste import Placement, paste

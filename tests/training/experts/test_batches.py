@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from ctsieve import load_recipe
-from ctsieve.training.experts.batches import Batch, Sampler, augment
+from ctsieve.training.experts.batches import ExpertBatch, Sampler, augment
 from ctsieve.training.experts.member import expert_loss
 from tests.training.experts.shapes import BALL, ROD, WALL, shape_examples
 
@@ -52,6 +52,6 @@ def test_the_papers_recipes_leave_intensities_alone_and_the_default_varies_them_
 
 def test_a_head_learns_from_every_lesion_but_only_its_own_negatives():
     logits = torch.zeros(3, 2, requires_grad=True)
-    batch = Batch(np.empty(0), np.array([True, False, False]), np.array([-1, 0, 1]))
+    batch = ExpertBatch(np.empty(0), np.array([True, False, False]), np.array([-1, 0, 1]))
     expert_loss(logits, batch, 2).backward()
     assert logits.grad.sign().tolist() == [[-1, -1], [1, 0], [0, 1]]

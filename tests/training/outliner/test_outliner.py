@@ -16,7 +16,7 @@ from ctsieve.training.budget import Budget
 from ctsieve.training.outliner.batches import WindowSampler
 from ctsieve.training.outliner.examples import WHOLE, example_of, rated_types
 from ctsieve.training.outliner.fit import fit_outliner
-from ctsieve.training.outliner.painting import Host, painted
+from ctsieve.training.outliner.painting import PaintedChest, painted
 
 CENTRE_MM = np.array([-12.0, -17.0, 15.0])
 
@@ -59,7 +59,7 @@ def test_the_shares_of_a_batch_lie_on_its_lesions(crop):
 
 
 def test_a_painted_lesion_is_denser_than_the_lung_that_it_replaces(crop):
-    host, rng = Host.of(make_phantom("lung-nodule", 0).source), np.random.default_rng(0)
+    host, rng = PaintedChest.of(make_phantom("lung-nodule", 0).source), np.random.default_rng(0)
     for _ in range(6):
         example = painted([host], [example_of(crop)], rng)
         before = host.scan.sample(example.points_mm)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.classical.grid import (
     Field,
     grid_around,
@@ -24,7 +25,6 @@ from ctsieve.candidates.classical.grid import (
 from ctsieve.candidates.merge import thinned
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import rescaled
 from ctsieve.workers.threads import map_threads
 

@@ -6,13 +6,13 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.classical import blobs, lung, polyps
 from ctsieve.candidates.merge import thinned
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Scan
-from ctsieve.geometry.organ import Region
 
 log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.geometry.masks import bounding_box
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import regridded_mask, resampled
 
 Field = NDArray[np.float32]

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.classical.caps import CapRule, caps
 from ctsieve.candidates.classical.grid import grid_around, points_mm, shell_hu, smoothed, widened
 from ctsieve.candidates.merge import thinned
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Mask, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import regridded_mask, rescaled
 from ctsieve.workers.threads import map_threads
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.anatomy.colon import GAS_BELOW_HU, TAGGED_ABOVE_HU, pools
+from ctsieve.anatomy.colon import GAS_BELOW_HU, TAGGED_ABOVE_HU, pools
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.classical.caps import CapRule, caps
 from ctsieve.candidates.classical.grid import grid_around, widened
 from ctsieve.candidates.merge import thinned
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import AIR_HU, Mask, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import rescaled
 
 MOST = 200

@@ -48,9 +48,9 @@ def check(
       ctsieve check my-data --coordinates ras -o sheets
     """
     from ctsieve.datasets.checks import wording
-    from ctsieve.datasets.checks.inspection import Options, inspect_all
+    from ctsieve.datasets.checks.inspection import CheckOptions, inspect_all
 
-    options = Options(
+    options = CheckOptions(
         output, task, coordinates, tables_only, series, allow_gaps, assume_hu, trust_header
     )
     results = []

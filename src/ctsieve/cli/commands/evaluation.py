@@ -39,9 +39,9 @@ def evaluate(
       ctsieve evaluate run my-data --split test --plot froc.png
       ctsieve evaluate marks.csv --annotations annotations.csv --scans seriesuids.csv
     """
-    from ctsieve.batch import evaluate as judging
+    from ctsieve.assessment import evaluate as judging
     from ctsieve.cli.scoring_text import evaluation_text
-    from ctsieve.reports import plots
+    from ctsieve.evaluation import plots
 
     if plot:
         plots.check_plot_path(plot)
@@ -90,9 +90,9 @@ def compare(
     Example:
       ctsieve compare new.csv old.csv my-data --split test
     """
-    from ctsieve.batch import evaluate as judging
+    from ctsieve.assessment import evaluate as judging
     from ctsieve.cli.scoring_text import comparison_text
-    from ctsieve.reports import plots
+    from ctsieve.evaluation import plots
 
     if plot:
         plots.check_plot_path(plot)
@@ -111,7 +111,7 @@ def compare(
 
 def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
     """The keywords that both Python functions take, from a command's arguments."""
-    from ctsieve.batch.judging import Options
+    from ctsieve.assessment.evaluator import EvaluationOptions
 
     datasets, annotations, scans = (
         arguments[name] for name in ("datasets", "annotations", "scans")
@@ -121,7 +121,7 @@ def _shared(arguments: dict[str, Any]) -> dict[str, Any]:
         "hit_radius_mm": arguments["hit_radius"],
     }
     truth = {"annotations": _truth(datasets, annotations, scans)}
-    return truth | vars(Options.among(arguments | named))
+    return truth | vars(EvaluationOptions.among(arguments | named))
 
 
 def _truth(

@@ -52,14 +52,14 @@ def command(
       ctsieve review out --reader ann
     """
     from ctsieve.batch.run import open_run
-    from ctsieve.server.app import Review
-    from ctsieve.server.listening import listen
+    from ctsieve.review.server.app import Review
+    from ctsieve.review.server.listening import listen
 
     name = _login_name() if reader is None else reader
     review = Review(open_run(run), reader=name, model=model, patients=patients)
     listener = listen(port)
     typer.echo(listener.address)
-    where = f"{review.described['reader']} are saved in {review.ledger.folder}"
+    where = f"{review.described['reader']} are saved in {review.store.folder}"
     typer.echo(printable(f"The verdicts of {where}. Press Ctrl+C to stop."), err=True)
     if no_browser or not listener.open_browser():
         tunnel = f"ssh -C -N -L {listener.port}:127.0.0.1:{listener.port} USER@THIS-MACHINE"

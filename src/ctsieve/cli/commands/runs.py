@@ -38,7 +38,7 @@ def merge(
     raise typer.Exit(1 if summary.failed else 0)
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     slicer = "slicer"
     mask = "mask"
     dicom_sr = "dicom-sr"
@@ -50,7 +50,7 @@ def export(
         Path, typer.Argument(metavar="RUN", help="A folder that `detect` or `score` wrote.")
     ],
     to: Annotated[
-        Format,
+        ExportFormat,
         typer.Option(
             "--to", help="3D Slicer points, a label volume, a DICOM report, or DICOM outlines."
         ),

@@ -34,9 +34,9 @@ def detect(
       ctsieve detect scan.nii.gz dicom-folder -o out
     """
     from ctsieve.batch.detect import run_scans
-    from ctsieve.batch.options import Options, Plan, Shard
+    from ctsieve.batch.options import RunOptions, RunPlan, Shard
 
-    asked = Options(
+    asked = RunOptions(
         model=model,
         fp_per_scan=fp_per_scan,
         all_views=all_views,
@@ -45,7 +45,7 @@ def detect(
         assume_hu=assume_hu,
         trust_header=trust_header,
     )
-    plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
+    plan = RunPlan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     summary = run_scans(scans, output, asked, plan)
     print_summary(summary)
     raise typer.Exit(1 if summary.failed else 0)
@@ -94,9 +94,9 @@ def score(
       ctsieve score scans --candidates mine.csv -o out
     """
     from ctsieve.batch.detect import run_scans
-    from ctsieve.batch.options import Options, Plan, Shard
+    from ctsieve.batch.options import RunOptions, RunPlan, Shard
 
-    asked = Options(
+    asked = RunOptions(
         model=model,
         fp_per_scan=fp_per_scan,
         all_views=all_views,
@@ -107,7 +107,7 @@ def score(
         coordinates=coordinates,
         input_scores=input_scores,
     )
-    plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
+    plan = RunPlan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     summary = run_scans(scans, output, asked, plan, candidates=candidates)
     print_summary(summary)
     raise typer.Exit(1 if summary.failed else 0)
@@ -143,9 +143,9 @@ def candidates(
       ctsieve candidates scans -o candidates.csv --detector lung
     """
     from ctsieve.batch.detect import propose
-    from ctsieve.batch.options import Options, Plan, Shard
+    from ctsieve.batch.options import RunOptions, RunPlan, Shard
 
-    asked = Options(
+    asked = RunOptions(
         model=model,
         detector=detector,
         device=device.value,
@@ -153,7 +153,7 @@ def candidates(
         assume_hu=assume_hu,
         trust_header=trust_header,
     )
-    plan = Plan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
+    plan = RunPlan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     found = propose(scans, output, asked, plan)
     for scan_id, marks in found.items():
         if marks is None:

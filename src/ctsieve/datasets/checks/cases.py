@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctsieve.anatomy.header_checks import OVERRULE, header_conflicts
 from ctsieve.core.dataset import Case
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.datasets.checks.frames import Verdict, fit_of, judge
+from ctsieve.datasets.checks.frames import BetterFrame, fit_of, judge
 from ctsieve.datasets.checks.problems import Problem, enforce
 from ctsieve.datasets.checks.standing_out import contrast, in_air
 from ctsieve.geometry.coordinates import to_lps
 from ctsieve.geometry.frames import frame_named
 from ctsieve.geometry.strays import strays
-from ctsieve.io.doubts import OVERRULE, header_doubts
 
 # Detectors propose the odd point just beyond the edge. A wrong frame moves far more than that.
 STRAY_CANDIDATES = 0.05
@@ -31,10 +31,10 @@ def check_case(case: Case, scan: Scan) -> None:
 
 def header_problems(scan: Scan, *, is_error: bool) -> Iterator[Problem]:
     """What the files say against themselves is only ever a warning."""
-    doubts = header_doubts(scan)
-    if doubts:
-        yield Problem(f"{scan.id}: {' '.join(doubts)} {OVERRULE}", is_error)
-    yield from (Problem(f"{scan.id}: {text}") for text in scan.caveats if text not in doubts)
+    conflicts = header_conflicts(scan)
+    if conflicts:
+        yield Problem(f"{scan.id}: {' '.join(conflicts)} {OVERRULE}", is_error)
+    yield from (Problem(f"{scan.id}: {text}") for text in scan.caveats if text not in conflicts)
 
 
 def case_problems(case: Case, scan: Scan) -> Iterator[Problem]:
@@ -74,7 +74,7 @@ def case_problems(case: Case, scan: Scan) -> Iterator[Problem]:
             return
 
 
-def _frame_verdict(case: Case, scan: Scan) -> Verdict | None:
+def _frame_verdict(case: Case, scan: Scan) -> BetterFrame | None:
     """For a scan whose frame is not that of the others. Among many scans, accidents do happen."""
     if scan.contains(case.lesions.centres_mm).all():
         clear = [contrast(scan, *lesion)[0] >= CLEAR_CONTRAST for lesion in _each(case.lesions)]

@@ -11,7 +11,7 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.datasets.checks import standing_out
 from ctsieve.datasets.checks.problems import Problem
-from ctsieve.geometry.frames import Frame, frame_named, readings, usual_frames
+from ctsieve.geometry.frames import CoordinateFrame, frame_named, readings, usual_frames
 from ctsieve.io.scans import as_scan
 
 LESIONS_PER_SCAN = 8
@@ -20,7 +20,7 @@ MOST_SCANS, MOST_SUB_VOLUMES = 12, 40  # that are read before training
 ODDNESS_COST = 1.0  # of each slip that a reading assumes
 LEAD = 7.5  # of another reading over the given one
 LIKELY, SURE = 4.5, 8.0  # of that reading itself, for a warning and for an error
-ALONE_DOUBT = 6.0
+ALONE_MARGIN = 6.0
 SETTLED = 12.0  # the given reading's lead, at which no more scans are read
 # Readings this close in every scan land on the same lesions, and only the centres tell them apart.
 NEAR_VOXELS = 2.5
@@ -28,14 +28,14 @@ CENTRED_LESIONS, CENTRED_P = 4, 0.005
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class FrameFit:
     """One scan's lesions under every reading. Row 0 is the given one, then `usual_frames()`.
 
     `evidence` is (readings, lesions). `voxels` adds an axis for where each reading lands in the
     scan's array, and `centres` for the middle of what stands out there, or NaN.
     """
 
-    given: Frame
+    given: CoordinateFrame
     meanings: tuple[str, ...]
     evidence: Floats
     voxels: Floats
@@ -43,14 +43,14 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class BetterFrame:
     """A reading that fits better than the given one."""
 
-    frame: Frame
+    frame: CoordinateFrame
     problem: Problem
 
 
-def fit_of(case: Case, scan: Scan) -> Fit:
+def fit_of(case: Case, scan: Scan) -> FrameFit:
     lesions = case.lesions.take(np.argsort(-case.lesions.diameters_mm)[:LESIONS_PER_SCAN])
     given = frame_named(case.frame or "lps")
     others = readings(given.written(lesions.centres_mm, scan), scan)
@@ -66,13 +66,13 @@ def fit_of(case: Case, scan: Scan) -> Fit:
                 centre_mm = standing_out.centroid_mm(scan, points_mm[row, n], diameter_mm)
                 centres_mm[near & np.isnan(centres_mm[:, n, 0]), n] = centre_mm
     meanings = tuple(frame.meaning(scan) for frame in (given, *usual_frames()))
-    return Fit(given, meanings, evidence, voxels, scan.to_index(centres_mm))
+    return FrameFit(given, meanings, evidence, voxels, scan.to_index(centres_mm))
 
 
-def sampled_fits(cases: Iterable[Case]) -> list[Fit]:
+def sampled_fits(cases: Iterable[Case]) -> list[FrameFit]:
     """Fits of as few scans as settle the frame, those with the most lesions first."""
     marked = sorted((c for c in cases if len(c.lesions)), key=lambda c: -len(c.lesions))
-    fits: list[Fit] = []
+    fits: list[FrameFit] = []
     for case in _within_limits(marked):
         try:
             scan = as_scan(case.source)
@@ -88,7 +88,9 @@ def sampled_fits(cases: Iterable[Case]) -> list[Fit]:
     return fits
 
 
-def judge(fits: Sequence[Fit], *, fixed: bool = False, alone: bool = False) -> Verdict | None:
+def judge(
+    fits: Sequence[FrameFit], *, fixed: bool = False, alone: bool = False
+) -> BetterFrame | None:
     """The reading that fits clearly better than the given one, if there is one.
 
     `fixed` says that the layout allows no other frame. A scan that is judged `alone` is one of
@@ -111,10 +113,10 @@ def judge(fits: Sequence[Fit], *, fixed: bool = False, alone: bool = False) -> V
         )
     else:
         impossible = (evidence[0] <= standing_out.IN_AIR).mean() >= 0.5
-        doubt = ALONE_DOUBT if alone else 0.0
-        if scores[leader] - scores[0] < LEAD or scores[leader] < LIKELY + doubt * (not impossible):
+        margin = ALONE_MARGIN if alone else 0.0
+        if scores[leader] - scores[0] < LEAD or scores[leader] < LIKELY + margin * (not impossible):
             return None
-        is_error = bool(impossible or scores[leader] >= SURE + doubt)
+        is_error = bool(impossible or scores[leader] >= SURE + margin)
         marked = (evidence > 0).sum(axis=1)
         fact = (
             f"read as {given}, {marked[0]} of {evidence.shape[1]} marks lie on something that "
@@ -126,10 +128,12 @@ def judge(fits: Sequence[Fit], *, fixed: bool = False, alone: bool = False) -> V
         else f"To read them so, pass --coordinates {frames[best].name}."
     )
     text = f"{fact}. The points fit as {fits[0].meanings[best]}. {remedy}"
-    return Verdict(frames[best], Problem(text, is_error))
+    return BetterFrame(frames[best], Problem(text, is_error))
 
 
-def dataset_verdict(cases: Sequence[Case], fits: Sequence[Fit] | None = None) -> Verdict | None:
+def dataset_verdict(
+    cases: Sequence[Case], fits: Sequence[FrameFit] | None = None
+) -> BetterFrame | None:
     """The judgement on all cases at once. Without their `fits`, a few scans are read."""
     fixed = not all(case.frame for case in cases)
     return judge(sampled_fits(cases) if fits is None else fits, fixed=fixed)
@@ -140,26 +144,26 @@ def _within_limits(cases: Sequence[Case]) -> Iterator[Case]:
     yield from [case for case in cases if not case.sub_volume][:MOST_SCANS]
 
 
-def _scores(fits: Sequence[Fit]) -> Floats:
+def _scores(fits: Sequence[FrameFit]) -> Floats:
     oddness = np.array([0, *(frame.oddness + 0.5 for frame in usual_frames())])
     return np.hstack([fit.evidence for fit in fits]).sum(axis=1) - ODDNESS_COST * oddness
 
 
-def _peers(fits: Sequence[Fit], row: int) -> list[int]:
+def _peers(fits: Sequence[FrameFit], row: int) -> list[int]:
     """The readings that land where one does, itself included: the given one, then the plainest."""
     apart = np.hstack([np.linalg.norm(fit.voxels - fit.voxels[row], axis=2) for fit in fits])
     rows: NDArray[np.intp] = np.flatnonzero(apart.max(axis=1) <= NEAR_VOXELS)
     return rows.tolist()
 
 
-def _shift(fits: Sequence[Fit], a: int, b: int) -> float:
+def _shift(fits: Sequence[FrameFit], a: int, b: int) -> float:
     """The mean squared distance between two readings, in voxels."""
     return float(
         np.hstack([((fit.voxels[a] - fit.voxels[b]) ** 2).sum(axis=1) for fit in fits]).mean()
     )
 
 
-def _better_centred(fits: Sequence[Fit], row: int, than: int) -> bool:
+def _better_centred(fits: Sequence[FrameFit], row: int, than: int) -> bool:
     """Whether the lesions' middles lie clearly nearer to one reading than to a close other one.
 
     Indices that were rounded up or down lie half way, and must not count as counted from 1.

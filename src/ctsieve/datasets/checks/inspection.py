@@ -15,7 +15,7 @@ from ctsieve.core.scan import Scan
 from ctsieve.datasets.checks.cases import case_problems, header_problems
 from ctsieve.datasets.checks.datasets import dataset_problems, leaks, with_several
 from ctsieve.datasets.checks.facts import DatasetFacts, ScanFacts, dataset_facts, scan_facts
-from ctsieve.datasets.checks.frames import Fit, dataset_verdict, fit_of
+from ctsieve.datasets.checks.frames import FrameFit, dataset_verdict, fit_of
 from ctsieve.datasets.checks.problems import Problem, some
 from ctsieve.datasets.checks.sheet import MAX_TILES, lesion_tile, write_sheet
 from ctsieve.datasets.layouts import is_dataset, layout_name, lymph_nodes, read_dataset
@@ -31,7 +31,7 @@ MOST_FITS = 100
 
 
 @dataclass(frozen=True)
-class Options:
+class CheckOptions:
     """`task` gives the hit rule for the candidates' ceiling; None picks it by the layout."""
 
     sheets: Path = Path()
@@ -69,7 +69,7 @@ class Inspection:
         return not any(problem.is_error for problem in self.problems)
 
 
-def inspect(path: Path, options: Options, sheet_name: str | None = None) -> Inspection:
+def inspect(path: Path, options: CheckOptions, sheet_name: str | None = None) -> Inspection:
     """Describe what lies at `path`. Bad input becomes the result's problems, not an exception."""
     result = Inspection(path)
     try:
@@ -86,7 +86,7 @@ def inspect(path: Path, options: Options, sheet_name: str | None = None) -> Insp
     return result
 
 
-def inspect_all(paths: list[Path], options: Options) -> Iterator[Inspection]:
+def inspect_all(paths: list[Path], options: CheckOptions) -> Iterator[Inspection]:
     """One inspection per path. Data sets in folders of one name get a sheet each."""
     names = [path.resolve().name for path in paths]
     for n, (path, name) in enumerate(zip(paths, names, strict=True), 1):
@@ -94,7 +94,7 @@ def inspect_all(paths: list[Path], options: Options) -> Iterator[Inspection]:
 
 
 @extracts.kept()
-def _inspect_scans(result: Inspection, options: Options) -> None:
+def _inspect_scans(result: Inspection, options: CheckOptions) -> None:
     found = find_scans([result.path], series=options.series)
     result.skipped += [f"{each.path}: {each.reason}" for each in found.skipped]
     result.problems += [Problem(f"{each.path}: {each.reason}", True) for each in found.failed]
@@ -102,7 +102,7 @@ def _inspect_scans(result: Inspection, options: Options) -> None:
         _read(source, result, options)
 
 
-def _read(source: ScanSource, result: Inspection, options: Options) -> Scan | None:
+def _read(source: ScanSource, result: Inspection, options: CheckOptions) -> Scan | None:
     log.info("reading %s", source.id)
     try:
         scan = options.read(source)
@@ -114,7 +114,7 @@ def _read(source: ScanSource, result: Inspection, options: Options) -> Scan | No
     return scan
 
 
-def _inspect_dataset(result: Inspection, options: Options, sheet_name: str | None) -> None:
+def _inspect_dataset(result: Inspection, options: CheckOptions, sheet_name: str | None) -> None:
     from ctsieve.recipe import load_recipe  # plain scans need none
 
     result.layout = layout_name(result.path)
@@ -136,7 +136,9 @@ def _inspect_dataset(result: Inspection, options: Options, sheet_name: str | Non
             result.problems.append(Problem(text))
 
 
-def _inspect_images(dataset: Dataset, result: Inspection, options: Options) -> list[Image.Image]:
+def _inspect_images(
+    dataset: Dataset, result: Inspection, options: CheckOptions
+) -> list[Image.Image]:
     sources = {
         case: case.source
         for case in dataset.cases
@@ -146,7 +148,7 @@ def _inspect_images(dataset: Dataset, result: Inspection, options: Options) -> l
     spread = np.linspace(0, len(lesions) - 1, min(len(lesions), MAX_TILES)).round().astype(int)
     shown = [lesions[n] for n in spread]
     tiles: list[Image.Image] = []
-    fits: list[Fit] = []
+    fits: list[FrameFit] = []
     problems: list[Problem] = []
     voxels, headers = {}, {}
 

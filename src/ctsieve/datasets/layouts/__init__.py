@@ -1,4 +1,4 @@
-"""Data sets, read where they lie. Each layout is a module with the functions of `Layout`."""
+"""Data sets, read where they lie. Each layout is a module with the functions of `DatasetLayout`."""
 
 import os
 import re
@@ -14,13 +14,13 @@ from ctsieve.datasets.layouts.images import has_image
 from ctsieve.datasets.layouts.writing import write_dataset
 from ctsieve.datasets.lesions import excluding, too_few_readers
 from ctsieve.geometry.coordinates import converted_to_lps
-from ctsieve.geometry.frames import Frame, frame_named
+from ctsieve.geometry.frames import CoordinateFrame, frame_named
 from ctsieve.io.scans import as_scan
 
 __all__ = ["dataset_sources", "is_dataset", "layout_name", "read_dataset", "write_dataset"]
 
 
-class Layout(Protocol):
+class DatasetLayout(Protocol):
     NAME: str
 
     def matches(self, folder: Path) -> bool:
@@ -33,7 +33,7 @@ class Layout(Protocol):
 
 
 # LUNA16 comes first because it may have a scans.csv that only adds its patients.
-_LAYOUTS: tuple[Layout, ...] = (luna16, own, cubes, decathlon, lndb, lymph_nodes)
+_LAYOUTS: tuple[DatasetLayout, ...] = (luna16, own, cubes, decathlon, lndb, lymph_nodes)
 _LIST = re.compile(r"(scans|cubes)\.(csv(\.gz)?|xlsx?|ods)", re.IGNORECASE)
 
 
@@ -87,7 +87,7 @@ def _folder(path: str | os.PathLike[str]) -> Path:
     return given.parent if is_list else given
 
 
-def _layout(folder: Path) -> Layout:
+def _layout(folder: Path) -> DatasetLayout:
     if not folder.exists():
         raise InputError(f"{folder}: no such folder. Check the path.")
     for layout in _LAYOUTS:
@@ -100,7 +100,7 @@ def _layout(folder: Path) -> Layout:
     )
 
 
-def _in_lps(case: Case, frame: Frame) -> Case:
+def _in_lps(case: Case, frame: CoordinateFrame) -> Case:
     has_marks = any((case.lesions, case.excluded, case.rejected, case.candidates))
     scan = as_scan(case.source) if frame.needs_scan and has_marks else None
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class ScanList:
+class KnownScans:
     """The ids that rows may name, and what to call that list in a message."""
 
     ids: Collection[str]
@@ -27,7 +27,7 @@ class ScanList:
 
 def with_annotations(
     cases: Sequence[Case],
-    listed: ScanList | None,
+    listed: KnownScans | None,
     *,
     lesions: Path | None,
     excluded: Path | None,
@@ -51,7 +51,7 @@ def with_annotations(
 
 
 def _by_scan(
-    path: Path | None, listed: ScanList | None, *, classes: bool = False
+    path: Path | None, listed: KnownScans | None, *, classes: bool = False
 ) -> dict[str, Marks]:
     if path is None:
         return {}

@@ -11,7 +11,7 @@ from ctsieve.core.marks import Marks
 from ctsieve.core.scan import to_index
 from ctsieve.datasets.files import find_table, named_path
 from ctsieve.datasets.layouts import own
-from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
+from ctsieve.datasets.layouts.annotations import KnownScans, with_annotations
 from ctsieve.datasets.lesions import CENTRAL, excluding
 from ctsieve.evaluation.matching import DEFAULT_DIAMETER_MM
 from ctsieve.io.marks import marks_of
@@ -47,7 +47,7 @@ def cases(folder: Path) -> list[Case]:
     central = central_lesions(table)
     found = with_annotations(
         listed(folder),
-        ScanList(set(table.texts(SCAN_ID)), table.name),
+        KnownScans(set(table.texts(SCAN_ID)), table.name),
         lesions=lesions,
         excluded=find_table("annotations_excluded.csv", folder),
         rejected=find_table("annotations_rejected.csv", folder),

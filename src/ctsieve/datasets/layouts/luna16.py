@@ -16,7 +16,7 @@ from ctsieve.datasets.files import (
     luna16_table,
 )
 from ctsieve.datasets.layouts import own
-from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
+from ctsieve.datasets.layouts.annotations import KnownScans, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name
 from ctsieve.io.scan_lists import read_scan_list, refuse_unknown_scans
 from ctsieve.io.tables import read_table
@@ -86,7 +86,7 @@ def _scans(folder: Path) -> list[tuple[str, ScanSource]]:
     return [(folds[file], ScanSource(uid, file)) for uid, file in by_name(folds).items()]
 
 
-def _scan_list(folder: Path, here: set[str], listed: set[str], lesions: Path) -> ScanList | None:
+def _scan_list(folder: Path, here: set[str], listed: set[str], lesions: Path) -> KnownScans | None:
     """People download some subsets only, and the tables cover all ten."""
     if file := luna16_table("seriesuids.csv", folder):
         listed = listed | set(read_scan_list(file))
@@ -98,4 +98,4 @@ def _scan_list(folder: Path, here: set[str], listed: set[str], lesions: Path) ->
     refuse_unknown_scans(table, here | elsewhere, where)
     if absent:
         log.warning("%s: %d annotated scans have no image and are left out.", folder, len(absent))
-    return ScanList(here | listed, where) if listed else None
+    return KnownScans(here | listed, where) if listed else None

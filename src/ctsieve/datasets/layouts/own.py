@@ -6,7 +6,7 @@ from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.datasets.files import entries, files_below, find_table, named_path
-from ctsieve.datasets.layouts.annotations import ScanList, with_annotations
+from ctsieve.datasets.layouts.annotations import KnownScans, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name, has_image
 from ctsieve.datasets.layouts.writing import refuse_newer_format
 from ctsieve.io.scan_lists import CUT_FROM, fully_annotated, patients_of, splits_of
@@ -35,7 +35,7 @@ def cases(folder: Path) -> list[Case]:
         )
     return with_annotations(
         scans,
-        ScanList({case.id for case in scans}, str(folder / "scans.csv")),
+        KnownScans({case.id for case in scans}, str(folder / "scans.csv")),
         lesions=lesions,
         excluded=find_table("annotations_excluded.csv", folder),
         rejected=find_table("annotations_rejected.csv", folder),

@@ -41,7 +41,7 @@ class Series:
     uid: str
     number: str
     description: str
-    owner: tuple[str, ...] = ()  # the ids of its patient and its study
+    study_ids: tuple[str, ...] = ()  # the ids of its patient and its study
     files: list[File] = field(default_factory=list)
     places: set[str] = field(default_factory=set)
     is_damaged: bool = False
@@ -52,12 +52,12 @@ class Series:
         """Whether these are plain slices of the same study, over the heights of a projection."""
         low, high = other.z_mm
         covers = self.z_mm[0] - SLAB_MM <= low <= high <= self.z_mm[1] + SLAB_MM
-        is_same_study = self.owner == other.owner and self.owner[1] != ""
+        is_same_study = self.study_ids == other.study_ids and self.study_ids[1] != ""
         return other.is_projection and not self.is_projection and is_same_study and covers
 
 
 @dataclass
-class Survey:
+class SeriesSurvey:
     """`skipped` holds the files that are no part of a CT series, by reason.
 
     `damaged` holds the first damaged file of each folder that has no series to put it in.
@@ -73,8 +73,8 @@ class Survey:
     ct_patients: dict[str, tuple[File, str]] = field(default_factory=dict)
 
 
-def survey(files: Iterable[File]) -> Survey:
-    result = Survey()
+def survey(files: Iterable[File]) -> SeriesSurvey:
+    result = SeriesSurvey()
     parts: dict[tuple[str, str], Series] = {}
     broken: list[File] = []
     foreign: list[File] = []
@@ -103,7 +103,7 @@ def survey(files: Iterable[File]) -> Survey:
     return result
 
 
-def _place_singles(singles: list[Series], result: Survey) -> None:
+def _place_singles(singles: list[Series], result: SeriesSurvey) -> None:
     """Many single slices of one patient are a series that an anonymiser has scattered.
 
     An export that is sorted by series then has a folder for each of them.
@@ -112,7 +112,7 @@ def _place_singles(singles: list[Series], result: Survey) -> None:
     groups = defaultdict(list)
     for series in singles:
         folder = series.files[0].folder
-        groups[series.owner[0], folder if in_folder[folder] > 1 else None].append(series)
+        groups[series.study_ids[0], folder if in_folder[folder] > 1 else None].append(series)
     for (patient, _), group in groups.items():
         files = [file for series in group for file in series.files]
         if len({place for series in group for place in series.places}) >= FEWEST_SCATTERED:
@@ -151,8 +151,8 @@ def _add(parts: dict[tuple[str, str], Series], header: Header) -> None:
     key = header.series_uid, file.folder
     if key not in parts:
         number, description = text(dataset, "SeriesNumber"), header.words("SeriesDescription")
-        owner = text(dataset, "PatientID"), header.study_uid
-        parts[key] = Series(header.series_uid, number, description, owner)
+        study_ids = text(dataset, "PatientID"), header.study_uid
+        parts[key] = Series(header.series_uid, number, description, study_ids)
         parts[key].is_projection = is_projection(header)
     series = parts[key]
     series.files.append(file)
@@ -172,7 +172,10 @@ def _name_pattern(file: File) -> tuple[str, str]:
 
 
 def _place_damaged(
-    parts: dict[tuple[str, str], Series], broken: list[File], foreign: list[File], result: Survey
+    parts: dict[tuple[str, str], Series],
+    broken: list[File],
+    foreign: list[File],
+    result: SeriesSurvey,
 ) -> None:
     """A file that was probably a slice joins every series in its folder, which it then fails.
 
@@ -203,7 +206,7 @@ def _joined(parts: Iterable[Series]) -> list[Series]:
     by_uid: dict[str, list[Series]] = defaultdict(list)
     for part in parts:
         for whole in by_uid[part.uid] if part.uid else ():
-            if whole.owner == part.owner and _continues(whole, part):
+            if whole.study_ids == part.study_ids and _continues(whole, part):
                 whole.files += part.files
                 whole.places |= part.places
                 whole.is_damaged |= part.is_damaged

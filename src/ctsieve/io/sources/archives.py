@@ -25,7 +25,7 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from ctsieve.io.sources import limits
-from ctsieve.io.sources.kinds import TAR_MAGIC, Kind, kind_of
+from ctsieve.io.sources.kinds import TAR_MAGIC, FileKind, kind_of
 from ctsieve.io.sources.refusal import ScanError, damaged, reading
 from ctsieve.io.sources.storage import Archive, File, Folder, Member, is_digest_wanted
 
@@ -50,7 +50,7 @@ class Allowance:
 def open_archive(path: Path, inner: tuple[str, ...] = ()) -> Iterator[Archive]:
     """The archive at `path`, or the one inside it that the names in `inner` lead to."""
     file = File.at(path)
-    is_tar = kind_of(file) is Kind.TAR
+    is_tar = kind_of(file) is FileKind.TAR
     if inner or (is_tar and not TAR_MAGIC.match(file.head(tarfile.BLOCKSIZE))):
         with reading(path):
             state = path.stat()
@@ -98,7 +98,7 @@ def unpacked(file: File, allowance: Allowance) -> Archive:
     if depth > limits.MAX_ARCHIVE_DEPTH:
         problem = f"archives are nested past the limit of {limits.MAX_ARCHIVE_DEPTH} deep."
         raise ScanError(file, f"{problem} Unpack the outer ones first.")
-    is_tar = kind_of(file) is Kind.TAR
+    is_tar = kind_of(file) is FileKind.TAR
     decompress = DECOMPRESSORS.get(file.head(2)) if is_tar else None
     with ExitStack() as stack:
         copy = stack.enter_context(tempfile.TemporaryFile())

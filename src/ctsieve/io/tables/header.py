@@ -18,7 +18,7 @@ _CHARACTERS_SEARCHED = 100_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """`header_row` counts from 1. It is 0 where no row names a known column."""
 
     separator: str
@@ -29,10 +29,10 @@ def records(lines: Iterable[str], separator: str) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def find_layout(text: str) -> Layout:
+def find_layout(text: str) -> TableLayout:
     """The separator and the row under which the most known column names appear."""
     head = text[:_CHARACTERS_SEARCHED]
-    best, best_score = Layout(",", 0), 0.0
+    best, best_score = TableLayout(",", 0), 0.0
     splits = {}
     for separator in _SEPARATORS:
         rows = list(islice(records(io.StringIO(head, newline=""), separator), _ROWS_SEARCHED))
@@ -46,10 +46,10 @@ def find_layout(text: str) -> Layout:
             share = len(names) / max(1, sum(bool(cell.strip()) for cell in row))
             score = len(names) + (SCAN_ID in names) / 2 + share / 4
             if score > best_score and (len(names) > 1 or _may_stand_alone(rows, number, names)):
-                best, best_score = Layout(separator, number), score
+                best, best_score = TableLayout(separator, number), score
     if best.header_row:
         return best
-    return Layout(max(_SEPARATORS[:-1], key=splits.__getitem__), 0)
+    return TableLayout(max(_SEPARATORS[:-1], key=splits.__getitem__), 0)
 
 
 def _may_stand_alone(rows: list[list[str]], number: int, names: set[str]) -> bool:

@@ -36,7 +36,7 @@ RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 @dataclass(frozen=True)
-class Layout:
+class VolumeLayout:
     """A header's meaning. `sizes` is (i, j, k), fastest first; `affine` takes those to LPS mm.
 
     The encoded data begins at byte `start` of each file, and the voxels `skip` bytes into it once
@@ -76,7 +76,7 @@ def volume_sizes(where: object, sizes: list[int], channels: int = 1) -> tuple[in
     return sizes[0], sizes[1], sizes[2]
 
 
-def planes(layout: Layout, where: File) -> Iterator[NDArray[Any]]:
+def planes(layout: VolumeLayout, where: File) -> Iterator[NDArray[Any]]:
     """The stored values, one (j, i) plane at a time. Sizes are checked before the first is read."""
     if layout.shape[0] % len(layout.files):
         raise damaged(where, "its header does not list a data file for each slice")
@@ -100,7 +100,7 @@ def planes(layout: Layout, where: File) -> Iterator[NDArray[Any]]:
     return stream()
 
 
-def _checked_skip(layout: Layout, file: File, needed: int) -> int:
+def _checked_skip(layout: VolumeLayout, file: File, needed: int) -> int:
     is_raw = layout.encoding == "raw"
     stored = file.size - layout.start
     skip = max(stored - needed, 0) if is_raw and layout.skip == AT_END else layout.skip
@@ -115,7 +115,7 @@ def _checked_skip(layout: Layout, file: File, needed: int) -> int:
     return skip
 
 
-def _read_to_end(data: IO[bytes], file: File, layout: Layout) -> None:
+def _read_to_end(data: IO[bytes], file: File, layout: VolumeLayout) -> None:
     """Checksums come last. And a wrong size or type would shear the voxels, leaving some over."""
     least = min(_face_bytes(layout))
     rest = data.read(least)
@@ -123,14 +123,14 @@ def _read_to_end(data: IO[bytes], file: File, layout: Layout) -> None:
         raise damaged(file, LONGER)
 
 
-def _face_bytes(layout: Layout) -> list[int]:
+def _face_bytes(layout: VolumeLayout) -> list[int]:
     """What one more slice, row or column would add to each file."""
     shape = layout.shape[0] // len(layout.files), *layout.shape[1:]
     return [math.prod(shape) // size * layout.dtype.itemsize for size in shape]
 
 
 @contextmanager
-def _decoded(file: File, layout: Layout) -> Iterator[Any]:
+def _decoded(file: File, layout: VolumeLayout) -> Iterator[Any]:
     with file.open() as stream:
         stream.read(layout.start)
         if layout.encoding == "raw":

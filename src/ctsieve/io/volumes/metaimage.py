@@ -11,7 +11,7 @@ import numpy as np
 from ctsieve.core.scan import Floats
 from ctsieve.io.sources.refusal import ScanError, damaged
 from ctsieve.io.sources.storage import File
-from ctsieve.io.volumes.layout import AT_END, TEXT_DTYPE, Encoding, Layout, volume_sizes
+from ctsieve.io.volumes.layout import AT_END, TEXT_DTYPE, Encoding, VolumeLayout, volume_sizes
 from ctsieve.io.volumes.text_header import data_files, header_lines, parsing
 
 TYPES = {
@@ -30,7 +30,7 @@ TYPES = {
 }
 
 
-def metaimage_layout(file: File) -> Layout:
+def metaimage_layout(file: File) -> VolumeLayout:
     fields: dict[str, str] = {}
     lines = header_lines(file)
     for line, end in lines:  # noqa: B007
@@ -53,7 +53,7 @@ def metaimage_layout(file: File) -> Layout:
         name = fields["ElementDataFile"]
         is_local = name.upper() == "LOCAL"
         header_size = int(fields.get("HeaderSize", 0))
-        return Layout(
+        return VolumeLayout(
             (file,) if is_local else data_files(file, name, [line for line, _ in lines]),
             sizes,
             dtype,

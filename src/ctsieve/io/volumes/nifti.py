@@ -11,7 +11,7 @@ import numpy as np
 from ctsieve.core.scan import Floats, transform
 from ctsieve.io.sources.refusal import ScanError, damaged
 from ctsieve.io.sources.storage import File
-from ctsieve.io.volumes.layout import RAS_TO_LPS, Layout, volume_sizes
+from ctsieve.io.volumes.layout import RAS_TO_LPS, VolumeLayout, volume_sizes
 
 GZIP_MAGIC = b"\x1f\x8b"
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; unknown units are taken for millimetres
@@ -21,7 +21,7 @@ QUATERNION_ERROR = 1.5e-3
 MAX_SHEAR_DEGREES = 45
 
 
-def nifti_layout(file: File) -> Layout:
+def nifti_layout(file: File) -> VolumeLayout:
     from nibabel.spatialimages import HeaderDataError
 
     header = _header(file)
@@ -39,7 +39,7 @@ def nifti_layout(file: File) -> Layout:
         raise ScanError(file, f"not Hounsfield units: its values are {dtype}. Give the CT itself.")
     is_single = header["magic"].item().startswith(b"n+")
     data = file if is_single else _image_file(file)
-    return Layout(
+    return VolumeLayout(
         (data,),
         sizes,
         dtype,

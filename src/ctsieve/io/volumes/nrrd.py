@@ -11,7 +11,7 @@ from ctsieve.core.scan import Floats
 from ctsieve.io.sources.limits import MAX_TEXT_HEADER_BYTES
 from ctsieve.io.sources.refusal import ScanError, damaged
 from ctsieve.io.sources.storage import File
-from ctsieve.io.volumes.layout import TEXT_DTYPE, Encoding, Layout, volume_sizes
+from ctsieve.io.volumes.layout import TEXT_DTYPE, Encoding, VolumeLayout, volume_sizes
 from ctsieve.io.volumes.text_header import data_files, header_lines, parsing
 
 Header = dict[str, Any]
@@ -34,7 +34,7 @@ MM_PER_UNIT |= dict.fromkeys(("millimeter", "millimetre"), 1.0)
 UNSUPPORTED = "its type or encoding is not supported. Save it as gzip NRRD."
 
 
-def nrrd_layout(file: File) -> Layout:
+def nrrd_layout(file: File) -> VolumeLayout:
     from nrrd import NRRDError, read_header
 
     lines, listed, end = _lines(file)
@@ -51,7 +51,7 @@ def nrrd_layout(file: File) -> Layout:
             raise ScanError(file, UNSUPPORTED)
         is_detached = "data file" in header
         files = data_files(file, header["data file"], listed) if is_detached else (file,)
-        return Layout(
+        return VolumeLayout(
             files,
             volume,
             TEXT_DTYPE if encoding == "text" else _dtype(header, file),

@@ -13,12 +13,12 @@ from ctsieve.core.scan import Images, Scan
 from ctsieve.io.hounsfield import check_hounsfield, empty_voxels, rescale_into
 from ctsieve.io.sources.refusal import ScanError, printable
 from ctsieve.io.sources.storage import File
-from ctsieve.io.volumes.layout import Layout, planes
+from ctsieve.io.volumes.layout import VolumeLayout, planes
 from ctsieve.io.volumes.metaimage import metaimage_layout
 from ctsieve.io.volumes.nifti import nifti_layout
 from ctsieve.io.volumes.nrrd import nrrd_layout
 
-FORMATS: dict[str, Callable[[File], Layout]] = {
+FORMATS: dict[str, Callable[[File], VolumeLayout]] = {
     ".nii": nifti_layout,
     ".nii.gz": nifti_layout,
     ".hdr": nifti_layout,
@@ -46,7 +46,7 @@ def volume_id(path: str | Path) -> str | None:
     return unicodedata.normalize("NFC", printable(name[: -len(suffix)])) or "scan"
 
 
-def volume_layout(file: File) -> Layout:
+def volume_layout(file: File) -> VolumeLayout:
     with np.errstate(all="ignore"):  # a geometry that is not finite is refused later
         return FORMATS[_suffix(file.name) or ""](file)
 

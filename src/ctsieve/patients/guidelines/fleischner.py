@@ -31,7 +31,7 @@ class Advice(NamedTuple):
     then: str = ""
 
 
-class Rule(NamedTuple):
+class FleischnerRule(NamedTuple):
     """Sizes are whole millimetres. Without `high_risk`, the risk makes no difference."""
 
     kind: str
@@ -46,22 +46,24 @@ SMALL, MIDDLE, LARGE = (Band(0, 6), "under 6"), (Band(6, 9), "6 to 8"), (Band(9)
 NOT_SMALL = Band(6), "6 or more"
 CONSIDER, REPEAT = "then consider CT at 18-24 months", "then CT at 18-24 months"
 RULES = (
-    Rule(SOLID, False, *SMALL, Advice(NONE), Advice(OPTIONAL)),
-    Rule(SOLID, False, *MIDDLE, Advice(LATER, CONSIDER), Advice(LATER, REPEAT)),
-    Rule(SOLID, False, *LARGE, Advice(WORK_UP)),
-    Rule(SOLID, True, *SMALL, Advice(NONE), Advice(OPTIONAL)),
-    Rule(SOLID, True, *NOT_SMALL, Advice(SOON, CONSIDER), Advice(SOON, REPEAT)),
-    Rule(NON_SOLID, False, *SMALL, Advice(NONE)),
-    Rule(NON_SOLID, False, *NOT_SMALL, Advice(LATER, "if it persists, every 2 years to year 5")),
-    Rule(PART_SOLID, False, *SMALL, Advice(NONE)),
-    Rule(
+    FleischnerRule(SOLID, False, *SMALL, Advice(NONE), Advice(OPTIONAL)),
+    FleischnerRule(SOLID, False, *MIDDLE, Advice(LATER, CONSIDER), Advice(LATER, REPEAT)),
+    FleischnerRule(SOLID, False, *LARGE, Advice(WORK_UP)),
+    FleischnerRule(SOLID, True, *SMALL, Advice(NONE), Advice(OPTIONAL)),
+    FleischnerRule(SOLID, True, *NOT_SMALL, Advice(SOON, CONSIDER), Advice(SOON, REPEAT)),
+    FleischnerRule(NON_SOLID, False, *SMALL, Advice(NONE)),
+    FleischnerRule(
+        NON_SOLID, False, *NOT_SMALL, Advice(LATER, "if it persists, every 2 years to year 5")
+    ),
+    FleischnerRule(PART_SOLID, False, *SMALL, Advice(NONE)),
+    FleischnerRule(
         PART_SOLID,
         False,
         *NOT_SMALL,
         Advice(SOON, "if it persists with a solid part under 6 mm, yearly to year 5"),
     ),
-    Rule(SUBSOLID, True, *SMALL, Advice(SOON, "if stable, consider CT at 2 and 4 years")),
-    Rule(SUBSOLID, True, *NOT_SMALL, Advice(SOON, "then by the most suspicious nodule")),
+    FleischnerRule(SUBSOLID, True, *SMALL, Advice(SOON, "if stable, consider CT at 2 and 4 years")),
+    FleischnerRule(SUBSOLID, True, *NOT_SMALL, Advice(SOON, "then by the most suspicious nodule")),
 )
 
 

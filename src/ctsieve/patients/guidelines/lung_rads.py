@@ -21,7 +21,7 @@ from ctsieve.patients.guidelines.terms import (
 from ctsieve.patients.person import Person
 
 
-class Rule(NamedTuple):
+class LungRadsRule(NamedTuple):
     """`whole` and `solid` hold the mean diameters of the nodule and of its solid part."""
 
     kind: str
@@ -32,30 +32,30 @@ class Rule(NamedTuple):
 
 
 RULES = (
-    Rule(SOLID, BASELINE, Band(0, 6), ANY, "2"),
-    Rule(SOLID, BASELINE, Band(6, 8), ANY, "3"),
-    Rule(SOLID, BASELINE, Band(8, 15), ANY, "4A"),
-    Rule(SOLID, BASELINE, Band(15), ANY, "4B"),
-    Rule(SOLID, NEW, Band(0, 4), ANY, "2"),
-    Rule(SOLID, NEW, Band(4, 6), ANY, "3"),
-    Rule(SOLID, NEW, Band(6, 8), ANY, "4A"),
-    Rule(SOLID, NEW, Band(8), ANY, "4B"),
-    Rule(SOLID, GROWING, Band(0, 8), ANY, "4A"),
-    Rule(SOLID, GROWING, Band(8), ANY, "4B"),
-    Rule(PART_SOLID, BASELINE, Band(0, 6), ANY, "2"),
-    Rule(PART_SOLID, BASELINE, Band(6), Band(0, 6), "3"),
-    Rule(PART_SOLID, BASELINE, Band(6), Band(6, 8), "4A"),
-    Rule(PART_SOLID, BASELINE, Band(6), Band(8), "4B"),
-    Rule(PART_SOLID, NEW, Band(0, 6), ANY, "3"),
-    Rule(PART_SOLID, NEW, Band(6), Band(0, 4), "4A"),
-    Rule(PART_SOLID, NEW, Band(6), Band(4), "4B"),
-    Rule(PART_SOLID, GROWING, ANY, Band(0, 4), "4A"),  # it is the solid part that grows
-    Rule(PART_SOLID, GROWING, ANY, Band(4), "4B"),
-    Rule(NON_SOLID, BASELINE, Band(0, 30), ANY, "2"),
-    Rule(NON_SOLID, BASELINE, Band(30), ANY, "3"),
-    Rule(NON_SOLID, NEW, Band(0, 30), ANY, "2"),
-    Rule(NON_SOLID, NEW, Band(30), ANY, "3"),
-    Rule(NON_SOLID, GROWING, Band(0, 30), ANY, "2"),
+    LungRadsRule(SOLID, BASELINE, Band(0, 6), ANY, "2"),
+    LungRadsRule(SOLID, BASELINE, Band(6, 8), ANY, "3"),
+    LungRadsRule(SOLID, BASELINE, Band(8, 15), ANY, "4A"),
+    LungRadsRule(SOLID, BASELINE, Band(15), ANY, "4B"),
+    LungRadsRule(SOLID, NEW, Band(0, 4), ANY, "2"),
+    LungRadsRule(SOLID, NEW, Band(4, 6), ANY, "3"),
+    LungRadsRule(SOLID, NEW, Band(6, 8), ANY, "4A"),
+    LungRadsRule(SOLID, NEW, Band(8), ANY, "4B"),
+    LungRadsRule(SOLID, GROWING, Band(0, 8), ANY, "4A"),
+    LungRadsRule(SOLID, GROWING, Band(8), ANY, "4B"),
+    LungRadsRule(PART_SOLID, BASELINE, Band(0, 6), ANY, "2"),
+    LungRadsRule(PART_SOLID, BASELINE, Band(6), Band(0, 6), "3"),
+    LungRadsRule(PART_SOLID, BASELINE, Band(6), Band(6, 8), "4A"),
+    LungRadsRule(PART_SOLID, BASELINE, Band(6), Band(8), "4B"),
+    LungRadsRule(PART_SOLID, NEW, Band(0, 6), ANY, "3"),
+    LungRadsRule(PART_SOLID, NEW, Band(6), Band(0, 4), "4A"),
+    LungRadsRule(PART_SOLID, NEW, Band(6), Band(4), "4B"),
+    LungRadsRule(PART_SOLID, GROWING, ANY, Band(0, 4), "4A"),  # it is the solid part that grows
+    LungRadsRule(PART_SOLID, GROWING, ANY, Band(4), "4B"),
+    LungRadsRule(NON_SOLID, BASELINE, Band(0, 30), ANY, "2"),
+    LungRadsRule(NON_SOLID, BASELINE, Band(30), ANY, "3"),
+    LungRadsRule(NON_SOLID, NEW, Band(0, 30), ANY, "2"),
+    LungRadsRule(NON_SOLID, NEW, Band(30), ANY, "3"),
+    LungRadsRule(NON_SOLID, GROWING, Band(0, 30), ANY, "2"),
 )
 NEXT_STEPS = {
     "0": "Further images, or comparison with an earlier exam, are needed.",
@@ -109,7 +109,7 @@ def _assessment(category: str, rule: str, *for_human: str) -> Assessment:
     return Assessment(category, RANKS[category], rule, NEXT_STEPS[category], for_human)
 
 
-def _rule(seen: Observed, state: str) -> Rule | None:
+def _rule(seen: Observed, state: str) -> LungRadsRule | None:
     whole_mm, solid_mm = rounded(seen.mean_mm), rounded(seen.solid_mm)
     rows = (rule for rule in RULES if (rule.kind, rule.state) == (seen.kind, state))
     return next((rule for rule in rows if whole_mm in rule.whole and solid_mm in rule.solid), None)
@@ -150,7 +150,7 @@ def _stepped(held: Assessment, seen: Observed, days: int) -> Assessment:
         proof = ["Only a work-up that proves it benign lowers category 4B."] * (category == "4B")
         return _assessment(category, f"A category {category} nodule that is {state}.", *proof)
     months, lower = STEPS_DOWN[category]
-    if seen.change.in_doubt:
+    if seen.change.uncertain:
         return _assessment(category, f"Category {category} stays, since growth is not ruled out.")
     if days < months * MONTH_DAYS - SLACK_DAYS:
         return _assessment(

@@ -11,13 +11,13 @@ from zlib import crc32
 
 import numpy as np
 
+from ctsieve.anatomy.region import REGION_SPACING_MM, Region
 from ctsieve.candidates.classical import detect_candidates
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.dataset import Case
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.io.scans import as_scan
 from ctsieve.phantoms.insertion import lesions, sites
@@ -33,7 +33,7 @@ END_SLICES = 4  # of 2.5 mm, in which no lesion is centred
 
 
 @dataclass(frozen=True)
-class Kind:
+class LesionKind:
     """`detector` finds the look-alikes. `grow` pastes a lesion, unless the site has no room."""
 
     detector: str
@@ -44,9 +44,9 @@ class Kind:
 
 
 KINDS = {
-    "soft-tissue": Kind("lymph-node", sites.deep_fat, lesions.node, (10, 25), APART_MM),
-    "spine": Kind("bone-lesion", sites.marrow, lesions.sclerosis, lesions.SCLEROSIS_MM, 20.0),
-    "colon": Kind("colon-polyp", sites.bowel_wall, lesions.polyp, lesions.POLYP_MM, 25.0),
+    "soft-tissue": LesionKind("lymph-node", sites.deep_fat, lesions.node, (10, 25), APART_MM),
+    "spine": LesionKind("bone-lesion", sites.marrow, lesions.sclerosis, lesions.SCLEROSIS_MM, 20.0),
+    "colon": LesionKind("colon-polyp", sites.bowel_wall, lesions.polyp, lesions.POLYP_MM, 25.0),
 }
 
 
@@ -76,7 +76,7 @@ def insert_lesions(
     case_id = f"{scan.id}-synthetic-{seed}"
     copy = replace(scan, hu=np.array(scan.hu), id=case_id, description="Simulated lesions")
     host = Host(copy, coarse, np.random.default_rng([seed, crc32(scan.id.encode())]))
-    inserted = _grown(host, region, kind, count, known)
+    inserted = _insert_all(host, region, kind, count, known)
     if count and not inserted:
         raise InputError(f"{scan.id}: has no room for a lesion of {task}. Give another scan.")
     if len(inserted) < count:
@@ -100,8 +100,8 @@ def _bare(marks: Marks) -> Marks:
     return Marks.of("", marks.centres_mm, diameters_mm=np.fmax(marks.diameters_mm, 0))
 
 
-def _grown(
-    host: Host, region: Region, kind: Kind, count: int, known: Marks
+def _insert_all(
+    host: Host, region: Region, kind: LesionKind, count: int, known: Marks
 ) -> list[lesions.Inserted]:
     if not region.mask.any():
         return []
@@ -122,7 +122,7 @@ def _grown(
     return inserted
 
 
-def _shams(host: Host, alike: Marks, kind: Kind, count: int, taken: Marks) -> Marks:
+def _shams(host: Host, alike: Marks, kind: LesionKind, count: int, taken: Marks) -> Marks:
     """A random half of the best look-alikes, so that treated and untreated ones are alike."""
     alike = alike.take(_clear_of(taken, alike.centres_mm, kind.sizes_mm[1] / 2))
     alike = alike.take(host.rng.permutation(min(len(alike), 2 * count))[:count])

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats
-from ctsieve.geometry.organ import Region
 from ctsieve.measure.lesion import ball_diameter_mm
-from ctsieve.phantoms.insertion.pasting import Field, Host, Patch, Shape
+from ctsieve.phantoms.insertion.pasting import Field, Host, HostPatch, Shape
 
 NODE_SHORT_AXIS_MM, NODE_HU = (10.0, 20.0), (25.0, 100.0)
 NODE_FORMS = {"solid": 0.7, "necrotic": 0.15, "with a hilum": 0.15}
@@ -50,7 +50,7 @@ def node(host: Host, site_mm: Floats, region: Region) -> Inserted | None:
     around_hu = host.coarse.sample(site_mm + (_in_ball(rng) * radii_mm) @ turn.T)
     if np.mean((around_hu > -180) & (around_hu < -10)) < LEAST_ROOM - 0.1:
         return None
-    patch = Patch(host, site_mm, 1.2 * radii_mm.max() + BLUR_REACH_MM)
+    patch = HostPatch(host, site_mm, 1.2 * radii_mm.max() + BLUR_REACH_MM)
     whole = patch.cover(lump(rng, radii_mm, turn, rng.uniform(0.03, 0.12)))
     cover = whole * _ramp(patch.smooth_hu, -350, -150)  # not into lung or gas
     if (cover * _ramp(patch.smooth_hu, 30, -30)).sum() < LEAST_ROOM * whole.sum():
@@ -74,7 +74,7 @@ def sclerosis(host: Host, site_mm: Floats, region: Region) -> Inserted | None:
     below_mm, above_mm = _end_plates_mm(host, site_mm)
     if above_mm - below_mm < LEAST_HEIGHT_MM:
         return None
-    patch = Patch(host, site_mm, 1.4 * radii_mm.max() + BLUR_REACH_MM)
+    patch = HostPatch(host, site_mm, 1.4 * radii_mm.max() + BLUR_REACH_MM)
     shape = lump(rng, radii_mm, Rotation.random(None, rng).as_matrix(), rng.uniform(0.08, 0.2))
     whole = patch.cover(shape, rng.uniform(0.8, 1.5) if form == "ill-defined" else 0.0)
     offsets_mm = patch.offsets_mm()
@@ -111,7 +111,7 @@ def polyp(host: Host, site_mm: Floats, region: Region) -> Inserted | None:
     around_hu = host.scan.sample(centre_mm + dome @ axes.T)
     if np.mean(around_hu[dome[:, 2] > 1] < -500) < 0.8 or around_hu.max() > 250:
         return None
-    patch = Patch(host, centre_mm, max(1.2 * width_mm / 2, lift_mm) + BLUR_REACH_MM)
+    patch = HostPatch(host, centre_mm, max(1.2 * width_mm / 2, lift_mm) + BLUR_REACH_MM)
     cover = head = patch.cover(lump(rng, radii_mm, axes, rng.uniform(0.03, 0.12)))
     if form == "stalked":
         stalk_mm = max(1.5, 0.2 * width_mm)
@@ -127,7 +127,7 @@ def polyp(host: Host, site_mm: Floats, region: Region) -> Inserted | None:
 
 def sham(host: Host, site_mm: Floats, diameter_mm: float) -> None:
     """Paste healthy tissue onto itself, which leaves all the traces of pasting but no lesion."""
-    patch = Patch(host, site_mm, 0.65 * diameter_mm + BLUR_REACH_MM)
+    patch = HostPatch(host, site_mm, 0.65 * diameter_mm + BLUR_REACH_MM)
     shape = lump(host.rng, np.full(3, diameter_mm / 2), np.eye(3), 0.1)
     patch.paste(patch.cover(shape), lambda tissue: tissue)
 
@@ -177,7 +177,7 @@ def _wall_at(host: Host, site_mm: Floats) -> tuple[Floats, Floats] | None:
     return line_mm[solid.argmax()], up
 
 
-def _truth(patch: Patch, share: Field, form: str, width_mm: float | None = None) -> Inserted:
+def _truth(patch: HostPatch, share: Field, form: str, width_mm: float | None = None) -> Inserted:
     volume_mm3 = float(share.sum() * abs(np.linalg.det(patch.host.scan.affine[:3, :3])))
     centre_mm = patch.centre_mm + np.tensordot(share, patch.offsets_mm(), 3) / share.sum()
     return Inserted(centre_mm, width_mm or ball_diameter_mm(volume_mm3), volume_mm3, form)

@@ -54,7 +54,7 @@ class Host:
         """Real noise, with its streaks and its grain, from even tissue nearby."""
         nearest = np.argsort(np.linalg.norm(self._lenders_mm - point_mm, axis=1))
         lender_mm = self._lenders_mm[self.rng.choice(nearest[:NEAREST_LENDERS])]
-        tile = Patch(self, lender_mm, TILE_MM / 2).detail
+        tile = HostPatch(self, lender_mm, TILE_MM / 2).detail
         limit_hu = 4.5 * np.median(abs(tile))  # three deviations; more is a small vessel
         repeated = np.ix_(*(np.arange(n) % has for n, has in zip(shape, tile.shape, strict=True)))
         return np.asarray(tile.clip(-limit_hu, limit_hu)[repeated], np.float32)
@@ -78,7 +78,7 @@ def edge_blur(hu: NDArray[np.int16], axis: int) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class HostPatch:
     """The host's voxels within `reach_mm` of a point, along each of the scan's axes."""
 
     host: Host

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from ctsieve.candidates.anatomy.body import body_mask
+from ctsieve.anatomy.body import body_mask
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Scan
-from ctsieve.geometry.masks import grown, shrunk
-from ctsieve.geometry.organ import Region
+from ctsieve.geometry.masks import dilate, erode
 from ctsieve.phantoms.insertion.pasting import Field
 
 UNDER_SKIN_VOXELS = 10
@@ -26,7 +26,7 @@ def deep_fat(coarse: Scan, region: Region) -> Field:
     body = body_mask(coarse)
     width = 2 * UNDER_SKIN_VOXELS + 1
     fat = ndimage.minimum_filter(body, (1, width, width), mode="constant")
-    fat &= (coarse.hu > -150) & (coarse.hu < -30) & ~grown(coarse.hu < -400)
+    fat &= (coarse.hu > -150) & (coarse.hu < -30) & ~dilate(coarse.hu < -400)
     _, row, column = ndimage.center_of_mass(body)
     rows, columns = np.ogrid[: body.shape[1], : body.shape[2]]
     y, x = (rows - row) * coarse.spacing_mm[1], (columns - column) * coarse.spacing_mm[2]
@@ -40,9 +40,9 @@ def marrow(coarse: Scan, region: Region) -> Field:
     """The inside of the vertebrae. Most discs are less dense, and end plates less even."""
     low, high = ndimage.minimum_filter(coarse.hu, 3), ndimage.maximum_filter(coarse.hu, (3, 1, 1))
     even = (coarse.hu > MARROW_HU[0]) & (high < MARROW_HU[1]) & (high - low < MOST_MARROW_SPREAD_HU)
-    return np.asarray(shrunk(region.mask) & even, np.float32)
+    return np.asarray(erode(region.mask) & even, np.float32)
 
 
 def bowel_wall(coarse: Scan, region: Region) -> Field:
     """Where gas meets the wall or a fold."""
-    return np.asarray(grown(region.mask) & (abs(coarse.hu + 500) < 250), np.float32)
+    return np.asarray(dilate(region.mask) & (abs(coarse.hu + 500) < 250), np.float32)

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan, transform
-from ctsieve.geometry.organ import Region
 from ctsieve.training.blending.donors import Donor
 from ctsieve.training.blending.paste import SHARPEN_ABOVE_ZOOM, Placement, paste
 

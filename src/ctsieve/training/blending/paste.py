@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import AIR_HU, MAX_HU, Floats, Scan
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import regridded
 from ctsieve.training.blending.donors import AERATED_BELOW_HU, OPAQUE, SOFT_TISSUE_HU, Donor
 

@@ -10,12 +10,12 @@ from typing import overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctsieve.anatomy.region import REGION_SPACING_MM, Region
 from ctsieve.candidates.proposer import levels_of
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.dataset import Case
 from ctsieve.core.scan import Floats, Scan, to_index
 from ctsieve.datasets.crops import Crop
-from ctsieve.geometry.organ import REGION_SPACING_MM, Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.io.scans import source_files
 from ctsieve.model.domain import Acquisition, acquisition_of

@@ -29,7 +29,7 @@ from ctsieve.training.blending.transplant import blended_case, pick_masses, rena
 from ctsieve.training.budget import Budget
 from ctsieve.training.data.cache import StoredScan, is_stored, open_stored, store_scan
 from ctsieve.training.data.labels import with_rims
-from ctsieve.training.job import Job, can_host
+from ctsieve.training.job import TrainingJob, can_host
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +37,11 @@ LOG_EVERY_SECONDS = 15.0
 MOST_USES_OF_A_CROP = 40
 
 
-def _is_searched(job: Job) -> bool:
+def _is_searched(job: TrainingJob) -> bool:
     return not job.has_candidates or job.inherited_proposer is not None
 
 
-def store_cases(job: Job, scan_keys: Sequence[str]) -> list[StoredScan]:
+def store_cases(job: TrainingJob, scan_keys: Sequence[str]) -> list[StoredScan]:
     settings = (job.recipe.region, job.recipe.proposer_spacings_mm, _is_searched(job))
     stored = []
     for case, key in counted("reading scans", list(zip(job.cases, scan_keys, strict=True))):
@@ -67,7 +67,7 @@ def _without_rim(scan: StoredScan) -> StoredScan:
 
 
 def store_copies(
-    job: Job, originals: Sequence[StoredScan], folder: Path, budget: Budget
+    job: TrainingJob, originals: Sequence[StoredScan], folder: Path, budget: Budget
 ) -> list[StoredScan]:
     """Blended copies of the fully annotated scans. A crop goes only into scans of its own part."""
     recipe, record = job.recipe, folder / "count.json"

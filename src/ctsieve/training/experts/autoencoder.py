@@ -10,10 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ctsieve.networks.experts import initialise
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
 from ctsieve.training.experts.examples import Examples, Rows, Urn
-from ctsieve.training.experts.networks import initialise
 from ctsieve.training.loop import Schedule, optimise
 from ctsieve.views.poses import centre_pose
 

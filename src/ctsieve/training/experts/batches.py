@@ -19,7 +19,7 @@ SHARPENING = 0.6  # the most that a view is sharpened, as a share of what blurri
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class ExpertBatch:
     """Views with their labels, and the kind of each (-1: every expert learns from it)."""
 
     views: NDArray[np.float32]
@@ -55,7 +55,7 @@ class Sampler:
         negatives = len(self.negatives.rows) * self.recipe.negative_weight
         return float(np.clip(lesions / (lesions + negatives), *LESION_SHARES))
 
-    def batch(self, size: int, rng: np.random.Generator, *, augmented: bool = True) -> Batch:
+    def batch(self, size: int, rng: np.random.Generator, *, augmented: bool = True) -> ExpertBatch:
         """`size` views in fresh poses. Without `augmented` they are as a model would see them."""
         lesions = int(size * self.lesion_share + rng.random())
         rows = np.append(self.lesions.draw(lesions, rng), self.negatives.draw(size - lesions, rng))
@@ -72,7 +72,7 @@ class Sampler:
             _vary_tissue(views, self.recipe, rng)
         if augmented:
             views = augment(views, self.recipe, rng)
-        return Batch(views, labels, self.kinds[rows])
+        return ExpertBatch(views, labels, self.kinds[rows])
 
     def _copies(self, labels: NDArray[np.bool_], rng: np.random.Generator) -> Poses:
         copies = rng.integers(self.recipe.lesion_copies, size=len(labels))

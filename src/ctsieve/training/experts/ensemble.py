@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 from torch.utils.flop_counter import FlopCounterMode
 
+from ctsieve.networks.experts import Ensemble, EunNetwork, Network, PlanesNetwork
+from ctsieve.networks.roth import RothNetwork
+from ctsieve.networks.volume import VolumeNetwork
 from ctsieve.recipe import Recipe
 from ctsieve.training.experts.batches import Sampler
-from ctsieve.training.experts.networks import Ensemble, EunNetwork, Network, PlanesNetwork
-from ctsieve.training.experts.roth import RothNetwork
-from ctsieve.training.experts.volume import VolumeNetwork
 from ctsieve.training.export import export_graph
 from ctsieve.views.grids import view_shape
 

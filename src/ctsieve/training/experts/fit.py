@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ctsieve.core.errors import InputError
+from ctsieve.networks.experts import Ensemble
 from ctsieve.recipe import Recipe
 from ctsieve.store.keys import content_key, sha256
 from ctsieve.training.budget import Budget
@@ -26,7 +27,6 @@ from ctsieve.training.experts.ensemble import (
 )
 from ctsieve.training.experts.examples import EVERY_EXPERT, Examples
 from ctsieve.training.experts.member import fit_member, make_schedule
-from ctsieve.training.experts.networks import Ensemble
 from ctsieve.training.export import load_weights
 from ctsieve.training.loop import Schedule, torch_device
 

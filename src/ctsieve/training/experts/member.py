@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
+from ctsieve.networks.experts import Network, PlanesNetwork
 from ctsieve.recipe import Recipe
 from ctsieve.recipe.tier_two import Stage
 from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Progress
-from ctsieve.training.experts.batches import Batch, Sampler
-from ctsieve.training.experts.networks import Network, PlanesNetwork
+from ctsieve.training.experts.batches import ExpertBatch, Sampler
 from ctsieve.training.loop import Schedule, optimise, warm_cosine
 from ctsieve.training.muon import Muon
 from ctsieve.views.grids import view_shape
@@ -48,13 +48,13 @@ def fit_member(
     smoothing = recipe.label_smoothing
     nothing = np.empty((0, 1, recipe.view_pixels, recipe.view_pixels), np.float32)
 
-    def batch(step: int, share: float) -> tuple[Batch, Batch | None]:
+    def batch(step: int, share: float) -> tuple[ExpertBatch, ExpertBatch | None]:
         rng = np.random.default_rng([seed, step])
         size = batch_size(recipe, schedule, share)
         views = training.batch(size, rng)
         return views, patches.batch(_patch_count(recipe, size), rng) if patches else None
 
-    def loss(pair: tuple[Batch, Batch | None]) -> Tensor:
+    def loss(pair: tuple[ExpertBatch, ExpertBatch | None]) -> Tensor:
         drawn, flat = pair
         views = torch.from_numpy(drawn.views).to(device)
         if not isinstance(network, PlanesNetwork):
@@ -119,7 +119,9 @@ def _stage(recipe: Recipe, schedule: Schedule, share: float) -> Stage:
     return recipe.stages[int(np.searchsorted(ends[:-1], share * ends[-1], side="right"))]
 
 
-def expert_loss(logits: Tensor, batch: Batch, kind_count: int, smoothing: float = 0.0) -> Tensor:
+def expert_loss(
+    logits: Tensor, batch: ExpertBatch, kind_count: int, smoothing: float = 0.0
+) -> Tensor:
     """The mean cross-entropy of (n, heads) logits, each view counting only for its own heads."""
     heads = np.arange(logits.shape[1]) % kind_count
     own = (batch.kinds[:, None] < 0) | (batch.kinds[:, None] % kind_count == heads)
@@ -128,11 +130,11 @@ def expert_loss(logits: Tensor, batch: Batch, kind_count: int, smoothing: float 
     return cross_entropy(logits.float(), labels, weights, reduction="sum") / len(logits)
 
 
-def _loss(logits: Tensor, batch: Batch, smoothing: float) -> Tensor:
+def _loss(logits: Tensor, batch: ExpertBatch, smoothing: float) -> Tensor:
     return cross_entropy(logits.float(), _targets(batch, smoothing).to(logits.device))
 
 
-def _targets(batch: Batch, smoothing: float) -> Tensor:
+def _targets(batch: ExpertBatch, smoothing: float) -> Tensor:
     return torch.from_numpy(batch.labels).float().clamp(smoothing, 1 - smoothing)
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ctsieve.networks.experts import Network
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
 from ctsieve.training.experts.batches import Sampler
 from ctsieve.training.experts.ensemble import build_members, placed, set_mean_view
 from ctsieve.training.experts.examples import EVERY_EXPERT, Examples, Rows
 from ctsieve.training.experts.member import fit_member
-from ctsieve.training.experts.networks import Network
 from ctsieve.training.loop import Schedule
 from ctsieve.views.poses import centre_pose
 

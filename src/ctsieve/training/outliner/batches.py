@@ -25,7 +25,7 @@ SHARPNESS = (-0.2, 0.55)  # see `blending.scanners`
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class OutlinerBatch:
     """`shares` is (n, 2, 24, 24, 24). A row of `types` is all 0 where the type is unknown."""
 
     windows: Values
@@ -41,11 +41,11 @@ class WindowSampler:
         odds = np.r_[odds, np.full(len(painted), painted_odds)]
         self._examples, self._odds, self._seed = [*real, *painted], odds / odds.sum(), seed
 
-    def batch(self, step: int, _share: float = 0.0) -> Batch:
+    def batch(self, step: int, _share: float = 0.0) -> OutlinerBatch:
         rng = np.random.default_rng([self._seed, step])
         rows = rng.choice(len(self._odds), BATCH, p=self._odds)
         parts = zip(*(_sample(self._examples[row], rng) for row in rows), strict=True)
-        return Batch(*(np.stack(part).astype(np.float32) for part in parts))
+        return OutlinerBatch(*(np.stack(part).astype(np.float32) for part in parts))
 
 
 def _sample(example: Example, rng: np.random.Generator) -> tuple[Values, Values, Floats]:

@@ -13,14 +13,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctsieve.core.scan import Scan
 from ctsieve.datasets.crops import Crop
+from ctsieve.networks.outliner import Outliner
 from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Progress
 from ctsieve.training.export import export_graph, load_weights
 from ctsieve.training.loop import Schedule, optimise
-from ctsieve.training.outliner.batches import BATCH, Batch, WindowSampler
+from ctsieve.training.outliner.batches import BATCH, OutlinerBatch, WindowSampler
 from ctsieve.training.outliner.examples import Example, example_of
-from ctsieve.training.outliner.network import Outliner
-from ctsieve.training.outliner.painting import Host, painted
+from ctsieve.training.outliner.painting import PaintedChest, painted
 
 RATE, FINE_TUNING_RATE = 5e-3, 2e-3
 VOLUME_WEIGHT, SOLID_WEIGHT, TYPE_WEIGHT = 0.3, 0.4, 0.25
@@ -82,7 +82,7 @@ def fit_outliner(
 def _painted(
     real: Sequence[Example], chests: Iterable[Scan], count: int, budget: Budget, seed: int
 ) -> list[Example]:
-    hosts = [host for host in map(Host.of, chests) if len(host.points_mm)]
+    hosts = [host for host in map(PaintedChest.of, chests) if len(host.points_mm)]
     donors = sorted(real, key=lambda each: -each.centre_and_size[1])
     donors = donors[: 1 + int(DONOR_SHARE * len(real))]
     rng = np.random.default_rng(seed)
@@ -92,7 +92,7 @@ def _painted(
     return made
 
 
-def _loss(network: Outliner, batch: Batch) -> Tensor:
+def _loss(network: Outliner, batch: OutlinerBatch) -> Tensor:
     """Cross-entropy and overlap of the shares, the error of the volume, and the type."""
     device = network.head.weight.device
     windows, wanted, types = (torch.from_numpy(each).to(device) for each in vars(batch).values())

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from ctsieve.anatomy.region import Region
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.scan import Floats, Scan, transform
-from ctsieve.geometry.organ import Region
 from ctsieve.geometry.resampling import regridded, resampled
 from ctsieve.measure.window import Values
 from ctsieve.training.outliner.examples import GLASS, PART_SOLID, SOLID, WHOLE, Example, as_shares
@@ -26,7 +26,7 @@ LEAST_IN_LUNG = 0.5  # of a shape; the wall cuts off the rest
 
 
 @dataclass(frozen=True, eq=False)
-class Host:
+class PaintedChest:
     """A chest to paint in. `lungs` holds its lungs as shares."""
 
     scan: Scan
@@ -34,13 +34,17 @@ class Host:
     points_mm: Floats
 
     @staticmethod
-    def of(scan: Scan, region: Region | None = None) -> Host:
+    def of(scan: Scan, region: Region | None = None) -> PaintedChest:
         region = region or search_region(scan, "lung")
         grid = Scan(region.mask.astype(np.int16), region.affine)
-        return Host(resampled(scan, HOST_MM), as_shares(region.mask, grid), region.points_mm()[::7])
+        return PaintedChest(
+            resampled(scan, HOST_MM), as_shares(region.mask, grid), region.points_mm()[::7]
+        )
 
 
-def painted(hosts: Sequence[Host], donors: Sequence[Example], rng: np.random.Generator) -> Example:
+def painted(
+    hosts: Sequence[PaintedChest], donors: Sequence[Example], rng: np.random.Generator
+) -> Example:
     """One lesion. It is solid if it is a mass, and else of any type but calcified."""
     is_mass = rng.random() < MASS_SHARE
     size_mm = float(np.exp(rng.uniform(*np.log(MASSES_MM if is_mass else NODULES_MM))))

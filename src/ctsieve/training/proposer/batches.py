@@ -35,7 +35,7 @@ PLACES_PER_SCAN = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class ProposerBatch:
     """`presumed` marks the crops whose negatives nobody has vouched for."""
 
     voxels: NDArray[np.float32]
@@ -64,7 +64,7 @@ class CropSampler:
         places = {row: _some_places(scans[row]) for row in whole or self.healthy_rows}
         self._places = [(row, points) for row, points in places.items() if len(points)]
 
-    def batch(self, step: int, _share: float = 0.0) -> Batch:
+    def batch(self, step: int, _share: float = 0.0) -> ProposerBatch:
         rng = np.random.default_rng([self.seed, step])
         count = len(self.recipe.proposer_spacings_mm)
         levels = np.zeros(self.recipe.proposer_batch, np.int64)
@@ -78,7 +78,7 @@ class CropSampler:
             voxels.append(hu)
             targets.append(wanted)
             presumed.append(self._cases[row] is not self.scans[row].case)
-        return Batch(np.stack(voxels)[:, None], levels, targets, np.array(presumed))
+        return ProposerBatch(np.stack(voxels)[:, None], levels, targets, np.array(presumed))
 
     def twin_of(self, row: int, rng: np.random.Generator) -> int:
         """The scan or one of its blended copies. The same anatomy lies at the same place in all."""

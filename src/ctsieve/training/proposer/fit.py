@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss, softplus
 
 from ctsieve.candidates.proposer import DEPTH_MULTIPLE, by_level, unpacked
+from ctsieve.networks.layers import decay_groups
+from ctsieve.networks.proposer import Proposer, build_proposer
 from ctsieve.recipe import Recipe
 from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.training.budget import Budget
@@ -21,16 +23,16 @@ from ctsieve.training.checkpoint import Progress
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import PRESUMED_BELOW
 from ctsieve.training.export import export_graph, load_weights
-from ctsieve.training.layers import decay_groups
 from ctsieve.training.loop import Schedule, half_precision, optimise
 from ctsieve.training.muon import Muon
-from ctsieve.training.proposer.batches import Batch, CropSampler
+from ctsieve.training.proposer.batches import CropSampler, ProposerBatch
 from ctsieve.training.proposer.mining import mined
-from ctsieve.training.proposer.network import Proposer, build_proposer
 from ctsieve.training.proposer.targets import CROP
 
 NEGATIVE_WEIGHT, SHAPE_WEIGHT = 0.5, 1.0
-DOUBT = 0.01  # the share of a lesion's target that says "healthy", which keeps its logit finite
+LABEL_SMOOTHING = (
+    0.01  # the share of a lesion's target that says "healthy", which keeps its logit finite
+)
 WEIGHT_DECAY = 0.05
 CHECKS = 12
 VALIDATION_BATCHES = 12
@@ -75,7 +77,7 @@ def fit_proposer(
 
     short = schedule.steps < 50 * CHECKS or budget.seconds < 120
     checks = 3 if short else CHECKS
-    held: list[Batch] = []
+    held: list[ProposerBatch] = []
     if any(scan.case.fully_annotated for scan in validation):
         checker = CropSampler(validation, recipe, seed)
         held = [checker.batch(n) for n in range(1 if short else VALIDATION_BATCHES)]
@@ -122,7 +124,7 @@ def _infer(network: Proposer, voxels: NDArray[np.float32]) -> NDArray[np.float32
         return _forward(network, voxels).cpu().numpy()
 
 
-def _loss(network: Proposer, batch: Batch) -> Tensor:
+def _loss(network: Proposer, batch: ProposerBatch) -> Tensor:
     """Each lesion's best central cell against all negative cells, plus place and size."""
     count, targets = len(batch.targets), batch.targets
     output = by_level(_forward(network, batch.voxels), CROP)
@@ -141,7 +143,7 @@ def _loss(network: Proposer, batch: Batch) -> Tensor:
     negative &= (logits < PRESUMED_BELOW) | ~_on_device(network, batch.presumed)[
         :, None, None, None
     ]
-    score = (softplus(-best) + DOUBT * softplus(best)).sum()
+    score = (softplus(-best) + LABEL_SMOOTHING * softplus(best)).sum()
     score = score + NEGATIVE_WEIGHT * softplus(logits[negative]).sum()
 
     weight = _on_device(network, np.stack([each.shape_weight for each in targets]))

@@ -1,0 +1,1 @@
+"""`evaluate` and `compare` on runs, data sets and verdicts. `evaluation` has the statistics."""

@@ -1,1 +1,0 @@
-"""The organs that tier one searches, each found in a coarse copy of the scan."""

@@ -1,0 +1,1 @@
+"""The PyTorch modules of the proposer, the experts and the outliner."""

@@ -1,0 +1,1 @@
+"""Learn from verdicts to drop a recurring false positive, without forgetting any lesion."""

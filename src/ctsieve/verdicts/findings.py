@@ -1,0 +1,115 @@
+"""Verdicts applied to one scan's findings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctsieve.core.findings import Findings
+from ctsieve.verdicts.agreement import Decision, Reading
+from ctsieve.verdicts.outlines import outline_of
+from ctsieve.verdicts.rows import SAME_PLACE_MM, Verdict
+
+_BLANKS = {"f": math.nan, "b": False, "i": 0, "u": 0}  # by NumPy's kind; all else is text
+
+
+def judged_findings(findings: Findings, reading: Reading) -> Findings:
+    """The findings in their order, and after them the lesions that none of them stands for."""
+    rows = matching_rows(findings, [decision.lead for decision in reading.decisions])
+    decided = {row: d for row, d in zip(rows, reading.decisions, strict=True) if row is not None}
+    unmatched = [d for row, d in zip(rows, reading.decisions, strict=True) if row is None]
+    added = [decision for decision in unmatched if decision.verdict not in ("reject", "")]
+    result = _with_added(findings, [decision.lead for decision in added])
+    for row, decision in (decided | dict(enumerate(added, len(findings)))).items():
+        cells = _corrected_cells(result, row, decision)
+        cells |= {"verdict": decision.verdict, "corrected": bool(cells)}
+        if decision.accepted_by_any or decision.verdict == "reject":
+            cells["flagged"] = decision.accepted_by_any
+        for name in cells.keys() & result.columns.keys():
+            result.columns[name][row] = cells[name]
+        if decision.corrected_axes_mm:
+            result.diameters_mm[row] = decision.diameter_mm
+    return result
+
+
+def matching_rows(findings: Findings, verdicts: Sequence[Verdict]) -> list[int | None]:
+    """The finding that each verdict is on, if any. No finding gets two.
+
+    That is the one at its place or else, since another model marks a lesion elsewhere, the one
+    whose outline holds it. An added lesion has its own outline, and yields only to a flagged one.
+    """
+    pairs = []
+    for number, verdict in enumerate(verdicts):
+        centre_mm = np.array(verdict.centre_mm)
+        apart_mm = np.linalg.norm(findings.centres_mm - centre_mm, axis=1)
+        near = apart_mm <= SAME_PLACE_MM
+        for row, outline in findings.outlines.items():
+            near[row] |= bool(outline.contains(centre_mm))
+        if verdict.added:
+            near &= findings.flagged.astype(bool)
+        pairs += [(verdict.added, apart_mm[row], number, int(row)) for row in np.flatnonzero(near)]
+    rows: list[int | None] = [None] * len(verdicts)
+    for *_, number, row in sorted(pairs):
+        if rows[number] is None and row not in rows:
+            rows[number] = row
+    return rows
+
+
+def _with_added(findings: Findings, lesions: list[Verdict]) -> Findings:
+    """A copy with more rows, and with the columns `verdict`, `added` and `corrected`."""
+    count = len(findings)
+    given = {
+        **findings.columns,
+        "flagged": findings.flagged.astype(bool),
+        "verdict": np.full(count, ""),
+        **dict.fromkeys(("added", "corrected"), np.zeros(count, bool)),
+    }
+    cells = [{**lesion.measured, "flagged": True, "added": True} for lesion in lesions]
+
+    def longer(name: str, values: NDArray[Any]) -> NDArray[Any]:
+        dtype = values.dtype if values.dtype.kind in _BLANKS else object
+        more = [each.get(name, _BLANKS.get(values.dtype.kind, "")) for each in cells]
+        return np.concatenate([values.astype(dtype), np.array(more, dtype)])
+
+    outlined = {row: each.outline for row, each in enumerate(lesions, count) if each.outline}
+    centres_mm = np.array([each.centre_mm for each in lesions]).reshape(-1, 3)
+    return replace(
+        findings,
+        scan_ids=np.r_[findings.scan_ids, np.array([each.scan_id for each in lesions], object)],
+        centres_mm=np.r_[findings.centres_mm, centres_mm],
+        diameters_mm=np.r_[findings.diameters_mm, [each.diameter_mm for each in lesions]],
+        probabilities=np.r_[findings.probabilities, np.full(len(lesions), np.nan)],
+        columns={name: longer(name, values) for name, values in given.items()},
+        outlines={**findings.outlines, **{row: outline_of(text) for row, text in outlined.items()}},
+    )
+
+
+def _corrected_cells(findings: Findings, row: int, decision: Decision) -> dict[str, Any]:
+    """A correction replaces what it names, and blanks each measurement that it contradicts."""
+    was = {name: values[row] for name, values in findings.columns.items()}
+    cells: dict[str, Any] = {}
+    if axes := decision.corrected_axes_mm:
+        cells = {"long_axis_mm": axes[0], "short_axis_mm": axes[1], "volume_mm3": math.nan}
+        cells |= {"mean_axis_mm": decision.diameter_mm, "size_note": ""}
+    if decision.corrected.get("corrected_type", was.get("type")) != was.get("type"):
+        cells["type"] = decision.corrected["corrected_type"]
+    if "corrected_solid_mm" in decision.corrected:
+        cells["solid_mm"] = decision.corrected["corrected_solid_mm"]
+    elif cells:
+        cells["solid_mm"] = _solid_mm(was | cells, was)
+    return cells
+
+
+def _solid_mm(now: dict[str, Any], was: dict[str, Any]) -> float:
+    """The solid part that a corrected size or type implies."""
+    kind = now.get("type", "")
+    if kind == "part-solid":
+        measured = was.get("solid_mm", math.nan) if was.get("type") == kind else math.nan
+        return measured if measured <= now.get("long_axis_mm", math.nan) else math.nan
+    whole = now.get("mean_axis_mm", math.nan)
+    return {"solid": whole, "calcified": whole, "ground-glass": 0.0}.get(kind, math.nan)

@@ -1,0 +1,145 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ctsieve import InputError, read_scan
+from ctsieve.batch.run import open_run
+from ctsieve.core.findings import Outline
+from ctsieve.review.dataset import reviewed_dataset
+from ctsieve.verdicts import Verdict, read_verdicts
+from ctsieve.verdicts.files import write_rows
+from ctsieve.verdicts.outlines import outline_text
+from ctsieve.verdicts.runs import reviewed_findings, run_verdicts
+from tests.batch.builders import write_chest
+from tests.dicom_files import write_series
+from tests.small_datasets import HEADER, lung, save_text, save_volume, two_scans
+
+
+def verdicts(folder, *rows):
+    return save_text(folder / "verdicts.csv", f"{HEADER},verdict,format_version", *rows)
+
+
+def xs(marks):
+    return marks.centres_mm[:, 0].tolist()
+
+
+def test_verdicts_join_a_data_set(tmp_path):
+    rows = ["a,13,9,120,9,accept,1", "a,-5,0,110,6,Accept,1", "a,-5,0,110,6,accept,1"]
+    rows += ["a,-15,0,110,,reject,1", "a,-25,0,110,4,unsure,1", "a,25,0,110,4,,1"]
+    a, b = reviewed_dataset(two_scans(tmp_path / "set"), verdicts(tmp_path, *rows)).cases
+    assert (xs(a.lesions), xs(a.rejected), xs(a.excluded)) == ([12, -5], [-15], [-25])
+    assert a.fully_annotated and not len(b.lesions)
+
+
+def test_an_annotated_lesion_is_never_a_negative(tmp_path, caplog):
+    file = verdicts(tmp_path, "a,13,9,120,9,reject,1")
+    a, _ = reviewed_dataset(two_scans(tmp_path / "set"), file).cases
+    assert (xs(a.lesions), xs(a.rejected)) == ([12], [])
+    assert "stays one" in caplog.text
+
+
+def test_plain_scans_are_not_assumed_healthy(tmp_path):
+    scan = read_scan(save_volume(lung(), tmp_path / "scans/unreviewed.nii"))
+    series = write_series(scan, tmp_path / "scans/dicom", PatientID="P-7")
+    uid = read_scan(series).id
+    (case,) = reviewed_dataset(series.parent, verdicts(tmp_path, f"{uid},1,2,110,5,reject,1")).cases
+    assert (case.id, case.patient_id, case.fully_annotated) == (uid, "P-7", False)
+
+
+@pytest.mark.usefixtures("read")
+def test_a_run_of_scans_in_a_data_set_keeps_its_test_patients(tmp_path, ctsieve):
+    folder = two_scans(tmp_path / "set", ",split", ",train", ",test")
+    ctsieve("detect --assume-hu", folder / "a.nii", folder / "images", "-o", tmp_path / "run")
+    file = verdicts(tmp_path, "a,1,2,110,5,accept,1", "b,1,2,110,5,reject,1")
+    dataset = reviewed_dataset(tmp_path / "run", file)
+    assert dataset.test_patients == {"P2"}
+    assert [(xs(c.lesions), c.fully_annotated) for c in dataset.cases] == [
+        ([1], False),
+        ([], False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["a,1,2,3,4,accept,3"], "newer verdicts format 3"),
+        (["a,1,2,3,4,maybe,1"], "row 2, column verdict"),
+        (["a,1,2,3,4,,1"], "holds no verdict"),
+        (["c,1,2,3,4,accept,1"], "'c' is not in"),
+        (["a,1,2,3,4,accept,1", "a,1,2,3.1,4,reject,1"], "row 3.*contradicts row 2"),
+    ],
+)
+def test_wrong_verdicts(tmp_path, rows, message):
+    with pytest.raises(InputError, match=message):
+        reviewed_dataset(two_scans(tmp_path / "set"), verdicts(tmp_path, *rows))
+
+
+@pytest.fixture
+def run(nodules, ctsieve, read):
+    ctsieve("detect scans -o run")
+    return open_run("run")
+
+
+def on_nodule(run, scan_id, verdict, **more):
+    found = run.findings(scan_id)
+    more = {"scan_key": run.scan_key(scan_id), "reader": "ann"} | more
+    return Verdict(scan_id, tuple(found.centres_mm[0].tolist()), verdict, 12, 0.9, **more)
+
+
+def written(*rows):
+    write_rows(rows, Path("verdicts.csv"))
+    return read_verdicts("verdicts.csv")
+
+
+def test_findings_after_verdicts_and_a_fully_read_scan(run):
+    rejected = on_nodule(run, "a", "reject")
+    outline = Outline(np.ones((2, 3, 4), bool), np.diag([3.0, 3, 3, 1]))
+    added = replace(
+        rejected,
+        centre_mm=(-50, -30, -290),
+        verdict="accept",
+        added=True,
+        measured={"volume_mm3": 648.0, "side": "right"},
+        outline=outline_text(outline),
+    )
+    read = replace(rejected, centre_mm=None, verdict="read")
+    given = written(rejected, added, read, on_nodule(run, "b", "unsure"))
+    assert run.findings("a").flagged[0]
+    found = reviewed_findings(run, "a", given)
+    found = found.take(found.flagged)
+    assert found.centres_mm.tolist() == [[-50, -30, -290]]
+    assert [found.columns[name][0] for name in ("volume_mm3", "side", "added")] == [648, "right", 1]
+    assert np.array_equal(found.outlines[0].mask, outline.mask)
+    assert reviewed_findings(run, "b", given).flagged[0]
+    assert reviewed_findings(run, "a", None).flagged[0]
+    for place in ("run", "scans"):
+        a, b = reviewed_dataset(place, "verdicts.csv").cases
+        assert (a.fully_annotated, xs(a.lesions), len(a.rejected)) == (True, [-50], 1)
+        assert (b.fully_annotated, len(b.lesions), len(b.excluded)) == (False, 0, 1)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_verdicts_never_apply_to_another_scan_with_the_same_id(run, ctsieve, version):
+    given = written(on_nodule(run, "a", "accept", **({"scan_key": ""} if version == 1 else {})))
+    assert reviewed_findings(run, "a", given).columns["verdict"][0] == "accept"
+    write_chest(Path("scans/a.nii"), seed=2)
+    with pytest.raises(InputError, match="changed since"):
+        reviewed_dataset("run", "verdicts.csv")
+    ctsieve("detect scans -o other")
+    with pytest.raises(InputError, match="another scan"):
+        reviewed_findings(open_run("other"), "a", given)
+    for place in ("other", "scans")[:version]:
+        with pytest.raises(InputError, match="another scan"):
+            reviewed_dataset(place, "verdicts.csv")
+
+
+def test_verdicts_on_other_scans_are_named(run, caplog):
+    stray = replace(on_nodule(run, "a", "accept"), scan_id="c")
+    written(stray)
+    with pytest.raises(InputError, match="no verdict is on a scan of run"):
+        run_verdicts(run, "verdicts.csv")
+    written(stray, on_nodule(run, "a", "accept"))
+    run_verdicts(run, "verdicts.csv")
+    assert "such as 'c'" in caplog.text
