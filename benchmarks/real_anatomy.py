@@ -16,7 +16,7 @@ from ctsieve.candidates.classical import detect_candidates
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.evaluation import froc
 from ctsieve.evaluation.matching import hits
-from ctsieve.measure.columns import LEAKED
+from ctsieve.measure.columns import SizeNote
 
 RECIPE = Path(__file__).with_suffix(".toml")
 # False positives per test scan. A copy of the colon's test part is half a scan.
@@ -82,7 +82,7 @@ def sizes(task: str, test: Dataset, findings: Marks) -> dict[str, str]:
         ):
             if column.any() and found.columns["volume_mm3"][row := column.argmax()] > 0:
                 errors_mm.append(sizes_mm[row] - true_mm)
-                noted.append(LEAKED in found.columns["size_note"][row])
+                noted.append(SizeNote.LEAKED in found.columns["size_note"][row])
     low, middle, high = np.percentile(errors_mm, (5, 50, 95))
     return {
         "Size error, mm": f"{middle:+.1f} ({low:+.1f} to {high:+.1f}), of {len(errors_mm)}",

@@ -4,11 +4,12 @@ import numpy as np
 
 from ctsieve import Findings, Marks, Scan
 from ctsieve.core.findings import Outline
+from ctsieve.core.model_id import ModelId
 from ctsieve.exports.flagged import Origin
 from tests import dicom_files
 from tests.small_scans import reoriented, small_scan, tilted
 
-ORIGIN = Origin("0123abcd", "lung-nodule", "lung")
+ORIGIN = Origin(ModelId("0123abcd", "lung-nodule", "2"), "lung-nodule", "lung")
 RADIUS_MM = 4.0
 TYPE_2 = (
     "PatientName PatientID PatientBirthDate PatientSex StudyID StudyDate StudyTime AccessionNumber "

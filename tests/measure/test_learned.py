@@ -4,7 +4,7 @@ import pytest
 import ctsieve
 from ctsieve.core.scan import Scan, transform
 from ctsieve.measure import measure
-from ctsieve.measure.columns import CUT_OFF, THICK_SLICES
+from ctsieve.measure.columns import SizeNote
 from tests.measure.shapes import LUNG, ball, dice, scanned, tube, wall
 
 
@@ -37,7 +37,10 @@ def test_a_ball_has_its_own_size_wherever_the_search_begins(roughly, diameter, s
     for each in found:
         sizes = (each.diameter_mm, each.long_axis_mm, each.short_axis_mm, each.solid_mm)
         assert sizes == pytest.approx([diameter] * 4, abs=tolerance)
-        assert (each.type, each.size_note) == ("solid", THICK_SLICES if slice_mm > 2 else "")
+        assert (each.type, each.size_note) == (
+            "solid",
+            SizeNote.THICK_SLICES if slice_mm > 2 else "",
+        )
         assert each.volume_mm3 == pytest.approx(found[0].volume_mm3, rel=0.04)
         assert np.linalg.norm(each.centre_mm) < 0.3 + slice_mm / 8
 
@@ -98,7 +101,7 @@ def test_types_and_solid_parts(roughly, kind, solid_mm, layers):
 
 def test_a_nodule_at_the_end_of_the_scan_says_so(roughly):
     scan = scanned(LUNG, [(ball(6, (0, 0, 20)), 30)])
-    assert [found.size_note for found in roughly(scan, 10, (0, 0, 18))] == [CUT_OFF] * 3
+    assert [found.size_note for found in roughly(scan, 10, (0, 0, 18))] == [SizeNote.CUT_OFF] * 3
 
 
 @pytest.mark.parametrize("hu", [-1024, LUNG, 40, 3000])

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from ctsieve.measure.columns import CUT_OFF
+from ctsieve.measure.columns import SizeNote
 from ctsieve.measure.measurement import Measurement
 from ctsieve.patients.growth import Conditions, change_between
 from ctsieve.patients.guidelines import GUIDELINES
@@ -72,7 +72,7 @@ def test_another_thickness_or_kernel_widens_the_limit():
 def test_what_cannot_be_compared():
     assert change(ball(4), ball(4), Conditions((1, 5))).word == "not comparable"
     assert change(ball(20), ball(20), Conditions((1, 5))).word == "stable"
-    assert change(ball(8, size_note=CUT_OFF), ball(12)).word == "not comparable"
+    assert change(ball(8, size_note=SizeNote.CUT_OFF), ball(12)).word == "not comparable"
     assert change(Measurement(), ball(12)).word == "not comparable"
 
 

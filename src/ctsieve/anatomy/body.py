@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ctsieve.anatomy.region import Region
+from ctsieve.core.limits import LimitKind
 from ctsieve.core.scan import Mask, Scan
 from ctsieve.geometry.masks import filled, main_parts
 
@@ -21,7 +22,11 @@ def body_region(coarse: Scan) -> Region:
     # A lung that the field of view cuts open is no hole, but it has tissue before and behind it.
     body |= np.maximum.accumulate(body, 1) & np.maximum.accumulate(body[:, ::-1], 1)[:, ::-1]
     empty = body.sum() * voxel_ml(coarse) < NO_BODY_BELOW_ML
-    limits = ("Little or no tissue is in this scan, so it says nothing about lesions.",)
+    limits = (
+        LimitKind.NO_ORGAN.saying(
+            "Little or no tissue is in this scan, so it says nothing about lesions."
+        ),
+    )
     return Region(body, coarse.affine, MARGIN_MM, limits if empty else ())
 
 

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from ctsieve.anatomy.body import body_mask, voxel_ml
 from ctsieve.anatomy.region import Region
+from ctsieve.core.limits import CUT_AT, Limit, LimitKind
 from ctsieve.core.scan import Mask, Scan
 from ctsieve.geometry.masks import large_parts
 
@@ -50,16 +51,20 @@ def pools(gas: Mask, tagged: Mask, step_mm: float) -> Mask:
     return ndimage.binary_dilation(surface, vertical, steps, mask=tagged)
 
 
-def _limits(lumen: Mask, coarse: Scan) -> tuple[str, ...]:
+def _limits(lumen: Mask, coarse: Scan) -> tuple[Limit, ...]:
     volume_ml = lumen.sum() * voxel_ml(coarse)
     if volume_ml < INFLATED_FROM_ML:
         return (
-            f"No inflated colon is in this scan ({volume_ml:.0f} mL of bowel gas), "
-            "so it says nothing about polyps.",
+            LimitKind.NO_ORGAN.saying(
+                f"No inflated colon is in this scan ({volume_ml:.0f} mL of bowel gas), "
+                "so it says nothing about polyps."
+            ),
         )
     areas_cm2 = lumen.sum(axis=(1, 2)) * float(np.prod(coarse.spacing_mm[1:])) / 100
     return tuple(
-        f"The scan cuts off the {end} part of the colon; only what it shows was searched."
+        CUT_AT[end].saying(
+            f"The scan cuts off the {end} part of the colon; only what it shows was searched."
+        )
         for end, area in (("lower", areas_cm2[0]), ("upper", areas_cm2[-1]))
         if area > CUT_ABOVE_CM2
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctsieve.anatomy.body import voxel_ml
 from ctsieve.anatomy.midline import dividing_column
+from ctsieve.core.limits import CUT_AT, Limit, LimitKind
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.masks import ROWS_AND_COLUMNS, dilate, erode, sides
 
@@ -28,11 +29,15 @@ SHOWN = "only what it shows was searched"
 Halves = dict[str, tuple[slice, slice, slice]]
 
 
-def lung_limits(lung: Mask, empty: Mask, coarse: Scan) -> tuple[str, ...]:
+def lung_limits(lung: Mask, empty: Mask, coarse: Scan) -> tuple[Limit, ...]:
     """Sentences on why the scan cannot be called clear. `empty` is what lies outside the field."""
     volume_ml = np.count_nonzero(lung) * voxel_ml(coarse)
     if volume_ml < NO_LUNG_BELOW_ML:
-        return ("Little or no lung is in this scan, so it says nothing about lung nodules.",)
+        return (
+            LimitKind.NO_ORGAN.saying(
+                "Little or no lung is in this scan, so it says nothing about lung nodules."
+            ),
+        )
     middle = dividing_column(lung)
     halves = {"right": np.s_[:, :, :middle], "left": np.s_[:, :, middle:]}
     areas_cm2 = {
@@ -41,13 +46,20 @@ def lung_limits(lung: Mask, empty: Mask, coarse: Scan) -> tuple[str, ...]:
     }
     cut_ends = _cut_ends(areas_cm2, empty)
     limits = [
-        f"The scan cuts off the {end} part of {cut}; {SHOWN}." for end, cut in cut_ends.items()
+        CUT_AT[end].saying(f"The scan cuts off the {end} part of {cut}; {SHOWN}.")
+        for end, cut in cut_ends.items()
     ]
     if cut_sides := _cut_sides(lung, empty, halves, coarse):
-        limits.append(f"The field of view cuts off {cut_sides} at the side; {SHOWN}.")
+        limits.append(
+            LimitKind.CUT_SIDE.saying(
+                f"The field of view cuts off {cut_sides} at the side; {SHOWN}."
+            )
+        )
     limits += _dense_parts(lung, halves, coarse)
     if volume_ml < LITTLE_LUNG_BELOW_ML:
-        little = f"Little lung is in this scan ({volume_ml / 1000:.1f} L); only that was searched."
+        little = LimitKind.LITTLE_ORGAN.saying(
+            f"Little lung is in this scan ({volume_ml / 1000:.1f} L); only that was searched."
+        )
         limits.insert(0, little)
         if cut_ends:  # such as the bases above an abdomen, which differ too much to be compared
             return tuple(limits)
@@ -56,13 +68,14 @@ def lung_limits(lung: Mask, empty: Mask, coarse: Scan) -> tuple[str, ...]:
     share = areas_cm2[smaller].sum() / sum(areas.sum() for areas in areas_cm2.values())
     if share < ABSENT_SHARE or areas_cm2[smaller].max() <= LUNG_SLICE_CM2:
         room_mm = (~empty[halves[smaller]].all(axis=(0, 1))).sum() * step_mm
-        lack = f"is {UNSEARCHED}" if room_mm > ROOM_FOR_LUNG_MM else "lies outside the scan"
-        return (f"The {smaller} lung {lack}.", *limits)
+        if room_mm > ROOM_FOR_LUNG_MM:
+            return (LimitKind.MISSING_LUNG.saying(f"The {smaller} lung is {UNSEARCHED}."), *limits)
+        return (LimitKind.CUT_SIDE.saying(f"The {smaller} lung lies outside the scan."), *limits)
     if cut_sides and share < SMALL_SHARE:
         return tuple(limits)
     lacks = list(_short_ends(areas_cm2, step_mm, is_cut=bool(cut_ends or cut_sides)))
     if share < SMALL_SHARE and not lacks:
-        lacks.append(f"Much of the {smaller} lung is {UNSEARCHED}.")
+        lacks.append(LimitKind.MISSING_LUNG.saying(f"Much of the {smaller} lung is {UNSEARCHED}."))
     return (*lacks, *limits)
 
 
@@ -90,7 +103,7 @@ def _cut_sides(lung: Mask, empty: Mask, halves: Halves, coarse: Scan) -> str:
     return _named([side for side, half in halves.items() if np.count_nonzero(at_edge[half]) > most])
 
 
-def _short_ends(areas_cm2: dict[str, Floats], step_mm: float, *, is_cut: bool) -> Iterator[str]:
+def _short_ends(areas_cm2: dict[str, Floats], step_mm: float, *, is_cut: bool) -> Iterator[Limit]:
     """Where one lung ends far short of the other, or both are too short."""
     spans = {side: np.flatnonzero(areas > LUNG_SLICE_CM2) for side, areas in areas_cm2.items()}
     if not all(len(span) for span in spans.values()):
@@ -102,13 +115,17 @@ def _short_ends(areas_cm2: dict[str, Floats], step_mm: float, *, is_cut: bool) -
         }
         for end, count in steps.items():
             if count * step_mm > SHORTER_BY_MM[end]:
-                yield f"The {end} part of the {side} lung is {UNSEARCHED}."
+                yield LimitKind.MISSING_LUNG.saying(
+                    f"The {end} part of the {side} lung is {UNSEARCHED}."
+                )
     height_mm = max(map(len, spans.values())) * step_mm
     if height_mm < LEAST_HEIGHT_MM and not is_cut:
-        yield f"The aerated lungs are only {height_mm:.0f} mm tall; the rest is {UNSEARCHED}."
+        yield LimitKind.MISSING_LUNG.saying(
+            f"The aerated lungs are only {height_mm:.0f} mm tall; the rest is {UNSEARCHED}."
+        )
 
 
-def _dense_parts(lung: Mask, halves: Halves, coarse: Scan) -> Iterator[str]:
+def _dense_parts(lung: Mask, halves: Halves, coarse: Scan) -> Iterator[Limit]:
     """Hazy lung is searched, but a nodule stands out from it less than a model has learned."""
     dense = erode(lung & (coarse.hu > DENSE_HU[0]) & (coarse.hu < DENSE_HU[1]))
     for side, half in halves.items():
@@ -118,6 +135,8 @@ def _dense_parts(lung: Mask, halves: Halves, coarse: Scan) -> Iterator[str]:
             part = f"{end} part of the {side} lung" if end else f"{side} lung"
             median_hu = np.median(coarse.hu[half][dense[half]]).round(-1)
             yield (
-                f"The {part} is too dense (about {median_hu:.0f} HU) to be searched reliably; "
-                "it can hide nodules."
+                LimitKind.DENSE_LUNG.saying(
+                    f"The {part} is too dense (about {median_hu:.0f} HU) to be searched reliably; "
+                    "it can hide nodules."
+                )
             )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ctsieve.anatomy.midline import dividing_column
+from ctsieve.core.limits import Limit
 from ctsieve.core.scan import Floats, Mask, to_index, transform
 
 REGION_SPACING_MM = 2.5
@@ -30,7 +31,7 @@ class Region:
     mask: Mask
     affine: Floats
     margin_mm: float
-    limits: tuple[str, ...] = ()
+    limits: tuple[Limit, ...] = ()
 
     @cached_property
     def volume_ml(self) -> float:

@@ -8,6 +8,7 @@ from scipy import ndimage
 from ctsieve.anatomy.body import body_mask, voxel_ml
 from ctsieve.anatomy.region import Region
 from ctsieve.anatomy.spine import spine_region
+from ctsieve.core.limits import LimitKind
 from ctsieve.core.scan import Scan
 from ctsieve.geometry.masks import filled, large_parts
 
@@ -29,6 +30,10 @@ def soft_tissue_region(coarse: Scan) -> Region:
     # The opening takes out the vessels of the lung, which are as dense as any soft tissue.
     soft = ndimage.binary_opening(deep & ~gas & ~dense, np.ones((1, 3, 3), bool))
     soft &= large_parts(soft | dense, 10 * smallest)  # a hilar node may touch only enhanced vessels
-    limits = ("Little or no soft tissue is in this scan, so it says nothing about lymph nodes.",)
+    limits = (
+        LimitKind.NO_ORGAN.saying(
+            "Little or no soft tissue is in this scan, so it says nothing about lymph nodes."
+        ),
+    )
     scant = soft.sum() * voxel_ml(coarse) < TOO_LITTLE_BELOW_ML
     return Region(soft, coarse.affine, MARGIN_MM, limits if scant else ())

@@ -12,6 +12,7 @@ from scipy import ndimage
 from ctsieve.anatomy.body import body_mask, voxel_ml
 from ctsieve.anatomy.canal import SLAB_MM, follow_canal
 from ctsieve.anatomy.region import Region
+from ctsieve.core.limits import LimitKind
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.masks import erode, filled, large_parts
 
@@ -39,14 +40,20 @@ def spine_region(coarse: Scan) -> Region:
     length_mm = present.sum() * step_mm
     cortex = (coarse.hu[bone] > CORTEX_ABOVE_HU).sum()
     if length_mm < SHORTEST_MM or cortex <= LEAST_CORTEX_SHARE * bone.sum():
-        none = ("No spine was found in this scan, so it says nothing about vertebral lesions.",)
+        none = (
+            LimitKind.NO_ORGAN.saying(
+                "No spine was found in this scan, so it says nothing about vertebral lesions."
+            ),
+        )
         return Region(np.zeros_like(bone), coarse.affine, MARGIN_MM, none)
     lost = _lost_ends(coarse.hu, body, canal[1], present, step_mm)
     if not lost and present.mean() >= LEAST_SHARE:
         return Region(bone, coarse.affine, MARGIN_MM)
     short = (
-        f"The spine could be followed over only {length_mm:.0f} of this scan's "
-        f"{len(present) * step_mm:.0f} mm{lost}; only that was searched.",
+        LimitKind.LITTLE_ORGAN.saying(
+            f"The spine could be followed over only {length_mm:.0f} of this scan's "
+            f"{len(present) * step_mm:.0f} mm{lost}; only that was searched."
+        ),
     )
     return Region(bone, coarse.affine, MARGIN_MM, short)
 

@@ -42,7 +42,7 @@ def annotations_or_readings(annotations: Any, *marks: Any) -> Any:
     for scan_id, rows in verdicts.by_scan.items():
         if not any(row.verdict == FULLY_READ for row in rows):
             continue
-        keys = {run.scan_key(scan_id) for run in runs if scan_id in run.index["results"]}
+        keys = {run.scan_key(scan_id) for run in runs if run.has_result(scan_id)}
         keys = keys or {row.scan_key for row in rows} - {""}
         if len(keys) > 1:
             raise InputError(
@@ -82,7 +82,7 @@ def _cases(scan_ids: list[str], runs: list[Run]) -> list[Case]:
 
     known: dict[str, Case] = {}
     for run in runs:
-        new = [name for name in scan_ids if name in run.index["results"] and name not in known]
+        new = [name for name in scan_ids if run.has_result(name) and name not in known]
         cases = unannotated_cases([run.source(name) for name in new], run.datasets) if new else ()
         known |= {case.id: case for case in cases}
     return [known.get(name) or Case(name, name, ScanSource(name, Path())) for name in scan_ids]

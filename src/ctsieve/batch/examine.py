@@ -18,6 +18,7 @@ from ctsieve.batch.results import Answer, Failure, Result
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.core.findings import Findings
+from ctsieve.core.limits import LimitKind
 from ctsieve.core.scan import Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.strays import candidates_in_lps
@@ -34,7 +35,9 @@ from ctsieve.workers.threads import in_background
 if TYPE_CHECKING:
     from ctsieve.model.detector import Model
 
-NOT_LISTED = "No row of the candidate list names this scan, so nothing in it was scored."
+NOT_LISTED = LimitKind.UNSCORED.saying(
+    "No row of the candidate list names this scan, so nothing in it was scored."
+)
 
 
 def uses_gpu(setup: RunSetup) -> bool:
@@ -61,7 +64,11 @@ def prepare(setup: RunSetup) -> Provenance:
         return provenance
     device_used(options.device)  # a device that does not work stops the run, and not each scan
     model = _model_of(setup)
-    provenance["model_hash"] = model.hash
+    provenance |= {
+        "model_name": model.id.name,
+        "model_version": model.id.version,
+        "model_hash": model.hash,
+    }
     if setup.command != "candidates":
         _ = model.tier_two  # opened while the headers are still being read
         provenance |= {

@@ -13,6 +13,7 @@ from pathlib import Path
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
+from ctsieve.core.limits import Limit
 from ctsieve.exports.flagged import Category, Origin, Tracking
 from ctsieve.exports.slicer import is_our_markups, write_markups
 from ctsieve.store.atomic import atomic_write
@@ -40,7 +41,7 @@ class Exported:
     scan_id: str
     path: Path | None = None
     flagged: int = 0
-    limits: tuple[str, ...] = ()
+    limits: tuple[Limit, ...] = ()
     error: str = ""
     copy: Path | None = None
 
@@ -175,7 +176,7 @@ def _export_segmentation(run: Run, scan_id: str, findings: Findings, path: Path)
 
 def _origin(run: Run, findings: Findings) -> Origin:
     is_reviewed = any(findings.columns.get("verdict", ()))
-    return Origin(run.info["model_hash"], run.info["task"], run.info["region"], is_reviewed)
+    return Origin(run.model, run.task, run.region, is_reviewed)
 
 
 def _refuse_to_replace(path: Path, is_ours: Callable[[Path], bool]) -> None:

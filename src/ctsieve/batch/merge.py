@@ -5,10 +5,8 @@ from __future__ import annotations
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ctsieve.batch import folder as layout
-from ctsieve.batch.options import Shard
 from ctsieve.batch.results import Finished, Outcomes, ResultStore
 from ctsieve.batch.run import Run, open_run
 from ctsieve.batch.scan_registry import ScanRegistry
@@ -25,35 +23,24 @@ from ctsieve.io.marks import read_marks
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import content_key
 
-_MUST_AGREE = {
-    "command": "commands",
-    "version": "versions of ctsieve",
-    "code_hash": "builds of ctsieve",
-    "model_hash": "models",
-    "options": "options",
-    "candidates_hash": "candidate lists",
-}
-_WRITTEN_ANEW = ("format", "format_version", "run_key", "scans", "skipped")
-
 
 def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
     """Join all the shards of a run, or whole runs with the same model and options."""
     runs = [open_run(folder) for folder in _parts(folders, output)]
     for run in runs[1:]:
-        for name, words in _MUST_AGREE.items():
-            if run.info.get(name) != runs[0].info.get(name):
-                raise InputError(
-                    f"{runs[0].folder} and {run.folder} were made with different {words}, so "
-                    "their findings cannot be ranked together. Run one of them again."
-                )
+        if words := run.difference_from(runs[0]):
+            raise InputError(
+                f"{runs[0].folder} and {run.folder} were made with different {words}, so "
+                "their findings cannot be ranked together. Run one of them again."
+            )
     _check_complete(runs)
     outcomes, homes = _joined(runs)
-    header: dict[str, Any] = {k: v for k, v in runs[0].info.items() if k not in _WRITTEN_ANEW}
-    header |= {"shard": None, "scan_list_hash": content_key(list(outcomes))}
-    candidates = without_scores(runs[0].scored_table()) if header["command"] == "score" else None
+    first = runs[0]
+    header = first.header | {"shard": None, "scan_list_hash": content_key(list(outcomes))}
+    candidates = without_scores(first.scored_table()) if first.command == "score" else None
     skipped = sorted({item for run in runs for item in run.skipped})
     datasets = sorted({str(path) for run in runs for path in run.datasets})
-    with layout.claimed(output, header["command"]) as claim:
+    with layout.claimed(output, first.command) as claim:
         store, registry = ResultStore(output / layout.RESULTS), ScanRegistry.of(output)
         for outcome in outcomes.values():
             if isinstance(outcome, Finished):
@@ -69,7 +56,7 @@ def merge_runs(folders: Sequence[Path], output: Path) -> Summary:
             skipped=skipped,
             datasets=datasets,
             candidates=candidates,
-            model=runs[0].index.get("model"),
+            model=first.model_folder,
         )
 
 
@@ -103,8 +90,8 @@ def _check_complete(runs: list[Run]) -> None:
     """A missing shard would make its scans vanish without a word."""
     splits: dict[tuple[int, str], dict[int, Run]] = {}
     for run in runs:
-        if shard := Shard.parse(run.info["shard"]):
-            splits.setdefault((shard.count, run.info["scan_list_hash"]), {})[shard.number] = run
+        if shard := run.shard:
+            splits.setdefault((shard.count, run.scan_list_hash), {})[shard.number] = run
     for (count, _), parts in splits.items():
         if len(parts) == count:
             continue

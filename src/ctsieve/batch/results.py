@@ -11,12 +11,15 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ctsieve.batch.migration import version_1_limit
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings, Outline
+from ctsieve.core.limits import Limit, LimitKind
 from ctsieve.core.marks import Marks
 from ctsieve.io.volumes.read import volume_id
 from ctsieve.store.arrays import load_arrays, marks_as_arrays, marks_from_arrays, save_arrays
@@ -119,6 +122,7 @@ class ResultStore:
         notes = {
             "format_version": RUN.version,
             "limits": findings.limits,
+            "limit_kinds": [limit.kind for limit in findings.limits],
             "seconds": dict(findings.seconds),
             "outlines": sorted(map(int, findings.outlines)),
             "review": sha256(review_path),
@@ -146,7 +150,7 @@ class ResultStore:
         rows = notes["outlines"] if outlines else []
         findings = Findings(
             **vars(marks_from_arrays(arrays, scan_id, "findings")),
-            limits=tuple(notes["limits"]),
+            limits=_stored_limits(notes),
             outlines={row: Outline(arrays[f"mask/{row}"], arrays[f"affine/{row}"]) for row in rows},
             seconds=notes["seconds"],
         )
@@ -162,3 +166,9 @@ class ResultStore:
             name = path.name.partition(".")[0]
             if name not in names and name.partition("-")[0] in scans:
                 path.unlink()
+
+
+def _stored_limits(notes: dict[str, Any]) -> tuple[Limit, ...]:
+    if "limit_kinds" not in notes:
+        return tuple(map(version_1_limit, notes["limits"]))
+    return tuple(map(Limit, notes["limits"], map(LimitKind, notes["limit_kinds"])))

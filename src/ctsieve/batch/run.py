@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ctsieve.batch.folder import FINDINGS, INDEX, INFO, RESULTS, SCORED, WORK
+from ctsieve.batch.record import RunRecord, ScanEntry
 from ctsieve.batch.results import Failure, ResultStore, content_of, scan_key
 from ctsieve.batch.tables import finding_columns
 from ctsieve.core.data_frames import data_frame
@@ -25,19 +25,12 @@ from ctsieve.store.records import RUN
 if TYPE_CHECKING:
     import pandas
 
-_READING_OPTIONS = ("allow_gaps", "assume_hu", "trust_header")
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(RunRecord):
+    """A finished run. `info` is run.json, and `index` its private counterpart with the paths."""
 
-@dataclass(frozen=True, eq=False)
-class Run:
-    """`info` is run.json. `index` is its private counterpart, with the paths."""
-
-    folder: Path
-    info: dict[str, Any]
     index: dict[str, Any]
-
-    def __repr__(self) -> str:
-        return f"<Run in {told(self.folder, self.info)}>"
 
     @property
     def scan_ids(self) -> tuple[str, ...]:
@@ -62,6 +55,15 @@ class Run:
     def store(self) -> ResultStore:
         return ResultStore(self.folder / RESULTS)
 
+    @property
+    def model_folder(self) -> Path | None:
+        """Where the model lay, unless it was the bundled one."""
+        recorded = self.index.get("model")
+        return Path(recorded) if recorded else None
+
+    def has_result(self, scan_id: str) -> bool:
+        return scan_id in self.index["results"]
+
     def result_name(self, scan_id: str) -> str:
         return Path(self._entry(scan_id)["name"]).name
 
@@ -80,20 +82,20 @@ class Run:
         """
         if table not in ("findings", "scans"):
             raise InputError(f"a run has no table {table!r}. Give 'findings' or 'scans'.")
-        scans = self.info["scans"]
+        scans = self.scans.values()
         if table == "scans":
             columns = {
-                "seriesuid": [scan["id"] for scan in scans],
-                "status": [scan["status"] for scan in scans],
-                "reasons": [" ".join(scan["reasons"]) for scan in scans],
-                "findings": [scan.get("findings") for scan in scans],
-                "flagged": [scan.get("flagged") for scan in scans],
-                "seen_in_training": [scan.get("seen_in_training", False) for scan in scans],
+                "seriesuid": [scan.id for scan in scans],
+                "status": [scan.status for scan in scans],
+                "reasons": [" ".join(scan.reasons) for scan in scans],
+                "findings": [scan.findings for scan in scans],
+                "flagged": [scan.flagged for scan in scans],
+                "seen_in_training": [scan.seen_in_training for scan in scans],
             }
             return data_frame(columns).astype({"findings": "Int64", "flagged": "Int64"})
         results = (self.store.load(self.result_name(s), s, outlines=False) for s in self.scan_ids)
         marks = Marks.concatenate(result.findings for result in results)
-        statuses = {scan["id"]: scan["status"] for scan in scans}
+        statuses = {scan.id: scan.status for scan in scans}
         return data_frame(finding_columns(marks) | {"status": [*map(statuses.get, marks.scan_ids)]})
 
     def source(self, scan_id: str) -> ScanSource:
@@ -113,7 +115,7 @@ class Run:
         if files_key(source_files(source), digests) != content_of(self.result_name(scan_id)):
             raise InputError(
                 f"{source.path}: has changed since the run in {self.folder}, so its findings no "
-                f"longer apply. Run `ctsieve {self.info['command']}` again."
+                f"longer apply. Run `ctsieve {self.command}` again."
             )
         return source
 
@@ -121,10 +123,9 @@ class Run:
         """The scan as the run saw it. One that has changed since is refused."""
         from ctsieve.io.scans import read_scan
 
-        asked = {name: self.info["options"].get(name, False) for name in _READING_OPTIONS}
         with digests_noted() as digests:
             try:
-                return replace(read_scan(self.source(scan_id), **asked), id=scan_id)
+                return replace(read_scan(self.source(scan_id), **self.reading_options), id=scan_id)
             finally:  # a change is also the better reason for a scan that cannot be read
                 self.unchanged_source(scan_id, digests)
 
@@ -136,20 +137,9 @@ class Run:
         return read_table(path)
 
     def _entry(self, scan_id: str) -> dict[str, Any]:
-        if scan_id not in self.index["results"]:
+        if not self.has_result(scan_id):
             raise InputError(f"{self.folder}: no result for {scan_id}. See the scans in {INFO}.")
         return self.index["results"][scan_id]
-
-
-def told(folder: Path, info: dict[str, Any]) -> str:
-    """A run in a few words."""
-    scans = info["scans"]
-    statuses = Counter(scan["status"] for scan in scans)
-    counts = ", ".join(f"{statuses[name]:,} {name}" for name in ("ok", "limited", "failed"))
-    flagged = sum(scan.get("flagged", 0) for scan in scans)
-    return (
-        f"{str(folder)!r}: {info['command']} {info['task']}; scans: {counts}; flagged: {flagged:,}"
-    )
 
 
 def open_run(folder: str | os.PathLike[str]) -> Run:
@@ -182,23 +172,19 @@ def searched_scans(path: Path) -> frozenset[str] | None:
     This needs no working folder, so it serves for a run that was passed on without one.
     """
     scans = _listed_scans(path, (FINDINGS,))
-    return (
-        None
-        if scans is None
-        else frozenset(n for n, s in scans.items() if s.get("status") != "failed")
-    )
+    return None if scans is None else frozenset(n for n, s in scans.items() if s.status != "failed")
 
 
 def seen_in_training(path: Path) -> dict[str, bool]:
     """Whether the model knew each scan, if `path` is a run or one of its tables."""
     scans = _listed_scans(path, (FINDINGS, SCORED)) or {}
-    return {name: bool(scan.get("seen_in_training")) for name, scan in scans.items()}
+    return {name: scan.seen_in_training for name, scan in scans.items()}
 
 
-def _listed_scans(path: Path, tables: tuple[str, ...]) -> dict[str, dict[str, Any]] | None:
+def _listed_scans(path: Path, tables: tuple[str, ...]) -> dict[str, ScanEntry] | None:
     folder = path.parent if path.name in tables and not path.is_dir() else path
     try:
-        return {scan["id"]: scan for scan in (RUN.read(folder / INFO) or {})["scans"]}
+        return RunRecord(folder, RUN.read(folder / INFO) or {}).scans
     except (KeyError, TypeError):
         return None  # no run, or another tool's: the marks alone must tell
 

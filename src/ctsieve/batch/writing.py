@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ctsieve.batch import folder as layout
+from ctsieve.batch.record import RunRecord
 from ctsieve.batch.results import Failure, Finished, Outcomes, ResultStore, scan_key
-from ctsieve.batch.run import earlier_scan_ids, told
+from ctsieve.batch.run import earlier_scan_ids
 from ctsieve.batch.scan_registry import ScanRegistry
 from ctsieve.batch.tables import findings_table, scored_table
 from ctsieve.core.marks import Marks
@@ -32,16 +32,11 @@ from ctsieve.store.records import RUN
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """A run as it was written. `info` is run.json."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(RunRecord):
+    """A run as it was written, with each scan's outcome."""
 
-    folder: Path
-    info: dict[str, Any]
     outcomes: Outcomes
-
-    def __repr__(self) -> str:
-        return f"<Summary of {told(self.folder, self.info)}>"
 
     @property
     def failed(self) -> list[str]:
@@ -79,6 +74,7 @@ def publish(
         "model": model and str(model),  # its folder, unless it is the bundled one
         "owners": ScanRegistry.of(folder).with_scans(finished.values()),
     }
+    summary = Summary(folder, info, outcomes)
     _warn_of_dropped(folder, outcomes)
     # All are written before any is put in place, run.json last, so a full disk spoils nothing.
     with ExitStack() as files:
@@ -93,12 +89,12 @@ def publish(
             write_table(scored_table(candidates, outcomes), scored := staged(layout.SCORED))
             index["scored_hash"] = sha256(scored)
         RUN.write(staged(layout.INDEX), index)
-        write_table(_inputs_table(info, outcomes), staged(layout.INPUTS))
-        _write_pages(claim, info, store, finished)
+        write_table(_inputs_table(summary), staged(layout.INPUTS))
+        _write_pages(claim, summary, store, finished)
     if candidates is None:
         claim.remove(layout.SCORED)
     store.drop_superseded([item.name for item in finished.values()])
-    return Summary(folder, info, outcomes)
+    return summary
 
 
 def _scan_entry(scan_id: str, outcome: Finished | Failure) -> dict[str, Any]:
@@ -127,12 +123,13 @@ def _result_entry(item: Finished) -> dict[str, Any]:
     }
 
 
-def _inputs_table(info: dict[str, Any], outcomes: Outcomes) -> Table:
+def _inputs_table(summary: Summary) -> Table:
     """Which file each id stands for. It is for people, and stays in the working folder."""
+    outcomes = summary.outcomes
     paths = [o.path if isinstance(o, Failure) else location(o.source) for o in outcomes.values()]
     columns = {
         "seriesuid": list(outcomes),
-        "status": [scan["status"] for scan in info["scans"]],
+        "status": [scan.status for scan in summary.scans.values()],
         "path": [printable(str(path)) for path in paths],
     }
     return Table.blank(len(outcomes)).with_columns(
@@ -141,26 +138,21 @@ def _inputs_table(info: dict[str, Any], outcomes: Outcomes) -> Table:
 
 
 def _write_pages(
-    claim: OwnedFolder, info: dict[str, Any], store: ResultStore, finished: dict[str, Finished]
+    claim: OwnedFolder, run: RunRecord, store: ResultStore, finished: dict[str, Finished]
 ) -> None:
     reviews = {scan_id: store.review_path(item.name) for scan_id, item in finished.items()}
     entries = [
-        ReportEntry(
-            scan["id"],
-            scan["status"],
-            tuple(scan["reasons"]),
-            reviews.get(scan["id"]),
-            key=scan.get("key", ""),
-        )
-        for scan in info["scans"]
+        ReportEntry(scan.id, scan.status, scan.reasons, reviews.get(scan.id), key=scan.key)
+        for scan in run.scans.values()
     ]
     write_report(
         claim.path,
         entries,
         run_key=claim.recorded()["key"],
-        operating_points=[SimpleNamespace(**point) for point in info["operating_points"]],
-        fp_per_scan=info["options"]["fp_per_scan"],
-        task=info["task"],
+        operating_points=run.operating_points,
+        fp_per_scan=run.fp_per_scan,
+        task=run.task,
+        model=run.model,
     )
 
 

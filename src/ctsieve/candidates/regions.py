@@ -11,6 +11,7 @@ import numpy as np
 from ctsieve.anatomy.field_of_view import EMPTY_BELOW_HU
 from ctsieve.anatomy.region import REGION_SPACING_MM, Region
 from ctsieve.core.errors import InputError
+from ctsieve.core.limits import LimitKind
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe.task import RegionName
@@ -34,7 +35,8 @@ def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Regio
     if is_sub_volume(scan) and scan.hu.max() > EMPTY_BELOW_HU:  # air alone has nothing to search
         size = " x ".join(f"{edge:.0f}" for edge in _edges_mm(scan)[::-1])
         limit = f"This is a sub-volume of {size} mm; only that sub-volume was searched, as a whole."
-        return Region(np.ones(coarse.hu.shape, bool), coarse.affine, SUB_VOLUME_MARGIN_MM, (limit,))
+        limits = (LimitKind.SUB_VOLUME.saying(limit),)
+        return Region(np.ones(coarse.hu.shape, bool), coarse.affine, SUB_VOLUME_MARGIN_MM, limits)
     module = name.replace("-", "_")
     find = getattr(import_module(f"ctsieve.anatomy.{module}"), f"{module}_region")
     region: Region = find(coarse)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -43,7 +42,8 @@ def print_summary(summary: Summary) -> None:
     if summary.failed:
         lines.append("")
     lines += _totals(summary)
-    names = ", ".join(written_files(summary.info["command"]))
+    names = ", ".join(written_files(summary.command))
+    lines.append(f"ctsieve {summary.version}, model {printable(str(summary.model))}.")
     lines.append(f"Written to {printable(str(summary.folder))}: {names}")
     typer.echo("\n".join(lines))
 
@@ -95,18 +95,17 @@ def _row(findings: Findings, row: int) -> list[str]:
 
 
 def _totals(summary: Summary) -> list[str]:
-    scans, point = summary.info["scans"], summary.info["operating_point"]
-    statuses = Counter(scan["status"] for scan in scans)
+    scans, point, statuses = summary.scans, summary.operating_point, summary.statuses
     troubled = [f"{statuses[name]:,} {name}" for name in ("limited", "failed") if statuses[name]]
     total = counted(len(scans), "scan") + (f" ({', '.join(troubled)})" if troubled else "")
-    if summary.info["shard"]:
-        total = f"Shard {summary.info['shard']}: {total}"
-    if not statuses["ok"] and not any(scan.get("flagged") for scan in scans):
+    if summary.shard:
+        total = f"Shard {summary.shard}: {total}"
+    if not statuses["ok"] and not summary.flagged_count:
         return [f"{total}."]  # "0 flagged" would read as an all-clear
-    flagged = counted(sum(scan.get("flagged", 0) for scan in scans), "flagged finding")
-    rate = f"{point['fp_per_scan']:g} false positive{'' if point['fp_per_scan'] == 1 else 's'}"
-    caveat = ", extrapolated" if point["extrapolated"] else ""
+    flagged = counted(summary.flagged_count, "flagged finding")
+    rate = f"{point.fp_per_scan:g} false positive{'' if point.fp_per_scan == 1 else 's'}"
+    caveat = ", extrapolated" if point.extrapolated else ""
     return [
-        f"{total}, {flagged} at probability {point['threshold']:.3f} or more "
+        f"{total}, {flagged} at probability {point.threshold:.3f} or more "
         f"(about {rate} per scan{caveat})."
     ]

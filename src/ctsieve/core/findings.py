@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctsieve.core.limits import Limit
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import to_index
 
@@ -43,9 +44,10 @@ class Findings(Marks):
     `columns` has `flagged`, the spreads and the measurements. `outlines` holds the outline of each
     measured row, by row number. `limits` says, in sentences, why the absence of a finding does not
     mean a clear scan: too little of the organ, or a scan unlike those that the model knows.
+    Each is a string that also has a `kind`.
     """
 
-    limits: tuple[str, ...] = ()
+    limits: tuple[Limit, ...] = ()
     outlines: Mapping[int, Outline] = field(default_factory=dict)
     seconds: Mapping[str, float] = field(default_factory=dict)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ctsieve.core.errors import InputError
+from ctsieve.core.limits import Limit
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -75,7 +76,7 @@ class Scan:
     description: str = ""
     file_affine: Floats | None = None
     images: Images | None = None
-    caveats: tuple[str, ...] = ()
+    caveats: tuple[Limit, ...] = ()
     trust_header: bool = False
 
     @classmethod

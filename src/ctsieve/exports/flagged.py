@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ctsieve.core.findings import Findings, Outline
+from ctsieve.core.model_id import ModelId
 from ctsieve.core.scan import Floats
 
 PRODUCT = "ctsieve"
@@ -27,7 +28,7 @@ class Origin:
     `is_reviewed` says that a reader's verdicts on this scan have been applied to them.
     """
 
-    model_hash: str
+    model: ModelId
     task: str
     region: str
     is_reviewed: bool = False

@@ -33,7 +33,12 @@ def write_markups(path: Path, findings: Findings, origin: Origin) -> None:
         "controlPoints": points,
         "display": {"glyphType": "Circle2D", "selectedColor": [1.0, 0.8, 0.0]},
     }
-    made = {"version": __version__, "model": origin.model_hash, "limits": findings.limits}
+    made = {
+        "version": __version__,
+        "model": origin.model.hash,
+        "model_name": str(origin.model),
+        "limits": findings.limits,
+    }
     document = {"@schema": SCHEMA, "markups": [markup], PRODUCT: made}
     path.write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
 

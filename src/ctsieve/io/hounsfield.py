@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
+from ctsieve.core.limits import LimitKind
 from ctsieve.core.scan import AIR_HU, MAX_HU, Floats, Scan
 from ctsieve.io.sources.limits import check_size
 from ctsieve.io.sources.refusal import ScanError, with_option
@@ -20,7 +21,7 @@ MIN_AIR_SHARE = 0.001
 TISSUE_RANGE_HU = (-200, 200)
 USUAL_INTERCEPT_HU = -1024
 
-PROJECTION = (
+PROJECTION = LimitKind.SLABS.saying(
     "The images are projections through slabs (MIP or MinIP) and not slices, so lesions in them "
     "are hidden, smeared or made up. Give the thin slices."
 )

@@ -1,4 +1,9 @@
-"""The columns of a finding. A run's main process reads this, so it imports nothing."""
+"""The columns of a finding. A run's main process reads this, so it imports little."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import StrEnum
 
 POSITION_DECIMALS = 3
 SCORE_DECIMALS = 6
@@ -14,8 +19,22 @@ MEASURED_NUMBERS = (
 )
 MEASURED_WORDS = ("side", "type", "image_number", "lobe", "size_note")
 
-# What `size_note` can say. Several are joined by "; ".
-CUT_OFF, LEAKED, THICK_SLICES = "cut by the scan's edge", "may have leaked", "thick slices"
+
+class SizeNote(StrEnum):
+    """Why a size is less certain than usual. Each value is its wording in `size_note`."""
+
+    CUT_OFF = "cut by the scan's edge"
+    LEAKED = "may have leaked"
+    THICK_SLICES = "thick slices"
+
+    @staticmethod
+    def cell(notes: Iterable[SizeNote]) -> str:
+        return "; ".join(notes)
+
+    @staticmethod
+    def of_cell(cell: str) -> frozenset[SizeNote]:
+        return frozenset(note for note in SizeNote if note in cell.split("; "))
+
 
 # The columns of findings.csv after the position, each with its decimals if it is a number.
 FINDING_COLUMNS = {

@@ -13,7 +13,7 @@ from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.measure.classical import classical_lesion
-from ctsieve.measure.columns import CUT_OFF, LEAKED, THICK_SLICES
+from ctsieve.measure.columns import SizeNote
 from ctsieve.measure.density import TOO_THICK_MM
 from ctsieve.measure.learned import learned_lesion
 from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, first_voxel, hu_in_box
@@ -50,6 +50,11 @@ class Measurement:
     image_number: str = ""
     lobe: str = ""
     size_note: str = ""
+
+    @property
+    def size_notes(self) -> frozenset[SizeNote]:
+        return SizeNote.of_cell(self.size_note)
+
     centre_mm: Floats | None = None
 
 
@@ -108,8 +113,9 @@ def _size_note(scan: Scan, lesion: OutlinedLesion) -> str:
     slice_mm = scan.spacing_mm.max()
     few_slices = ball_diameter_mm(lesion.volume_mm3) < ENOUGH_SLICES * slice_mm
     notes = {
-        CUT_OFF: (first == 0).any() or (first + lesion.outline.mask.shape == scan.hu.shape).any(),
-        LEAKED: lesion.leaked,
-        THICK_SLICES: slice_mm > (THIN_MM if few_slices else TOO_THICK_MM),
+        SizeNote.CUT_OFF: (first == 0).any()
+        or (first + lesion.outline.mask.shape == scan.hu.shape).any(),
+        SizeNote.LEAKED: lesion.leaked,
+        SizeNote.THICK_SLICES: slice_mm > (THIN_MM if few_slices else TOO_THICK_MM),
     }
-    return "; ".join(note for note, holds in notes.items() if holds)
+    return SizeNote.cell(note for note, holds in notes.items() if holds)

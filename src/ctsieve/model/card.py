@@ -25,6 +25,7 @@ PROPOSER, EXPERTS, OUTLINER = "proposer.onnx", "experts.onnx", "outliner.onnx"
 EXEMPLARS, REJECTION_FILTER = "memory.npz", "lesson.npz"
 MAX_CARD_BYTES = 64 * 2**20
 SMALLEST_MEAN = 1e-6
+NAME = r"^[A-Za-z0-9._+-]{0,24}$"  # short and plain enough for any DICOM field
 
 
 class OperatingPoint(Fields):
@@ -76,9 +77,12 @@ class Card(Fields):
 
     `recipe` is what the last training ran with. Only a model that went on from another has a
     `base_recipe` as well, and only one that was trained on scored candidates has a `fusion`.
+    `name` and `version` are the model's own, and `ctsieve_version` is the release that trained it.
     """
 
     format_version: int = MODEL.version
+    name: str = Field("", pattern=NAME)
+    version: str = Field("", pattern=NAME)
     ctsieve_version: str
     recipe: Recipe
     base_recipe: Recipe | None = None

@@ -18,7 +18,9 @@ from ctsieve.candidates.regions import known_region, search_region
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import INCOMING, OWN, Findings
+from ctsieve.core.limits import Limit, LimitKind
 from ctsieve.core.marks import Marks
+from ctsieve.core.model_id import ModelId
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.coordinates import to_lps
@@ -67,7 +69,7 @@ class Proposals:
 
     region: Region
     peaks: Marks
-    limits: tuple[str, ...]
+    limits: tuple[Limit, ...]
     seconds: dict[str, float]
 
 
@@ -90,6 +92,11 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.path, self.card, self.hash, self.device, self.threads)
+
+    @property
+    def id(self) -> ModelId:
+        """The name, version and hash by which runs and reports cite the model."""
+        return ModelId(self.hash, self.card.name, self.card.version)
 
     def threshold(self, fp_per_scan: float = 1.0) -> OperatingPoint:
         """The stored operating point for a rate of false positives per scan."""
@@ -285,7 +292,7 @@ class Model:
         added = ("flagged", "spread_views", "spread_experts", "views", OWN)
         columns = {name: filled(scored.columns[name], nothing) for name in added}
         unseen = self.tier_two.fusion_in_use.probability(nothing, incoming)
-        limit = (
+        limit = LimitKind.UNSCORED.saying(
             f"{(~inside).sum():,} of the {len(marks):,} candidates lie outside the scan and were "
             "not examined. It may have lost slices since your detector saw it."
         )

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ctsieve.anatomy.region import Region
+from ctsieve.core.limits import Limit, LimitKind
 from ctsieve.core.scan import Scan, transform
 from ctsieve.recipe.fields import Fields
 
@@ -49,22 +50,28 @@ def worst(acquisitions: Iterable[Acquisition]) -> Acquisition:
     return Acquisition(**{key: max(each[key] for each in seen) for key in seen[0]})
 
 
-def departures(scan: Acquisition, known: Acquisition) -> tuple[str, ...]:
+def departures(scan: Acquisition, known: Acquisition) -> tuple[Limit, ...]:
     """Sentences on where a scan is worse than all that the model was trained on."""
     found = []
     if scan.slice_spacing_mm > SPACING_SLACK * known.slice_spacing_mm:
         found.append(
-            f"The slices are {scan.slice_spacing_mm:g} mm apart; "
-            f"the model was trained for up to {known.slice_spacing_mm:.2g} mm."
+            LimitKind.OUT_OF_DOMAIN.saying(
+                f"The slices are {scan.slice_spacing_mm:g} mm apart; "
+                f"the model was trained for up to {known.slice_spacing_mm:.2g} mm."
+            )
         )
     if scan.pixel_spacing_mm > max(FINE_MM, SPACING_SLACK * known.pixel_spacing_mm):
         found.append(
-            f"The pixels are {scan.pixel_spacing_mm:.2g} mm wide; "
-            f"the model was trained for up to {known.pixel_spacing_mm:.2g} mm."
+            LimitKind.OUT_OF_DOMAIN.saying(
+                f"The pixels are {scan.pixel_spacing_mm:.2g} mm wide; "
+                f"the model was trained for up to {known.pixel_spacing_mm:.2g} mm."
+            )
         )
     if known.noise_hu and scan.noise_hu > max(QUIET_HU, NOISE_SLACK * known.noise_hu):
         found.append(
-            f"The noise is about {scan.noise_hu:.0f} HU; "
-            f"the model was trained for up to {known.noise_hu:.0f} HU."
+            LimitKind.OUT_OF_DOMAIN.saying(
+                f"The noise is about {scan.noise_hu:.0f} HU; "
+                f"the model was trained for up to {known.noise_hu:.0f} HU."
+            )
         )
     return tuple(found)

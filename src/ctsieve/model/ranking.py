@@ -12,7 +12,7 @@ from ctsieve.candidates.merge import NEAREST_MM, merged
 from ctsieve.core.findings import FINDING, Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats
-from ctsieve.measure.columns import LEAKED, MEASURED_NUMBERS, MEASURED_WORDS
+from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS, SizeNote
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.joining import as_one
 from ctsieve.model.measuring import Measurer
@@ -129,6 +129,6 @@ def _is_better_placed(found: Measurement, mark_mm: Floats) -> bool:
 
     It is the steadier of the two. But far from a nodule's mark, it has taken in a neighbour.
     """
-    if found.centre_mm is None or LEAKED in found.size_note:
+    if found.centre_mm is None or SizeNote.LEAKED in found.size_notes:
         return False
     return found.diameter_mm >= MASS_MM or bool(np.linalg.norm(found.centre_mm - mark_mm) < NEAR_MM)

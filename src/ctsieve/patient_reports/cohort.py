@@ -70,7 +70,7 @@ def run_patients(
             f"{patients}: names none of the run's patients. To say whose each scan is, add a "
             f"{SCAN_ID} column with the scans' ids, which are like {shown(sources[0].id)}."
         )
-    statuses = {scan["id"]: scan["status"] for scan in run.info["scans"]}
+    statuses = {scan.id: scan.status for scan in run.scans.values()}
     return Cohort(tuple(patients_of(scans, statuses)), persons)
 
 
@@ -85,7 +85,7 @@ def _read(path: Path, run: Run) -> tuple[dict[str, Facts], dict[str, Facts]]:
             f"{path}: has a column {shown(unread)}, but none named date. Name it date if it holds "
             "the scans' dates, or else add a date column, which may be blank."
         )
-    ids = {scan["id"] for scan in run.info["scans"]}
+    ids = run.scans.keys()
     rows = {n if n in ids else without_suffix(n): f for n, f in facts_by(table, SCAN_ID).items()}
     if not any(rows.values()):
         raise InputError(f"{path}: says nothing of its scans. Add columns patient_id and date.")

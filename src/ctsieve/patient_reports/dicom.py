@@ -13,6 +13,7 @@ from pydicom import dcmread
 
 from ctsieve.batch.run import Run
 from ctsieve.core.findings import Findings
+from ctsieve.core.limits import Limit
 from ctsieve.core.marks import Marks
 from ctsieve.exports.dicom.items import derived_uid
 from ctsieve.exports.dicom.series import read_source_series
@@ -52,7 +53,9 @@ def structured_report(
         columns={"flagged": True} | {n: np.array([c[n] for c in cells], object) for n in COLUMNS},
     )
     outlines = {row: o for row, (_, s) in enumerate(here) if (o := s.lesion.size.outline)}
-    findings = Findings(**vars(marks), limits=assessed.exam.for_human, outlines=outlines)
+    findings = Findings(
+        **vars(marks), limits=tuple(map(Limit, assessed.exam.for_human)), outlines=outlines
+    )
     reviewed = bool((visit.findings.columns["verdict"] != "").any())
 
     def category(assessment: Assessment) -> Category:
@@ -63,7 +66,7 @@ def structured_report(
             path := Path(folder, "report.dcm"),
             findings,
             read_source_series(run.unchanged_source(scan_id)),
-            Origin(run.info["model_hash"], run.info["task"], run.info["region"], reviewed),
+            Origin(run.model, run.task, run.region, reviewed),
             tracking={row: _tracking(nodule, exams) for row, (nodule, _) in enumerate(here)},
             categories={row: category(assessed.nodules[n.id]) for row, (n, _) in enumerate(here)},
             exam_category=category(assessed.exam),

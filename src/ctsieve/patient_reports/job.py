@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ctsieve.core.model_id import ModelId
 from ctsieve.patients.exams import Patient
 from ctsieve.patients.person import Person
 from ctsieve.verdicts import Verdicts
@@ -19,6 +20,7 @@ class ReportSetup:
     """`attempt` is new for every call, so a long-lived worker remembers nothing across calls."""
 
     run: Path
+    run_model: ModelId
     guideline: str
     model: Path | None
     dicom_sr: bool

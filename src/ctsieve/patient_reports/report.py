@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ctsieve.batch.export import file_stems
+from ctsieve.batch.record import ScanEntry
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.io.tables import Table, write_table
@@ -73,20 +73,25 @@ def report(
     only the patients for whom something has changed.
     """
     rules, folder, opened = guideline_named(guideline), Path(output), open_run(run)
-    if opened.info["region"] != "lung" and opened.info["task"] != "lung-nodule":
+    if opened.region != "lung" and opened.task != "lung-nodule":
         raise InputError(
-            f"{run}: is a run of the task {opened.info['task']}, and a report is for lung nodules."
+            f"{run}: is a run of the task {opened.task}, and a report is for lung nodules."
         )
     layout.refuse_inside_run(folder)
     model_path = None if model is None else Path(model).absolute()
     setup = ReportSetup(
-        opened.folder.absolute(), guideline, model_path, dicom_sr, secrets.token_hex(8)
+        opened.folder.absolute(),
+        opened.model,
+        guideline,
+        model_path,
+        dicom_sr,
+        secrets.token_hex(8),
     )
     asked = [code_key(), load_model(model_path, device="cpu").hash, guideline, dicom_sr]
     judged = None if verdicts is None else run_verdicts(opened, verdicts)
     for scan_id in judged.by_scan.keys() & set(opened.scan_ids) if judged else ():
         reviewed_findings(opened, scan_id, judged)  # refuses verdicts on another scan of that id
-    entries = {scan["id"]: scan for scan in opened.info["scans"]}
+    entries = opened.scans
     jobs = list(_jobs(setup, run_patients(opened, patients), judged))
     keys = {job: content_key(asked, _question(job, opened, entries)) for job in jobs}
 
@@ -100,7 +105,9 @@ def report(
         _write(nodules, NODULE_COLUMNS, folder / layout.NODULES)
         pages = {job.patient.id: job.page for job in jobs}
         with atomic_write(folder / layout.INDEX) as temporary:
-            temporary.write_text(index_page(exams, nodules, pages, rules), encoding="utf-8")
+            temporary.write_text(
+                index_page(exams, nodules, pages, rules, opened.model), encoding="utf-8"
+            )
         written = [name for outcome in outcomes for name in outcome.files]
         layout.drop_others(claim, [*tables, *written], set(keys.values()))
     problems = tuple(problem for outcome in outcomes for problem in outcome.problems)
@@ -137,10 +144,10 @@ def _jobs(setup: ReportSetup, cohort: Cohort, verdicts: Verdicts | None) -> Iter
         )
 
 
-def _question(job: PatientJob, run: Run, entries: dict[str, Any]) -> list[object]:
+def _question(job: PatientJob, run: Run, entries: Mapping[str, ScanEntry]) -> list[object]:
     """All that one patient's result depends on. A result's name covers its scan and its model."""
     results = [
-        run.result_name(scan_id) if scan_id in run.index["results"] else entries[scan_id]
+        run.result_name(scan_id) if run.has_result(scan_id) else repr(entries[scan_id])
         for scan_id in job.persons
     ]
     verdicts = job.verdicts and job.verdicts.by_scan
@@ -150,7 +157,7 @@ def _question(job: PatientJob, run: Run, entries: dict[str, Any]) -> list[object
 def _outcomes(
     folder: Path,
     keys: dict[PatientJob, str],
-    entries: dict[str, Any],
+    entries: Mapping[str, ScanEntry],
     workers: int | None,
     scheduler: str | None,
 ) -> list[PatientResult]:

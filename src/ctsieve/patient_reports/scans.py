@@ -28,7 +28,7 @@ class PatientScans:
 
     def __init__(self, run: Run, model: Model, verdicts: Verdicts | None) -> None:
         self._run, self._model, self._verdicts = run, model, verdicts
-        self.afresh = run.info["model_hash"] != model.hash
+        self.afresh = run.model.hash != model.hash
         self.unreadable: dict[str, str] = {}
         self.read = lru_cache(SCANS_IN_MEMORY)(self._read)
         self.visit = cache(self._visit)
@@ -39,7 +39,7 @@ class PatientScans:
         self.visit.cache_clear()
 
     def has_result(self, scan: Identity) -> bool:
-        return scan.source.id in self._run.index["results"]
+        return self._run.has_result(scan.source.id)
 
     def exams(self, patient: Patient) -> tuple[Exam, ...]:
         """Scans that share only a date are parted, unless their voxels show one acquisition."""

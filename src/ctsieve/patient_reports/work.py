@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
+from ctsieve.batch.record import ScanEntry
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import InputError
 from ctsieve.model.detector import Model, load_model
@@ -34,7 +34,9 @@ def report_patient(job: PatientJob) -> PatientResult:
         return _reported(job, run, scans, entries)
 
 
-def without_nodules(job: PatientJob, entries: dict[str, Any], reason: str) -> PatientResult:
+def without_nodules(
+    job: PatientJob, entries: Mapping[str, ScanEntry], reason: str
+) -> PatientResult:
     """For a patient whose report failed. No exam of theirs may pass for clear."""
     incomplete = _incomplete(job, f"This patient's report failed: {reason}")
     rows = [
@@ -42,18 +44,18 @@ def without_nodules(job: PatientJob, entries: dict[str, Any], reason: str) -> Pa
         for number, exam in enumerate(job.patient.exams, 1)
         for row in _exam_rows(job, exam, number, entries, incomplete, None, [])
     ]
-    page = patient_page(rows, [], {}, guideline_named(job.setup.guideline))
+    page = patient_page(rows, [], {}, guideline_named(job.setup.guideline), job.setup.run_model)
     return PatientResult(rows, [], {job.page: page.encode()})
 
 
 @lru_cache(maxsize=1)
-def _opened(setup: ReportSetup) -> tuple[Run, Model, dict[str, Any]]:
+def _opened(setup: ReportSetup) -> tuple[Run, Model, Mapping[str, ScanEntry]]:
     run = open_run(setup.run)
-    return run, load_model(setup.model, device="cpu"), {s["id"]: s for s in run.info["scans"]}
+    return run, load_model(setup.model, device="cpu"), run.scans
 
 
 def _reported(
-    job: PatientJob, run: Run, scans: PatientScans, entries: dict[str, Any]
+    job: PatientJob, run: Run, scans: PatientScans, entries: Mapping[str, ScanEntry]
 ) -> PatientResult:
     guideline, exams = guideline_named(job.setup.guideline), scans.exams(job.patient)
     examined = [exam for exam in exams if scans.has_result(exam.best)]
@@ -64,7 +66,7 @@ def _reported(
     assessed: list[Assessed] = []
     for number, exam in enumerate(exams, 1):
         if exam not in examined:
-            failed = _incomplete(job, f"The scan failed: {entries[exam.scan_id]['reasons'][0]}")
+            failed = _incomplete(job, f"The scan failed: {entries[exam.scan_id].reasons[0]}")
             rows += _exam_rows(job, exam, number, entries, failed, None, [])
             continue
         assessed.append(result := _assessed(job, scans, exam, visits, course, len(assessed)))
@@ -80,7 +82,7 @@ def _reported(
         for name, s in sightings
     ]
     by_scan = {(name, examined[index].scan_id): each for (name, index), each in pictures.items()}
-    files = {job.page: patient_page(rows, nodules, by_scan, guideline).encode()}
+    files = {job.page: patient_page(rows, nodules, by_scan, guideline, run.model).encode()}
     problems = list(scans.unreadable.values())
     if job.setup.dicom_sr:
         from ctsieve.patient_reports.dicom import structured_report  # slow to import
@@ -125,7 +127,7 @@ def _exam_rows(
     job: PatientJob,
     exam: Exam,
     number: int,
-    entries: dict[str, Any],
+    entries: Mapping[str, ScanEntry],
     assessment: Assessment,
     count: int | None,
     notes: list[str],
@@ -134,7 +136,7 @@ def _exam_rows(
     rows = []
     for scan in exam.scans:
         entry, best = entries[scan.source.id], scan is exam.best
-        words = notes if best else [f"This exam is measured on {exam.scan_id}.", *entry["reasons"]]
+        words = notes if best else [f"This exam is measured on {exam.scan_id}.", *entry.reasons]
         row = exam_row(
             job.patient.id,
             scan,
@@ -142,7 +144,7 @@ def _exam_rows(
             [NO_PATIENT] * (not job.patient.named) + words,
             exam=number,
             measured=best,
-            status=entry["status"],
+            status=entry.status,
             nodules=count if best else None,
             guideline=guideline_named(job.setup.guideline).name,
         )

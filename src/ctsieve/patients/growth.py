@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
 
-from ctsieve.measure.columns import CUT_OFF
+from ctsieve.measure.columns import SizeNote
 from ctsieve.measure.measurement import Measurement
 
 BASELINE, NEW, GONE, NOT_COMPARABLE = "baseline", "new", "gone", "not comparable"
@@ -116,7 +116,7 @@ def change_between(
         before, after = _as_ball(before), _as_ball(after)
     if not (before.volume_mm3 > 0 and after.volume_mm3 > 0):
         return Change(NOT_COMPARABLE, days=days, note="It has no outline in one of the exams.")
-    if CUT_OFF in before.size_note or CUT_OFF in after.size_note:
+    if SizeNote.CUT_OFF in before.size_notes or SizeNote.CUT_OFF in after.size_notes:
         return Change(NOT_COMPARABLE, days=days, note="The edge of one of the scans cuts it.")
     limit = repeat_limit(before, after, conditions)
     change = Change(

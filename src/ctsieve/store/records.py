@@ -60,8 +60,8 @@ class Format:
         return values
 
 
-MODEL = Format("model", 2)
-RUN = Format("run", 1)
+MODEL = Format("model", 3)
+RUN = Format("run", 2)
 VERDICTS = Format("verdicts", 2)
 STUDY = Format("study", 1)
 DATASET = Format("dataset", 1, always_named=False)

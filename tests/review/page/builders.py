@@ -7,6 +7,7 @@ import numpy as np
 
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
+from ctsieve.core.model_id import ModelId
 from ctsieve.measure import measure
 from ctsieve.recipe import load_recipe
 from ctsieve.review.page.scan_data import scan_review
@@ -55,4 +56,6 @@ def entry(folder, id, review, status="ok", key="key"):
 
 def report(folder, entries, **options):
     defaults = {"run_key": str(hash(folder)), "fp_per_scan": 1, "task": "lung-nodule"}
-    return write_report(folder, entries, operating_points=POINTS, **defaults | options)
+    return write_report(
+        folder, entries, operating_points=POINTS, model=ModelId("0123abcd"), **defaults | options
+    )

@@ -11,6 +11,7 @@ import numpy as np
 from ctsieve.anatomy.header_checks.geometry import geometry_conflicts
 from ctsieve.anatomy.header_checks.sections import Sections
 from ctsieve.anatomy.header_checks.values import is_measured, value_conflicts
+from ctsieve.core.limits import Limit
 from ctsieve.core.scan import Scan
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ FEWEST_SLICES, FEWEST_ACROSS = 8, 64
 WHOLE_FROM_MM, WHOLE_FROM_VOXELS = 150.0, 160
 
 
-def header_conflicts(scan: Scan) -> tuple[str, ...]:
+def header_conflicts(scan: Scan) -> tuple[Limit, ...]:
     """Sentences on where the voxels contradict the header, or are no plain CT slices."""
     shape = np.array(scan.hu.shape)
     is_large = (shape >= WHOLE_FROM_VOXELS) | (shape * scan.spacing_mm >= WHOLE_FROM_MM)
@@ -34,7 +35,7 @@ def header_conflicts(scan: Scan) -> tuple[str, ...]:
     return (*value_conflicts(scan, sections.hu), *geometry_conflicts(scan, sections))
 
 
-def scan_limits(scan: Scan) -> tuple[str, ...]:
+def scan_limits(scan: Scan) -> tuple[Limit, ...]:
     """All that makes a scan `limited` whatever is sought in it. Conflicts are also logged."""
     conflicts = header_conflicts(scan)
     if conflicts:

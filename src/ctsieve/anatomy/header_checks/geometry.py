@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ctsieve.anatomy.header_checks.sections import TISSUE_ABOVE_HU, Sections
+from ctsieve.core.limits import Limit, LimitKind
 from ctsieve.core.scan import Mask, Scan
 
 MATRIX_SIZES = (512, 768, 1024)
@@ -25,16 +26,16 @@ TOP_HEAVY = 1.1  # the spread of the lungs' highest fifth over that of their low
 WRONG_SIZE = "so the spacing in the header seems wrong, and with it every size and position."
 
 
-def geometry_conflicts(scan: Scan, sections: Sections) -> Iterator[str]:
+def geometry_conflicts(scan: Scan, sections: Sections) -> Iterator[Limit]:
     """Axes are judged before sizes, which mean nothing along the wrong axis."""
     if _is_default(scan):
-        yield (
+        yield LimitKind.HEADER.saying(
             "The header holds defaults (an identity affine, or a spacing of exactly 1 mm on a "
             "scanner's own grid), as when a volume has passed through an array. Its sizes, "
             "positions and sides may all be wrong."
         )
     if _lies_across(scan):
-        yield (
+        yield LimitKind.HEADER.saying(
             "The body does not run from foot to head where the header says so: its axes seem to "
             "be in the wrong order, and sizes, positions and sides may be wrong."
         )
@@ -64,12 +65,12 @@ def _lies_across(scan: Scan) -> bool:
     return bool(cut > CUT_SHARE and faces[0].max() < FREE_SHARE * cut)
 
 
-def _turned(sections: Sections, width_over_depth: float) -> Iterator[str]:
+def _turned(sections: Sections, width_over_depth: float) -> Iterator[Limit]:
     """A trunk is wider than it is deep, which a head, a neck or a limb need not be."""
     back, front, *sides = sections.spine_scores().tolist()
     lead = SHORT_LEAD if sections.is_whole.sum() * sections.step_mm[0] < SHORT_MM else SPINE_LEAD
     if width_over_depth > OBLONG and front > max(LEAST_SPINE, lead * back):
-        yield (
+        yield LimitKind.HEADER.saying(
             "The spine lies in front, so the header may be wrong, and with it the sides and "
             "positions of the findings. That happens when LPS and RAS are mixed up, as when "
             "nibabel's affine is given as LPS, or when a prone patient is entered as supine."
@@ -77,16 +78,18 @@ def _turned(sections: Sections, width_over_depth: float) -> Iterator[str]:
     is_uncut = sections.body[:, :, [0, -1]].mean(axis=(0, 1)).max() < CUT_SHARE
     rival = max(back, front, min(sides))
     if width_over_depth < 1 / OBLONG and is_uncut and max(sides) > max(LEAST_SPINE, rival):
-        yield (
+        yield LimitKind.HEADER.saying(
             "The spine lies to one side, so the header may be wrong, and with it the sides and "
             "positions of the findings. That happens when rows and columns are swapped."
         )
 
 
-def _misfits(sections: Sections, width_mm: float, depth_mm: float) -> Iterator[str]:
+def _misfits(sections: Sections, width_mm: float, depth_mm: float) -> Iterator[Limit]:
     lesser_mm, greater_mm = sorted((width_mm, depth_mm))
     if not BODY_MM[0] < greater_mm < min(BODY_MM[1], FLATTEST_BODY * lesser_mm):
-        yield f"The body would be {width_mm:.0f} mm wide and {depth_mm:.0f} mm deep, {WRONG_SIZE}"
+        yield LimitKind.HEADER.saying(
+            f"The body would be {width_mm:.0f} mm wide and {depth_mm:.0f} mm deep, {WRONG_SIZE}"
+        )
         return
     if (lungs := sections.lungs) is None:
         return
@@ -96,11 +99,15 @@ def _misfits(sections: Sections, width_mm: float, depth_mm: float) -> Iterator[s
     high_mm = len(shown) * sections.step_mm[0]
     has_both_ends = shown[[0, -1]].max() < TAPERED_SHARE * shown.max()
     if wide_mm > min(WIDEST_LUNGS_MM, FLATTEST_LUNGS * deep_mm):
-        yield f"The lungs would be {wide_mm:.0f} mm wide and {deep_mm:.0f} mm deep, {WRONG_SIZE}"
+        yield LimitKind.HEADER.saying(
+            f"The lungs would be {wide_mm:.0f} mm wide and {deep_mm:.0f} mm deep, {WRONG_SIZE}"
+        )
     elif has_both_ends and not LUNG_HEIGHT[0] < high_mm / max(wide_mm, deep_mm) < LUNG_HEIGHT[1]:
-        yield f"The lungs would be {wide_mm:.0f} mm wide and {high_mm:.0f} mm high, {WRONG_SIZE}"
+        yield LimitKind.HEADER.saying(
+            f"The lungs would be {wide_mm:.0f} mm wide and {high_mm:.0f} mm high, {WRONG_SIZE}"
+        )
     if has_both_ends and _is_upside_down(lungs):
-        yield (
+        yield LimitKind.HEADER.saying(
             "The lungs are upside down, so the header may be wrong, and with it the positions and "
             "lobes of the findings. That happens when slices are stacked in the wrong order."
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsieve.core.limits import Limit, LimitKind
 from ctsieve.core.scan import Scan
 from ctsieve.io.hounsfield import PROJECTION
 
@@ -31,12 +32,12 @@ def is_measured(sample: Sample) -> bool:
     )
 
 
-def value_conflicts(scan: Scan, sample: Sample) -> Iterator[str]:
+def value_conflicts(scan: Scan, sample: Sample) -> Iterator[Limit]:
     """`sample` is some of the scan's voxels, and `is_measured`."""
     values = sample[sample > PADDING_UP_TO_HU]
     low, high = int(values.min()), int(values.max())
     if low > SOUND_RANGE_HU[0] and np.quantile(values, 0.9) > SHIFTED_ABOVE_HU:
-        yield (
+        yield LimitKind.VALUES.saying(
             "The values are not Hounsfield units: there is no air near -1000, and tissue lies near "
             "1000, as if the intercept had been left out."
         )
@@ -47,7 +48,9 @@ def value_conflicts(scan: Scan, sample: Sample) -> Iterator[str]:
     if high < SOUND_RANGE_HU[1] and (values == high).sum() >= CEILING_SAMPLES:
         cuts.append(f"above {high} HU, which flattens bone and calcium")
     if cuts:
-        yield f"The values were clipped to a window: they are cut off {', and '.join(cuts)}."
+        yield LimitKind.VALUES.saying(
+            f"The values were clipped to a window: they are cut off {', and '.join(cuts)}."
+        )
     if is_projection(scan):
         yield PROJECTION
 

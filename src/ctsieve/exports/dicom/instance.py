@@ -9,6 +9,7 @@ from pathlib import Path
 from pydicom import dcmwrite, uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
+from ctsieve.core.model_id import ModelId
 from ctsieve.exports.dicom.items import derived_uid, item
 from ctsieve.exports.flagged import PRODUCT
 from ctsieve.io.dicom.header import Header, parsing, read_header, text
@@ -36,17 +37,16 @@ COMMON = {
     "InstanceNumber": 1,
     "Manufacturer": PRODUCT,
     "ManufacturerModelName": PRODUCT,
-    "SoftwareVersions": __version__,
     "DeviceSerialNumber": "0",
 }
 
 
-def save_in_study(dataset: Dataset, source: Header, path: Path) -> None:
+def save_in_study(dataset: Dataset, source: Header, model: ModelId, path: Path) -> None:
     """The UIDs come from all that the object says, except for the time of writing.
 
     So a PACS keeps one copy of an export that is repeated, and takes a changed one as new.
     """
-    dataset.update(item(**COMMON))
+    dataset.update(item(**COMMON, SoftwareVersions=[__version__, f"model {model}"]))
     _inherit(dataset, source)
     encoded = io.BytesIO()
     dcmwrite(encoded, dataset, implicit_vr=False, little_endian=True)

@@ -89,7 +89,7 @@ def write_segmentation(
         segmentation.update(_frames([planes.covered(each) for each in flagged], planes, series))
         segmentation.update(_dimensions())
         segmentation.update(_lossiness(series.header))
-        save_in_study(segmentation, series.header, path)
+        save_in_study(segmentation, series.header, origin.model, path)
 
 
 def _squarely_stacked(series: SourceSeries) -> SlicePlanes:
@@ -112,7 +112,7 @@ def _description(number: int, label: str, origin: Origin) -> Dataset:
         AlgorithmFamilyCodeSequence=coded(codes.DCM.ArtificialIntelligence),
         AlgorithmName=PRODUCT,
         AlgorithmVersion=__version__,
-        AlgorithmParameters=f"model={origin.model_hash}",
+        AlgorithmParameters=f"model={origin.model.hash}",
     )
     return item(
         SegmentNumber=number,

@@ -66,7 +66,7 @@ class SourceSeries:
     def tracking(self, finding: FlaggedFinding, origin: Origin) -> Tracking:
         """The same in the SR and in the SEG, which is how a viewer links them."""
         place = finding.centre_mm.round(2).tolist()
-        name = derived_uid(self.header.series_uid, origin.model_hash, finding.number, place)
+        name = derived_uid(self.header.series_uid, origin.model.hash, finding.number, place)
         return Tracking(finding.label, name)
 
 

@@ -92,7 +92,7 @@ def write_report(
             template="1500",
         )
         document.update(_document(series, origin))
-        save_in_study(document, series.header, path)
+        save_in_study(document, series.header, origin.model, path)
 
 
 def _refuse_private_images(series: SourceSeries) -> None:
@@ -146,7 +146,8 @@ def _algorithm(origin: Origin) -> list[Dataset]:
     return [
         words(codes.DCM.AlgorithmName, PRODUCT, MODIFIER),
         words(codes.DCM.AlgorithmVersion, __version__, MODIFIER),
-        words(codes.DCM.AlgorithmParameters, f"model {origin.model_hash}", MODIFIER),
+        words(codes.DCM.AlgorithmParameters, f"model {origin.model.hash}", MODIFIER),
+        words(codes.DCM.AlgorithmParameters, f"model name {origin.model}", MODIFIER),
     ]
 
 

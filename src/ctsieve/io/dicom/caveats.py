@@ -2,6 +2,7 @@
 
 import re
 
+from ctsieve.core.limits import Limit, LimitKind
 from ctsieve.io.dicom.header import Header, decimals, has, text
 from ctsieve.io.dicom.slices import first_frame_macro
 from ctsieve.io.dicom.stack import Stack
@@ -21,11 +22,15 @@ def is_projection(header: Header) -> bool:
     return any(map(PROJECTED.search, said))
 
 
-def caveats(stack: Stack, *, trust_header: bool) -> tuple[str, ...]:
+def caveats(stack: Stack, *, trust_header: bool) -> tuple[Limit, ...]:
     """A gap that was filled is a fact. The rest are the header's words, which can be overruled."""
     found = []
     if (gap_mm := stack.widest_gap_mm) >= SLAB_FROM_MM:
-        found.append(f"A gap of {gap_mm:.0f} mm between slices was interpolated, and not searched.")
+        found.append(
+            LimitKind.GAP.saying(
+                f"A gap of {gap_mm:.0f} mm between slices was interpolated, and not searched."
+            )
+        )
     if trust_header:
         return tuple(found)
     header = stack.slices[len(stack.slices) // 2][0].header
@@ -35,7 +40,9 @@ def caveats(stack: Stack, *, trust_header: bool) -> tuple[str, ...]:
         found.append(PROJECTION)
     elif thickness_mm >= SLAB_FROM_MM:
         found.append(
-            f"Each image is a slab {thickness_mm:g} mm thick, which blurs small lesions away. "
-            "Give the thin slices."
+            LimitKind.SLABS.saying(
+                f"Each image is a slab {thickness_mm:g} mm thick, which blurs small lesions away. "
+                "Give the thin slices."
+            )
         )
     return tuple(found)

@@ -9,6 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from ctsieve.core.model_id import ModelId
 from ctsieve.patient_reports.pages.pictures import NodulePicture
 from ctsieve.patient_reports.pages.plot import volume_plot
 from ctsieve.patients.growth import rounded
@@ -31,6 +32,7 @@ def patient_page(
     nodules: Sequence[Row],
     pictures: Mapping[tuple[str, str], NodulePicture],
     guideline: Guideline,
+    model: ModelId,
 ) -> str:
     """One file that needs no other. `pictures` go by nodule id and scan id."""
     followed = [
@@ -45,11 +47,16 @@ def patient_page(
         nodules=followed,
         pictures=pictures,
         caveat=guideline.caveat,
+        model=model,
     )
 
 
 def index_page(
-    exams: Sequence[Row], nodules: Sequence[Row], pages: Mapping[str, str], guideline: Guideline
+    exams: Sequence[Row],
+    nodules: Sequence[Row],
+    pages: Mapping[str, str],
+    guideline: Guideline,
+    model: ModelId,
 ) -> str:
     """The patients by their latest exam, most urgent first."""
     by_scan = _grouped(nodules, "seriesuid")
@@ -63,7 +70,11 @@ def index_page(
         for name, rows in _grouped(exams, "patient_id").items()
     ]
     patients.sort(key=lambda each: guideline.by_urgency.index(each["latest"]["category"]))
-    return _templates().get_template("index.html").render(patients=patients, guideline=guideline)
+    return (
+        _templates()
+        .get_template("index.html")
+        .render(patients=patients, guideline=guideline, model=model)
+    )
 
 
 def latest_exam(exams: Sequence[Row], guideline: Guideline) -> Row:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ctsieve.core.model_id import ModelId
 from ctsieve.review.page.template import (
     ASSETS,
     PageOperatingPoint,
@@ -32,6 +33,7 @@ def write_report(
     operating_points: Sequence[PageOperatingPoint],
     fp_per_scan: float,
     task: str,
+    model: ModelId,
     one_file_bytes: int = ONE_FILE_BYTES,
 ) -> Path:
     """Write `report.html` in a folder and return its path.
@@ -52,7 +54,7 @@ def write_report(
             else:
                 _write_pictures(folder / DATA_FOLDER, scan["pictures"], text)
         scans.append(scan)
-    run = described_run(scans, task, operating_points, fp_per_scan)
+    run = described_run(scans, task, operating_points, fp_per_scan, model)
     run |= {"key": run_key, "dataFolder": None if one_file else DATA_FOLDER}
     with atomic_write(folder / "report.html") as temporary:
         temporary.write_text(

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from ctsieve.core.errors import InputError
+from ctsieve.core.model_id import ModelId
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.review.page.stored import BEST_FEW, LEVEL_HU, read_review
 from ctsieve.store.records import VERDICTS
@@ -73,10 +74,12 @@ def described_run(
     task: str,
     points: Sequence[PageOperatingPoint],
     fp_per_scan: float,
+    model: ModelId,
 ) -> dict[str, Any]:
     """What the page knows of the run, with the rules of verdicts that it shares with Python."""
     return {
         "task": task,
+        "model": str(model),
         "stops": _stops(points, fp_per_scan),
         "bestFew": BEST_FEW,
         "levelHu": LEVEL_HU.round(1).tolist(),

@@ -47,7 +47,7 @@ def measurer_for(run: Run, given: Path | None = None) -> AddedLesionMeasurer:
     """
     from ctsieve.model.detector import load_model  # ONNX Runtime is not needed to open the page
 
-    task, wanted = run.info["task"], run.info["model_hash"]
+    task, wanted = run.task, run.model.hash
     if given is not None:
         model = load_model(given, device="cpu")
         if model.card.recipe.task != task:
@@ -57,7 +57,7 @@ def measurer_for(run: Run, given: Path | None = None) -> AddedLesionMeasurer:
             )
         other = f"Added lesions are measured by {given}, which did not make this run."
         return AddedLesionMeasurer(model, "" if model.hash == wanted else other)
-    if recorded := run.index.get("model"):
+    if recorded := run.model_folder:
         with suppress(InputError, OSError):
             if (model := load_model(recorded, device="cpu")).hash == wanted:
                 return AddedLesionMeasurer(model)

@@ -67,6 +67,6 @@ class ScanCache:
                 raise
             raise InputError(
                 f"{path}: the scan is no longer there, or some of its files are not. Put it back, "
-                f"or run `ctsieve {self.run.info['command']}` on its new place into the same "
+                f"or run `ctsieve {self.run.command}` on its new place into the same "
                 "folder, which keeps your verdicts."
             ) from error

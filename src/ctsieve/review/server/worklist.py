@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
+from ctsieve.batch.record import ScanEntry
 from ctsieve.batch.run import Run
 from ctsieve.core.errors import CtsieveError
 from ctsieve.patient_reports.cohort import run_patients
@@ -19,18 +19,19 @@ def run_description(run: Run) -> dict[str, Any]:
     """This page is private, so a failed scan's reason may name its path."""
     failures = run.failures
 
-    def entry(scan: dict[str, Any]) -> ReportEntry:
-        name = scan["id"]
+    def entry(scan: ScanEntry) -> ReportEntry:
+        name = scan.id
         if name in failures:
             return ReportEntry(name, "failed", [failures[name].message])
         review = run.store.review_path(run.result_name(name))
-        return ReportEntry(name, scan["status"], scan["reasons"], review, run.scan_key(name))
+        return ReportEntry(name, scan.status, scan.reasons, review, run.scan_key(name))
 
     return described_run(
-        (described_scan(entry(scan), pictures=False) for scan in run.info["scans"]),
-        run.info["task"],
-        [SimpleNamespace(**point) for point in run.info["operating_points"]],
-        run.info["options"]["fp_per_scan"],
+        (described_scan(entry(scan), pictures=False) for scan in run.scans.values()),
+        run.task,
+        run.operating_points,
+        run.fp_per_scan,
+        run.model,
     )
 
 
