@@ -2,9 +2,7 @@
 
 import json
 import shutil
-import tarfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +17,7 @@ from ctsieve.datasets.layouts import write_dataset
 from ctsieve.review.dataset import reviewed_dataset
 from ctsieve.store.folders import training_folder
 from tests.batch.builders import rows_of
+from tests.compatibility.archives import assert_same, numbers, unpacked
 
 IDS = tuple(f"scan-{number}" for number in range(5))
 CLEAR = 0.001  # below this, scores tie, and rounding decides their order
@@ -26,24 +25,7 @@ CLEAR = 0.001  # below this, scores tie, and rounding decides their order
 
 @pytest.fixture
 def home(tmp_path):
-    with tarfile.open(Path(__file__).with_name("version-1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    for index in tmp_path.rglob("index.json"):
-        index.write_text(index.read_text().replace("{HOME}", tmp_path.as_posix()))
-    return tmp_path
-
-
-def numbers(path, scan_id=None, *, least=0.0):
-    """Each row's position and probability."""
-    rows = [row for row in rows_of(path) if scan_id in (None, row["seriesuid"])]
-    names = ("coordX", "coordY", "coordZ", "probability")
-    table = np.array([[float(row[name]) for name in names] for row in rows])
-    return table[table[:, 3] >= least]
-
-
-def assert_same(marks, stored):
-    np.testing.assert_allclose(marks.centres_mm, stored[:, :3], atol=0.002)
-    np.testing.assert_allclose(marks.probabilities, stored[:, 3], atol=1e-5)
+    return unpacked("version-1", tmp_path)
 
 
 def test_the_model_detects_and_scores_as_it_did(home):

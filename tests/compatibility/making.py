@@ -1,24 +1,16 @@
-"""Write the archive that the tests here open. README.md says how to run this, and with what."""
+"""What the scripts that write the archives share. It has to run in every release."""
 
-import json
-import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from ctsieve.io.datasets import write_dataset
-from playwright.sync_api import sync_playwright
-from tests.review.page.conftest import QUIET
 
 import ctsieve
-from tests.dicom_files import write_series
 
 SHAPE, SPACING_MM = (24, 48, 48), (3.0, 1.875, 1.875)
-IDLE = "() => !document.querySelector('[aria-busy=true]:not([hidden])')"
 TINY = {
     "region": "body",
     "detector": None,
@@ -73,51 +65,19 @@ def command(home, line):
     subprocess.run([sys.executable, "-m", "ctsieve", *line.split()], cwd=home, check=True)
 
 
-def judge(home):
-    """Accept the first finding of three scans and reject the third, in the page itself."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page = browser.new_page(offline=True)
-        page.goto((home / "run/report.html").as_uri())
-        with page.expect_download() as download:
-            for key in [*["a", "ArrowRight", "ArrowRight", "r", "n"] * 3, "s"]:
-                page.wait_for_function(IDLE)
-                page.keyboard.press(key)
-        download.value.save_as(home / "verdicts.csv")
-
-
-def fill(home):
-    cases = [phantom(number) for number in range(5)]
-    write_dataset(home / "dataset", cases)
-    without_list = ctsieve.Dataset(tuple(replace(case, candidates=None) for case in cases))
-    ctsieve.train(without_list, output=home / "model", settings=TINY)
-    write_series(phantom(5).source, home / "dicom")
-    command(home, "detect dataset --model model -o run --fp-per-scan 8")
-    command(home, "detect dicom --model model -o dicom-run --fp-per-scan 8")
-    for number in (1, 2):
-        line = "score dataset --candidates dataset/candidates.csv --model model"
-        command(home, f"{line} --shard {number}/2 -o shard-{number}")
-    command(home, "merge shard-1 shard-2 -o merged")
-    reference = {"annotations": home / "dataset/annotations.csv", "scans": home / "dataset"}
-    figures = ctsieve.evaluate(home / "run", **reference, resamples=0).as_dict()
-    (home / "evaluation.json").write_text(json.dumps(figures))
-    judge(home)
-    everyone = ctsieve.Dataset(tuple(replace(case, split="") for case in cases[:4]), "dataset")
-    ctsieve.run_study(everyone, output=home / "study", settings=TINY, folds=2, resamples=10)
-
-
 def pack(home, archive):
     def anonymous(member):
         return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
-    for index in home.rglob("index.json"):
-        index.write_text(index.read_text().replace(str(home), "{HOME}"))
+    for file in (*home.rglob("index.json"), *home.rglob("inputs.csv")):
+        file.write_bytes(file.read_bytes().replace(bytes(home), b"{HOME}"))
     with tarfile.open(archive, "w:xz") as packed:
         for path in sorted(home.iterdir()):
             packed.add(path, path.name, filter=anonymous)
 
 
-if __name__ == "__main__":
+def make(fill):
+    """Write the archive that the command line names."""
     with tempfile.TemporaryDirectory() as folder:
         fill(Path(folder).resolve())
         pack(Path(folder).resolve(), sys.argv[1])

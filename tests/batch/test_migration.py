@@ -1,0 +1,33 @@
+import pytest
+
+from ctsieve.batch.migration import version_1_limit, version_1_model
+from ctsieve.core.limits import LimitKind
+
+SHOWN = "only what it shows was searched."
+UNSEARCHED = "absent, collapsed or too dense to be searched."
+
+
+@pytest.mark.parametrize(
+    ("sentence", "kind"),
+    [
+        (f"The scan cuts off the upper part of the lungs; {SHOWN}", "cut-upper"),
+        (f"The scan cuts off the lower part of the colon; {SHOWN}", "cut-lower"),
+        (f"The field of view cuts off the left lung at the side; {SHOWN}", "cut-side"),
+        ("Little lung is in this scan (0.4 L); only that was searched.", "little-organ"),
+        ("Little or no lung is in this scan, so it says nothing about lung nodules.", "no-organ"),
+        (f"The lower part of the left lung is {UNSEARCHED}", "missing-lung"),
+        ("The left lung is too dense (about -300 HU) to be searched reliably.", "dense-lung"),
+        ("The lungs are upside down, so the header may be wrong.", "header"),
+        ("The slices are 8 mm apart; the model was trained for up to 5 mm.", "out-of-domain"),
+        ("Something else.", "other"),
+    ],
+)
+def test_a_stored_sentence_gets_its_kind(sentence, kind):
+    limit = version_1_limit(sentence)
+    assert (limit, limit.kind) == (sentence, LimitKind(kind))
+
+
+def test_the_released_model_gets_its_name_and_another_stays_unnamed():
+    released = "81a751dd43aaf9238dc74201f025afd7b329d4647ae2d75ca291f5408c34f687"
+    assert str(version_1_model(released)) == "lung-nodule 2 (81a751dd)"
+    assert str(version_1_model(released[::-1])) == "unnamed (786f43c8)"
