@@ -13,15 +13,12 @@ def run() -> None:
     words = sys.argv[1:]
     is_local = not any(word.startswith(("--help", "--scheduler")) for word in words)
     if len(words) > 1 and words[0] in SCAN_COMMANDS + READING_COMMANDS and is_local:
-        from ctsieve.workers import imports, isolation
+        from ctsieve.workers import isolation
 
         os.environ.update(isolation.ONE_BLAS_THREAD)
-        imports.skip_unused()
         if words[0] in SCAN_COMMANDS:
             isolation.start_early("ctsieve.batch.examine")  # its imports take longest
             gc.set_threshold(250_000)  # imports and headers make many objects, and little garbage
-        else:
-            imports.defer_numpy_parts()
     from ctsieve.cli.main import main
 
     try:

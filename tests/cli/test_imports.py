@@ -15,7 +15,7 @@ ctsieve.compare(marks, marks.take([1]), marks.take([0]), scans=["a"]).as_dict()
 @pytest.mark.parametrize(
     ("code", "unused"),
     [
-        (COMPARE, {"scipy", "matplotlib", "pydicom"}),
+        (COMPARE, {"matplotlib", "pydicom"}),
         ("import ctsieve.patient_reports.report", {"scipy.optimize", "scipy.interpolate"}),
         ("import ctsieve.patients.pairs", {"scipy.signal", "scipy.stats"}),
         ("import ctsieve.datasets.checks.wording", {"ctsieve.recipe"}),

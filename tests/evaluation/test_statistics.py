@@ -3,14 +3,12 @@ from math import comb
 
 import numpy as np
 import pytest
-from scipy.stats import fisher_exact
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.commands import inputs, sizes
 from benchmarks.commands.baselines import scoring
 from ctsieve import InputError, Marks, compare, evaluate
 from ctsieve.evaluation import roc_auc
-from ctsieve.evaluation.comparison import _fisher_p_value
 from ctsieve.evaluation.froc import (
     _patient_draws,
     found_shares,
@@ -40,14 +38,6 @@ def test_every_resample_scores_like_such_a_list_at_any_rates(decimals, rates):
         for draws in _patient_draws(matches, 100, 0)
     ]
     assert resampled_sensitivity(matches, rates, 100, 0) == pytest.approx(np.array(expected))
-
-
-@pytest.mark.parametrize("lesions", [1, 2, 7, 60, 5000])
-def test_fishers_test_is_scipys(lesions):
-    random = np.random.default_rng(lesions)
-    for a, b in [(0, 0), (0, lesions), (lesions, lesions), *random.binomial(lesions, 0.7, (20, 2))]:
-        expected = fisher_exact([[a, lesions - a], [b, lesions - b]]).pvalue
-        assert _fisher_p_value(a, b, lesions) == pytest.approx(expected, rel=1e-9)
 
 
 def test_the_plain_scoring_of_the_benchmarks_gives_the_same_cpm(tmp_path, monkeypatch):

@@ -56,8 +56,7 @@ def dispatch(
             with suppress(InputError):  # a damaged result is simply made again
                 stored[prefix + content] = store.load(prefix + content, scan_id, outlines=False)
         whole = tuple(content for content in on_disk.get(prefix, ()) if prefix + content in stored)
-        extracts = inputs.extracts.get(source.series_uid or "", b"")
-        jobs.append(ScanJob(setup, provenance, source, own, whole, extracts))
+        jobs.append(ScanJob(setup, provenance, source, own, whole))
 
     for count, (job, answer) in enumerate(pool.map(examine, jobs), 1):
         scan_id = job.source.id

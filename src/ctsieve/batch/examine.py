@@ -22,7 +22,6 @@ from ctsieve.core.limits import LimitKind
 from ctsieve.core.scan import Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.strays import candidates_in_lps
-from ctsieve.io.dicom import extracts
 from ctsieve.io.scans import ScanError, read_scan, source_files, with_members
 from ctsieve.io.sources.storage import digests_noted
 from ctsieve.model.seen import picture_key
@@ -84,7 +83,7 @@ def examine(job: ScanJob) -> Answer | Failure:
     """Whatever goes wrong comes back as a `Failure`."""
     seconds: dict[str, float] = {}
     try:
-        with timed(seconds, "read"), extracts.kept({job.source.series_uid or "": job.extracts}):
+        with timed(seconds, "read"):
             content, scan = _read_unless_stored(job)
     except Exception as error:
         return _failure(job.source, error, may_name_paths=True)

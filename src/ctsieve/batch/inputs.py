@@ -13,7 +13,6 @@ from ctsieve.batch.results import Failure
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.datasets.layouts import dataset_sources, is_dataset
-from ctsieve.io.dicom import extracts
 from ctsieve.io.scans import find_scans, with_distinct_ids
 from ctsieve.io.sources.scan_ids import failure_id
 
@@ -29,7 +28,6 @@ class Inputs:
     skipped: list[tuple[str, str]]  # path and reason
     all_ids: list[str]
     datasets: list[str]  # the data sets among the arguments, which know their patients and splits
-    extracts: dict[str, bytes]  # of DICOM headers, by series UID
 
 
 def gather(paths: Sequence[Path], plan: RunPlan, output: Path) -> Inputs:
@@ -46,8 +44,7 @@ def gather(paths: Sequence[Path], plan: RunPlan, output: Path) -> Inputs:
         except (InputError, OSError) as error:
             reason = "a data set or folder that cannot be read. `ctsieve check` says why."
             failed.append((failure_id(path), _failure(path, str(error), reason)))
-    with extracts.kept() as noted:
-        found = find_scans(others, series=list(plan.series) or None)
+    found = find_scans(others, series=list(plan.series) or None)
     failed += [(f.id, _failure(f.path, f"{f.path}: {f.reason}", f.reason)) for f in found.failed]
     sources = _distinct([*listed, *found.sources])
     if not sources:
@@ -76,7 +73,6 @@ def gather(paths: Sequence[Path], plan: RunPlan, output: Path) -> Inputs:
         skipped,
         all_ids,
         sorted(datasets),
-        noted,
     )
 
 

@@ -88,14 +88,10 @@ class RunSetup:
 
 @dataclass(frozen=True, eq=False)
 class ScanJob:
-    """`stored` lists the scan contents for which this very question already has an answer.
-
-    `extracts` are those of its DICOM headers.
-    """
+    """`stored` lists the scan contents for which this very question already has an answer."""
 
     setup: RunSetup
     provenance: Provenance
     source: ScanSource
     marks: Marks | None = None
     stored: tuple[str, ...] = ()
-    extracts: bytes = b""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -88,21 +87,10 @@ def paired(a: Evaluation, b: Evaluation, fp_rate: float = ROTH_FP_RATE) -> Compa
 
 
 def _fisher_p_value(found_a: int, found_b: int, lesions: int) -> float:
-    """Fisher's two-sided test. Importing SciPy's would take longer than the whole comparison.
+    from scipy.stats import fisher_exact  # slow to import, and `evaluate` can do without it
 
-    Both detectors face the same number of lesions, so the two tails are alike.
-    """
-
-    def log_ways(count: int, among: int) -> float:
-        return math.lgamma(among + 1) - math.lgamma(count + 1) - math.lgamma(among - count + 1)
-
-    both = found_a + found_b
-    if abs(found_a - found_b) <= 1:
-        return 1.0
-    return 2 * math.fsum(
-        math.exp(log_ways(n, lesions) + log_ways(both - n, lesions) - log_ways(both, 2 * lesions))
-        for n in range(max(0, both - lesions), min(found_a, found_b) + 1)
-    )
+    table = [[found, lesions - found] for found in (found_a, found_b)]
+    return float(fisher_exact(table).pvalue)
 
 
 def _p_value(differences: np.ndarray, patients: int) -> float:

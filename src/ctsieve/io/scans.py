@@ -12,7 +12,6 @@ from typing import Any
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.identity import Identity
 from ctsieve.core.scan import Scan
-from ctsieve.io.dicom import extracts
 from ctsieve.io.discovery import (
     Discovery,
     PathLike,
@@ -71,18 +70,16 @@ def read_scan(
         check_units(scan, path.path)
         return scan
     trust_header |= isinstance(path, ScanSource) and path.trust_header
-    with extracts.kept() as noted:
-        source = _resolved(path, series)
+    source = _resolved(path, series)
     with open_files(source) as files:
         if volume_id(files[0].name):
             scan = read_volume(files[0], id=source.id, assume_hu=assume_hu)
         else:
             from ctsieve.io.dicom.read import image_header, read_series
 
-            known = extracts.Noted(noted.get(source.series_uid or "", b""))
             scan = read_series(
                 location(source),
-                [image_header(file, known) for file in files],
+                [image_header(file) for file in files],
                 id=source.id,
                 allow_gaps=allow_gaps,
                 assume_hu=assume_hu,

@@ -22,7 +22,7 @@ from importlib import import_module
 from typing import IO, Any, cast
 
 from ctsieve.core.errors import CtsieveError
-from ctsieve.workers import imports, threads
+from ctsieve.workers import threads
 
 THREAD_VARIABLES = (threads.VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 # Its threads would spin after each product, on cores that our own threads are using.
@@ -194,7 +194,6 @@ def serve(module: str) -> None:
     if module:
         gc.disable()  # imports make many objects and no garbage, and the first job is more of them
         with suppress(Exception):  # the job that needs it will say what is wrong
-            imports.defer_numpy_parts()
             import_module(module)
     while True:
         try:

@@ -289,3 +289,9 @@ def test_a_zip_that_expands_too_far_is_refused(tmp_path, monkeypatch):
         archive.writestr("large", bytes(1_000_000))
     with pytest.raises(InputError, match="past the limit of 200 times"):
         read_scan(path)
+
+
+def test_a_description_is_decoded_by_the_character_set_of_its_file(tmp_path):
+    scan = Scan.from_array(np.full((3, 8, 8), -1000), np.eye(4))
+    folder = write_series(scan, tmp_path / "ct", SeriesDescription="Thorax für 李")
+    assert read_scan(folder, assume_hu=True).description == "Thorax für 李"

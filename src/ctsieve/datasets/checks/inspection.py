@@ -20,7 +20,6 @@ from ctsieve.datasets.checks.problems import Problem, some
 from ctsieve.datasets.checks.sheet import MAX_TILES, lesion_tile, write_sheet
 from ctsieve.datasets.layouts import is_dataset, layout_name, lymph_nodes, read_dataset
 from ctsieve.datasets.layouts.images import has_image
-from ctsieve.io.dicom import extracts
 from ctsieve.io.scans import find_scans, identity_of, read_scan, with_members
 from ctsieve.store.keys import content_key
 
@@ -93,7 +92,6 @@ def inspect_all(paths: list[Path], options: CheckOptions) -> Iterator[Inspection
         yield inspect(path, options, f"{name}-{n}" if names.count(name) > 1 else None)
 
 
-@extracts.kept()
 def _inspect_scans(result: Inspection, options: CheckOptions) -> None:
     found = find_scans([result.path], series=options.series)
     result.skipped += [f"{each.path}: {each.reason}" for each in found.skipped]
@@ -152,7 +150,6 @@ def _inspect_images(
     problems: list[Problem] = []
     voxels, headers = {}, {}
 
-    @extracts.kept()
     def look_at(case: Case, source: ScanSource) -> None:
         """A function, so that each scan's voxels are freed before the next are read."""
         with suppress(InputError):  # reading names the fault

@@ -1,8 +1,7 @@
 """The few attributes of a DICOM file that finding and reading a scan need.
 
 pydicom parses the file. Its conversion of values takes longer than all the rest of reading an
-uncompressed scan, so the numbers are taken straight from the raw elements. It is imported only
-where a file is parsed, since a worker that is given `extracts` can do without it.
+uncompressed scan, so the numbers are taken straight from the raw elements.
 """
 
 from __future__ import annotations
@@ -17,16 +16,16 @@ from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
+
+from pydicom import Dataset
+from pydicom.datadict import tag_for_keyword
+from pydicom.filereader import read_dataset
+from pydicom.tag import BaseTag
 
 from ctsieve.io.sources.limits import MAX_HEADER_BYTES
 from ctsieve.io.sources.refusal import ScanError, damaged
 from ctsieve.io.sources.storage import File, Inflating
-
-if TYPE_CHECKING:
-    from pydicom.tag import BaseTag
-
-Attributes = Any  # a pydicom `Dataset`, or an `Extract` of one
 
 IMPLICIT, BIG_ENDIAN, DEFLATED = (
     "1.2.840.10008.1.2",
@@ -42,15 +41,8 @@ BARE_START = re.compile(
 )
 
 
-class Extract(dict[str, bytes | str | None]):
-    """Some attributes by keyword: None if absent. Asking for any other is a `KeyError`."""
-
-
 @cache
 def tag(keyword: str) -> BaseTag:
-    from pydicom.datadict import tag_for_keyword
-    from pydicom.tag import BaseTag
-
     return BaseTag(tag_for_keyword(keyword) or 0)
 
 
@@ -61,7 +53,7 @@ class Header:
     """
 
     file: File
-    dataset: Attributes
+    dataset: Dataset
     syntax: str
     sop_class: str
     start: int
@@ -90,8 +82,6 @@ class Header:
 
     def words(self, keyword: str) -> str:
         """Free text, decoded by the file's character set."""
-        if isinstance(self.dataset, Extract):
-            return str(self.dataset[keyword] or "")
         with parsing(self.file):
             return str(self.dataset.get(keyword) or "").strip()
 
@@ -103,19 +93,17 @@ class Header:
         return value & 0xFFFF if isinstance(value, int) else default
 
 
-def has(dataset: Attributes, keyword: str) -> bool:
-    return dataset[keyword] is not None if isinstance(dataset, Extract) else tag(keyword) in dataset
+def has(dataset: Dataset, keyword: str) -> bool:
+    return tag(keyword) in dataset
 
 
-def _value(dataset: Attributes, keyword: str) -> Any:
+def _value(dataset: Dataset, keyword: str) -> Any:
     """Bytes, unless pydicom has converted the element, as it does to some unasked."""
-    if isinstance(dataset, Extract):
-        return dataset[keyword]
     element = dataset.get_item(tag(keyword), keep_deferred=True)
     return None if element is None else element.value
 
 
-def text(dataset: Attributes, keyword: str) -> str:
+def text(dataset: Dataset, keyword: str) -> str:
     """A code string or a UID, with backslashes between its values."""
     value = _value(dataset, keyword)
     if isinstance(value, bytes):
@@ -126,7 +114,7 @@ def text(dataset: Attributes, keyword: str) -> str:
     return "\\".join(str(each) for each in values if each is not None)
 
 
-def decimals(dataset: Attributes, keyword: str, count: int) -> tuple[float, ...] | None:
+def decimals(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | None:
     """None unless the attribute holds `count` finite numbers."""
     try:
         values = tuple(map(float, text(dataset, keyword).split("\\")))
@@ -147,17 +135,12 @@ def parsing(file: File) -> Iterator[None]:
         raise damaged(file, "its DICOM header cannot be parsed") from error
 
 
-def read_header(file: File, head: bytes | None = None) -> Header | None:
-    """Everything before the pixels, or None if the file is not DICOM.
-
-    Pass `head`, the file's `FIRST_READ_BYTES`, if you have it.
-    """
-    head = file.head(FIRST_READ_BYTES) if head is None else head
+def read_header(file: File) -> Header | None:
+    """Everything before the pixels, or None if the file is not DICOM."""
+    head = file.head(FIRST_READ_BYTES)
     is_marked = head[128:132] == b"DICM"
     if not (is_marked or BARE_START.match(head)):
         return None
-    import pydicom  # noqa: F401, as within `parsing` a broken install would pass for a damaged file
-
     # Parsing from memory is several times as fast as from a file, let alone from a zip.
     count = FIRST_READ_BYTES
     while True:
@@ -183,8 +166,6 @@ def _is_deflated(head: bytes) -> bool:
 
 def _parse(file: File, head: bytes, count: int) -> tuple[Header, bool]:
     """The header as far as `count` bytes reach, and whether more may lie beyond them."""
-    from pydicom.filereader import read_dataset
-
     stream = io.BytesIO(head)
     stream.seek(132 if head[128:132] == b"DICM" else 0)
     meta = read_dataset(stream, False, True, stop_when=lambda found, *_: found >> 16 != 2)

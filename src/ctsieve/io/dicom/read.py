@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from ctsieve.core.scan import Floats, Images, Scan
 from ctsieve.io.dicom.caveats import caveats
-from ctsieve.io.dicom.extracts import Noted
-from ctsieve.io.dicom.header import FIRST_READ_BYTES, Header, read_header, text
+from ctsieve.io.dicom.header import Header, read_header, text
 from ctsieve.io.dicom.pixels import PixelFormat, decode_into, pixel_format, stored_frames
 from ctsieve.io.dicom.slices import Frame, frames_of
 from ctsieve.io.dicom.stack import Stack, check_gaps, stack_frames
@@ -24,10 +23,9 @@ BATCH_BYTES_PER_THREAD = 16 * MIB
 OTHER_UNITS = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}  # of spectral CT, mostly
 
 
-def image_header(file: File, noted: Noted | None = None) -> Header:
-    """The header of a file that has to be an image. One from `noted` is only an extract."""
-    head = file.head(FIRST_READ_BYTES)
-    header = (noted and noted.header(file, head)) or read_header(file, head)
+def image_header(file: File) -> Header:
+    """The header of a file that has to be an image."""
+    header = read_header(file)
     if header is None:
         raise damaged(file, "it lies among DICOM images but is empty or not DICOM")
     if header.pixel_offset is None:

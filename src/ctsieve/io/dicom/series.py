@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 
 from pydicom import uid
 
-from ctsieve.io.dicom import extracts
 from ctsieve.io.dicom.caveats import is_projection
-from ctsieve.io.dicom.header import FIRST_READ_BYTES, Header, decimals, read_header, tag, text
+from ctsieve.io.dicom.header import Header, decimals, read_header, tag, text
 from ctsieve.io.sources.refusal import ScanError
 from ctsieve.io.sources.storage import File
 
@@ -80,7 +79,7 @@ def survey(files: Iterable[File]) -> SeriesSurvey:
     foreign: list[File] = []
     for file in files:
         try:
-            header = read_header(file, head := file.head(FIRST_READ_BYTES))
+            header = read_header(file)
             if header is None:
                 foreign.append(file)
             elif reason := _skip_reason(header):
@@ -90,7 +89,6 @@ def survey(files: Iterable[File]) -> SeriesSurvey:
             elif header.pixel_offset is None and tag("Rows") not in header.dataset:
                 broken.append(file)  # cut so early that even its series UID may be incomplete
             else:
-                extracts.note(header, head)
                 _add(parts, header)
         except ScanError:
             is_dangling_link = not file.storage.has(file.name)

@@ -6,7 +6,9 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from ctsieve.io.dicom.header import Attributes, Header, decimals, has, parsing, tag, text
+from pydicom import Dataset
+
+from ctsieve.io.dicom.header import Header, decimals, has, parsing, tag, text
 from ctsieve.io.sources.limits import MAX_EDGE_VOXELS
 from ctsieve.io.sources.refusal import ScanError, damaged
 
@@ -67,7 +69,7 @@ def frames_of(header: Header) -> list[Frame]:
         return [_frame(header, index, [group, *shared]) for index, group in enumerate(groups)]
 
 
-def first_frame_macro(header: Header, keyword: str) -> Attributes:
+def first_frame_macro(header: Header, keyword: str) -> Dataset:
     """Where the file's first frame has the attributes of the functional group `keyword`."""
     with parsing(header.file):
         kinds = ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence")
@@ -75,13 +77,13 @@ def first_frame_macro(header: Header, keyword: str) -> Attributes:
         return _macro(header, groups, keyword)
 
 
-def _macro(header: Header, groups: list[Attributes], keyword: str) -> Attributes:
+def _macro(header: Header, groups: list[Dataset], keyword: str) -> Dataset:
     """The frame's own values, else the shared ones, else those at the top of the file."""
     found = (group[tag(keyword)].value for group in groups if tag(keyword) in group)
     return next((items[0] for items in found if items), header.dataset)
 
 
-def _frame(header: Header, index: int, groups: list[Attributes]) -> Frame:
+def _frame(header: Header, index: int, groups: list[Dataset]) -> Frame:
     macro = partial(_macro, header, groups)
     rescale, content = macro("PixelValueTransformationSequence"), macro("FrameContentSequence")
     kind = text(macro("CTImageFrameTypeSequence"), "FrameType")
@@ -102,7 +104,7 @@ def _frame(header: Header, index: int, groups: list[Attributes]) -> Frame:
     )
 
 
-def _rescale(header: Header, dataset: Attributes, keyword: str, absent: float) -> float:
+def _rescale(header: Header, dataset: Dataset, keyword: str, absent: float) -> float:
     value = decimals(dataset, keyword, 1)
     if (value is None and text(dataset, keyword)) or (keyword == "RescaleSlope" and value == (0,)):
         raise damaged(header.file, f"its {keyword} is not a usable number")
