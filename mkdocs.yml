@@ -14,7 +14,7 @@ validation:
   unrecognized_links: warn
   anchors: warn
 
-hooks: [docs/site_hooks.py]
+hooks: [docs/site_hooks.py]  # the menu comes from the README
 exclude_docs: |
   *.py
   __pycache__/
@@ -43,45 +43,3 @@ plugins:
             filters: ["!^_", "!^model_config$"]
             separate_signature: true
             show_signature_annotations: true
-
-nav:
-  - Contents: index.md
-  - tutorial.md
-  - How-to guides:
-      - how-to/install.md
-      - how-to/detect.md
-      - how-to/review.md
-      - how-to/report.md
-      - how-to/export.md
-      - how-to/evaluate.md
-      - how-to/train.md
-      - how-to/adapt.md
-      - how-to/own-detector.md
-      - how-to/study.md
-      - how-to/clusters.md
-      - how-to/python.md
-  - Explanations:
-      - explanation/models.md
-      - explanation/search-regions.md
-      - explanation/lobes.md
-      - explanation/measurements.md
-      - explanation/follow-up.md
-      - explanation/training.md
-      - explanation/bundled-model.md
-      - explanation/papers.md
-      - architecture.md
-  - Reference:
-      - reference/scans.md
-      - reference/tables.md
-      - reference/datasets.md
-      - reference/run.md
-      - reference/report.md
-      - reference/verdicts.md
-      - reference/evaluation.md
-      - reference/recipes.md
-      - reference/tasks.md
-      - reference/phantoms.md
-      - reference/model-card.md
-      - reference/performance.md
-      - reference/api.md
-      - reference/glossary.md

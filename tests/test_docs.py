@@ -15,7 +15,7 @@ from ctsieve.recipe import method_names
 ROOT = Path(__file__).resolve().parents[1]
 DOCS = ROOT / "docs"
 MANUAL = sorted(DOCS.rglob("*.md"))
-PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "benchmarks/README.md", *MANUAL]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([^)#]+)")
 
@@ -53,9 +53,8 @@ def test_links_lead_somewhere():
         assert [target for target in linked_from(page) if not target.exists()] == [], page
 
 
-@pytest.mark.parametrize("contents", [ROOT / "README.md", DOCS / "index.md"], ids=lambda p: p.name)
-def test_the_contents_list_every_page(contents):
-    assert set(MANUAL) - linked_from(contents) - {contents} == set()
+def test_the_readme_lists_every_page():
+    assert set(MANUAL) - linked_from(ROOT / "README.md") == set()
 
 
 def test_the_manual_names_every_recipe_and_field():
