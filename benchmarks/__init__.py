@@ -1,1 +1,6 @@
-"""Speed and accuracy measurements. See docs/reference/performance.md."""
+"""Speed and accuracy measurements. README.md lists them."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT.parent / "shared" / "data"

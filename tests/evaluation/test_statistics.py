@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.commands import inputs, sizes
-from benchmarks.commands.baselines import scoring
+from benchmarks.speed.commands import inputs, sizes
+from benchmarks.speed.commands.baselines import scoring
 from ctsieve import InputError, Marks, compare, evaluate
 from ctsieve.evaluation import roc_auc
 from ctsieve.evaluation.froc import (

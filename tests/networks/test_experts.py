@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from benchmarks.networks import plain_roth
+from benchmarks.speed.networks import plain_roth
 from ctsieve import load_recipe
 from ctsieve.networks.roth import DropConnect, LocallyConnected
 from ctsieve.training.experts.ensemble import build_members, count_flops

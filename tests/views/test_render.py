@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from benchmarks.views import simpleitk_views
+from benchmarks.speed.views import simpleitk_views
 from ctsieve import Scan, load_recipe
 from ctsieve.views.poses import centre_pose, copy_poses, fixed_poses
 from tests.rendering import render_views

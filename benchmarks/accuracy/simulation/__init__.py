@@ -1,0 +1,1 @@
+"""Synthetic lesions, artefacts and second exams, made from real scans."""
