@@ -11,11 +11,11 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.datasets.crops import Crop
 from ctsieve.study.arms import Arm, arms_of, parse_variations, tier_one_differences
 from ctsieve.study.folds import design_of
-from ctsieve.study.plan import Terms, plan_of
+from ctsieve.study.plan import TrainingOptions, plan_of
 from tests.study.builders import ball_dataset
 
 BALLS = ball_dataset(4)
-TERMS = Terms((), None, 0, "cpu")
+OPTIONS = TrainingOptions((), None, 0, "cpu")
 RECIPE = load_recipe()
 
 
@@ -45,7 +45,7 @@ def test_each_scan_is_scored_once_by_a_model_that_never_saw_its_patient(seed):
     for fold in design.folds:
         assert not patients(fold.scored) & patients(fold.training)
         assert len(fold.scored) + len(fold.training) == 25
-        assert fold.probed and set(fold.probed) <= set(fold.training)
+        assert fold.rescored and set(fold.rescored) <= set(fold.training)
 
 
 def test_every_fold_gets_its_share_of_rare_patients_whatever_their_order():
@@ -64,7 +64,7 @@ def test_a_patient_in_two_given_folds_is_trained_on_in_neither():
         ("9", ["s2", "s3"], ["s1", "s4"]),
         ("10", ["s4"], ["s0", "s1", "s2", "s3"]),
     ]
-    assert ids(folds[0].probed) == ["s3"]
+    assert ids(folds[0].rescored) == ["s3"]
 
 
 def test_test_patients_are_never_trained_on():
@@ -79,7 +79,7 @@ def test_test_patients_are_never_trained_on():
 def test_left_out_patients_are_neither_trained_on_nor_scored():
     dataset = listed(("t", {"split": "test"}), ("u", {"split": "test"}), ("a", {}), ("b", {}))
     (fold,) = design_of(dataset, "auto", 0, {"u", "b"}).folds
-    assert (ids(fold.scored), ids(fold.training), ids(fold.probed)) == (["s0"], ["s2"], ["s2"])
+    assert (ids(fold.scored), ids(fold.training), ids(fold.rescored)) == (["s0"], ["s2"], ["s2"])
     assert patients(fold.held_out) == {"t", "u", "b"}
 
 
@@ -138,13 +138,15 @@ def test_arms_that_cannot_be_compared_are_refused(recipes, vary, message):
         arms(recipes, vary)
 
 
-def plan(dataset=BALLS, some=None, terms=TERMS):
-    return plan_of(dataset, design_of(dataset, 2, 0), some or [Arm(RECIPE)], terms, Path("work"))
+def plan(dataset=BALLS, some=None, options=OPTIONS):
+    return plan_of(dataset, design_of(dataset, 2, 0), some or [Arm(RECIPE)], options, Path("work"))
 
 
 def results(*arguments, **options):
     made = plan(*arguments, **options)
-    return {made.scores_path(fit, case) for fit in made.fits for case in fit.site.fold.scored}
+    return {
+        made.scores_path(fit, case) for fit in made.fits for case in fit.training_set.fold.scored
+    }
 
 
 def test_train_is_told_which_patients_to_keep_out_even_from_another_group():
@@ -152,17 +154,17 @@ def test_train_is_told_which_patients_to_keep_out_even_from_another_group():
     made = plan(dataset, arms(["default"], by_group=True))
     assert len(made.fits) == 6
     for fit in made.fits:
-        given = fit.site.dataset
-        (whole,) = (fold for fold in made.design.folds if fold.name == fit.site.fold.name)
+        given = fit.training_set.dataset
+        (whole,) = (fold for fold in made.design.folds if fold.name == fit.training_set.fold.name)
         assert given.test_patients == patients(whole.scored)
         groups = {case.group for case in given.cases if case.split != "test"}
-        assert groups == ({fit.site.group} if fit.arm.separate else {"chest", "abdomen"})
+        assert groups == ({fit.training_set.group} if fit.arm.separate else {"chest", "abdomen"})
 
 
 def test_recipes_share_a_working_folder_within_a_fold_only():
     fits = plan(some=arms(["eun-ae", "roth-2d"])).fits
-    assert len({fit.site.work for fit in fits}) == 2
-    assert len({(fit.site.fold.name, fit.site.work) for fit in fits}) == 2
+    assert len({fit.training_set.work for fit in fits}) == 2
+    assert len({(fit.training_set.fold.name, fit.training_set.work) for fit in fits}) == 2
     assert results() < results(some=[Arm(RECIPE), *arms(["eun-s"])])
 
 
@@ -170,8 +172,8 @@ def test_any_change_of_input_makes_new_results(tmp_path, monkeypatch):
     before, first = results(), BALLS.cases[0]
     assert before == results(ball_dataset(4))
     assert not before & results(some=[Arm(RECIPE.changed(steps=7))])
-    assert not before & results(terms=replace(TERMS, minutes=1))
-    assert not before & results(terms=replace(TERMS, seed=1))
+    assert not before & results(options=replace(OPTIONS, minutes=1))
+    assert not before & results(options=replace(OPTIONS, seed=1))
 
     def kept(**fields):
         return len(before & results(Dataset((replace(first, **fields), *BALLS.cases[1:]))))
@@ -184,11 +186,11 @@ def test_any_change_of_input_makes_new_results(tmp_path, monkeypatch):
     assert kept(lesions=first.lesions.take([0])) == 2
 
     image = tmp_path / "crop.nii"
-    blending = replace(TERMS, crops=(Crop("p", "s", np.zeros(3), 5, image, image),))
+    blending = replace(OPTIONS, crops=(Crop("p", "s", np.zeros(3), 5, image, image),))
     image.write_text("one")
-    with_crop = results(terms=blending)
+    with_crop = results(options=blending)
     image.write_text("two")
-    assert not with_crop & (before | results(terms=blending))
+    assert not with_crop & (before | results(options=blending))
     monkeypatch.setattr("ctsieve.study.plan.code_key", lambda: "another version")
     assert not before & results()
 

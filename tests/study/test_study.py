@@ -53,6 +53,20 @@ def test_a_study_whose_time_trains_nothing_gives_no_figures(tmp_path, monkeypatc
     assert not (tmp_path / "report.html").exists()
 
 
+def test_more_minutes_go_on_from_the_same_checkpoints_and_fewer_do_not(tmp_path, monkeypatch):
+    def train(*_, work, minutes, **__):
+        earlier.append(sorted(path.stem for path in work.glob("*.npz")))
+        (work / f"{minutes}.npz").touch()
+        raise RuntimeError("stopped")
+
+    monkeypatch.setattr("ctsieve.training.train.train", train)
+    earlier = []
+    for minutes in (2, 5, 3):
+        with pytest.raises(CtsieveError, match="stopped"):
+            run_study(DATASET, output=tmp_path, minutes=minutes, **OPTIONS)
+    assert earlier == [[], [], ["2"], ["2"], [], []]
+
+
 def test_a_study_on_dask_gives_the_same_figures(study, tmp_path):
     with dask_cluster(tmp_path, 2) as (scheduler, _, _):
         there = run_study(DATASET, output=tmp_path / "study", scheduler=scheduler, **OPTIONS)
@@ -96,7 +110,7 @@ def test_the_curve_over_views_takes_the_first_views(study):
 
 def test_each_expert_is_judged_alone(study):
     fold = study.outcomes[0].folds[0]
-    model, cases = load_model(fold.fit.model), fold.fit.site.fold.scored
+    model, cases = load_model(fold.fit.model), fold.fit.training_set.fold.scored
     second = np.array([model.view_probabilities(c.source, c.candidates)[..., 1] for c in cases])
     accepted, row = second.mean(axis=2) > 0.5, rows(study.folder, "categories")[1]
     assert float(row["true_accepted"]) == pytest.approx(accepted[:, :2].mean())

@@ -11,9 +11,8 @@ from ctsieve import Dataset, InputError, Marks, load_recipe
 from ctsieve.cli.main import app
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.study import run_study
+from ctsieve.study.evaluator import StudyEvaluator, check_scored, reference_in, unit_of
 from ctsieve.study.folds import design_of
-from ctsieve.study.judging import StudyEvaluator, check_scored, reference_in, unit_of
-from ctsieve.study.material import material_of
 from ctsieve.training.data.cache import is_inner
 from tests.small_datasets import two_cubes
 from tests.study.builders import TINY, ball_case, rows
@@ -100,16 +99,21 @@ def test_every_fold_gets_its_share_of_the_whole_scans(seed):
     cases = [replace(cube(0), id=f"c{n}", patient_id=f"p{n}", sub_volume=n > 2) for n in range(180)]
     for fold in design_of(Dataset(tuple(cases)), 3, seed).folds:
         assert sum(not case.sub_volume for case in fold.scored) == 1
-        assert (len(fold.probed), fold.probed[0].sub_volume) == (50, False)
+        assert (len(fold.rescored), fold.rescored[0].sub_volume) == (50, False)
 
 
-def test_masks_come_along_but_not_those_of_left_out_patients(tmp_path):
-    def material(*names):
-        options = {"coordinates": "lps", "trust_header": False}
-        return material_of(scans, cubes, None, names, RECIPE, **options)
+def test_masks_come_along_but_not_those_of_left_out_patients(tmp_path, monkeypatch):
+    def plan_of(_dataset, _design, _arms, options, _work):
+        raise LookupError({mask.patient_id for mask in options.masks})
 
-    scans, cubes = Dataset((ball_case(0, candidates=None),)), two_cubes(tmp_path / "cubes")
-    assert {mask.patient_id for mask in material().masks} == {"P1"}
-    assert (material("whole").left_out, material("whole").masks) == ({"P1"}, ())
+    def masked_patients(*names):
+        with pytest.raises(LookupError) as stop:
+            run_study(scans, cubes=cubes, output=tmp_path / "study", folds=2, leave_out=names)
+        return stop.value.args[0]
+
+    monkeypatch.setattr("ctsieve.study.cross_validation.plan_of", plan_of)
+    scans = Dataset(tuple(ball_case(n, candidates=None) for n in range(4)))
+    cubes = two_cubes(tmp_path / "cubes")
+    assert (masked_patients(), masked_patients("whole")) == ({"P1"}, set())
     with pytest.raises(InputError, match="none of the patients to leave out"):
-        material("nobody")
+        masked_patients("nobody")

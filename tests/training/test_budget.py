@@ -44,6 +44,18 @@ def test_a_restart_counts_the_time_spent_but_not_the_pause(tmp_path, clock):
     assert [given(again, name, clock) for name in "ab"] == pytest.approx([100, 50])
 
 
+@pytest.mark.parametrize("done", ["a", "ab", "abc"])
+def test_a_higher_limit_is_shared_out_as_if_it_had_held_from_the_start(tmp_path, clock, done):
+    first = Timetable(Budget(SECONDS), SHARES, tmp_path / "t.json")
+    used = {name: 100 * SHARES[name] * (name in done) for name in SHARES}
+    for name in done:
+        given(first, name, clock, used[name])
+    again = Timetable(Budget(805 / 0.98), SHARES, tmp_path / "t.json")
+    seconds = [given(again, name, clock, 200 * SHARES[name] - used[name]) for name in SHARES]
+    assert seconds == pytest.approx([200, 200, 400])
+    assert again.budget.spent_seconds == pytest.approx(800)
+
+
 def test_recipes_that_share_work_get_the_same_time_for_the_rest(tmp_path, clock):
     seconds = []
     for name, taking in (("first", 160), ("second", 1)):

@@ -34,7 +34,7 @@ def test_each_threshold_lets_through_its_rate_and_counts_only_annotated_scans():
     none = np.zeros(20, bool)
     scans = [held(str(n), row, none) for n, row in enumerate(scores)]
     scans.append(held("unread", np.full(20, 0.999), none, fully_annotated=False))
-    points = operating_points(scans, RECIPE, doubtful=False)
+    points = operating_points(scans, RECIPE, extrapolated=False)
     rates = [(scores >= point.threshold + 1e-12).sum() / 16 for point in points]
     assert rates[3:] == [1, 2, 4, 8]
     assert (np.array(rates[:3]) < (0.125, 0.25, 0.5)).all()
@@ -44,7 +44,7 @@ def test_each_threshold_lets_through_its_rate_and_counts_only_annotated_scans():
 def test_a_few_patients_who_differ_raise_the_threshold():
     def let_through(scores):
         scans = [held(str(n), row, np.zeros(20, bool)) for n, row in enumerate(scores)]
-        point = operating_points(scans, RECIPE, doubtful=False)[3]
+        point = operating_points(scans, RECIPE, extrapolated=False)[3]
         return (scores >= point.threshold + 1e-12).sum()
 
     scores = np.linspace(0.99, 0.01, 180)

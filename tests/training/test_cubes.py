@@ -9,7 +9,7 @@ from ctsieve import Dataset, InputError, Marks, Scan, load_recipe
 from ctsieve.training import train as pipeline
 from ctsieve.training.calibration import operating_points
 from ctsieve.training.data.cache import open_stored, store_scan
-from ctsieve.training.data.labels import FALSE, UNKNOWN, label_marks, real_boost, taught_labels
+from ctsieve.training.data.labels import FALSE, UNKNOWN, label_marks, real_boost, training_labels
 from ctsieve.training.held_out import HeldOut
 from ctsieve.training.job import divide
 from ctsieve.training.proposer.batches import CropSampler
@@ -115,7 +115,7 @@ def test_a_cube_counts_towards_a_threshold_by_its_volume(tmp_path):
     cubes = [held(cube_case(n, patient_id="one"), [0.9 - n / 10]) for n in range(4)]
     assert cubes[0].scan.searched_ml() == pytest.approx(34 * 39 * 39 / 1000)
     # Four cubes are a fortieth of a chest, so even 8 false positives per scan allow none.
-    assert operating_points(cubes, RECIPE, doubtful=False)[-1].threshold == pytest.approx(0.9)
+    assert operating_points(cubes, RECIPE, extrapolated=False)[-1].threshold == pytest.approx(0.9)
 
 
 def test_a_test_patient_is_left_out_through_the_scan_that_a_cube_was_cut_from(
@@ -146,8 +146,8 @@ def test_only_unlikely_places_are_presumed_healthy_and_never_for_a_figure():
     case = ball_case(0, fully_annotated=False)
     marks = Marks.of(case.id, [[900, 0, 0], [950, 0, 0]], columns={"logit": [-1.0, 1.0]})
     presuming = RECIPE.changed(presume_healthy=True)
-    assert taught_labels(marks, case, presuming).tolist() == [FALSE, UNKNOWN]
-    assert taught_labels(marks, case, RECIPE).tolist() == [UNKNOWN, UNKNOWN]
+    assert training_labels(marks, case, presuming).tolist() == [FALSE, UNKNOWN]
+    assert training_labels(marks, case, RECIPE).tolist() == [UNKNOWN, UNKNOWN]
     assert label_marks(marks, case, presuming).tolist() == [UNKNOWN, UNKNOWN]
 
 

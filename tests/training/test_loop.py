@@ -62,6 +62,20 @@ def test_a_time_limit_replaces_the_steps_and_is_kept_across_a_restart(tmp_path, 
     assert fit(tmp_path / "a.npz", **timed)[1].steps == 20
 
 
+def test_a_finished_run_goes_on_only_under_a_higher_limit(tmp_path, clock):
+    def run(seconds, limit):
+        before, schedule = clock.now, loop.Schedule.filling(Budget(seconds, whole=Budget(limit)), 5)
+        _, progress = fit(tmp_path / "a.npz", schedule=schedule, each_step=lambda: clock.pass_(2))
+        return progress.steps, clock.now - before
+
+    assert [run(40, 100), run(50, 100), run(100, 250), run(20, 50)] == [
+        (20, 40),
+        (20, 0),
+        (50, 60),
+        (50, 0),
+    ]
+
+
 def test_a_cut_checkpoint_is_named(tmp_path):
     fit(path := tmp_path / "a.npz")
     path.write_bytes(path.read_bytes()[:-50])

@@ -1,7 +1,9 @@
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 import ctsieve
 from ctsieve import Dataset, InputError, Marks
@@ -144,6 +146,45 @@ def test_minutes_reach_every_stage_and_add_up(tmp_path, monkeypatch, clock, hurr
     assert proposer > experts > 150
     assert 500 < card.training["seconds"] < 600
     assert any("fewer views" in note for note in card.notes) == hurried
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_more_minutes_train_the_same_networks_on(tmp_path, monkeypatch, clock, interrupted):
+    """Every step takes 30 seconds. The first time is too short for folds, and the second is not."""
+    monkeypatch.setattr("ctsieve.networks.proposer.RARE_LOGIT", -4)  # candidates at once
+    steps, options = [], {"settings": QUICK | {"experts": 1}, "work": tmp_path / "work"}
+    stop = 13 if interrupted else None
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
+
+    def optimise(name, *arguments, loss, **more):
+        def slow(batch):
+            if torch.is_grad_enabled():
+                if len(steps) == stop:
+                    raise KeyboardInterrupt
+                steps.append(name)
+                clock.pass_(30)
+            return loss(batch)
+
+        return loop.optimise(name, *arguments, loss=slow, **more)
+
+    for module in ("proposer.fit", "experts.member"):
+        monkeypatch.setattr(f"ctsieve.training.{module}.optimise", optimise)
+    with pytest.raises(KeyboardInterrupt) if interrupted else nullcontext():
+        train(tmp_path / "short", minutes=10, **options)
+    assert set(steps) == {"proposer, all", "experts"}
+    before, stop = len(steps), None
+    figures = train(tmp_path / "long", minutes=21, **options).card.training
+    assert set(steps[before:]) == {"proposer, all", "experts"}
+    assert figures["proposer_steps"] + figures["expert_steps"] == len(steps)  # none was lost
+    assert 17 * 60 < figures["seconds"] == 30 * len(steps) <= 21 * 60
+
+
+def test_a_models_name_quotes_no_folder_unless_it_is_asked_for(model, tmp_path):
+    assert (model.card.name, model.card.version) == ("custom-lung-nodule", "")
+    named = train(tmp_path / "a", settings=QUICK, name="balls", model_version="1.2")
+    assert (named.card.name, named.card.version) == ("balls", "1.2")
+    with pytest.raises(InputError, match="name is 'my model'"):
+        train(tmp_path / "b", name="my model")
 
 
 def test_unreviewed_scans_give_no_negatives(model, tmp_path):

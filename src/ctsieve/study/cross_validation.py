@@ -14,15 +14,15 @@ from ctsieve.core.errors import CtsieveError
 from ctsieve.model.card import read_card
 from ctsieve.recipe import Recipe
 from ctsieve.study.arms import arms_of, tier_one_differences
+from ctsieve.study.evaluator import check_scored
 from ctsieve.study.folder import check_free, claimed, withdraw_report
 from ctsieve.study.folds import design_of
 from ctsieve.study.jobs import Scoring, Training, is_trained, reason_of, run_scoring, run_training
-from ctsieve.study.judging import check_scored
-from ctsieve.study.material import material_of
-from ctsieve.study.plan import PlannedModel, Site, StudyPlan, Terms, plan_of
+from ctsieve.study.plan import PlannedModel, StudyPlan, TrainingOptions, TrainingSet, plan_of
 from ctsieve.study.report import write_report
 from ctsieve.study.results import Study, outcomes_of
 from ctsieve.training.budget import Budget
+from ctsieve.training.inputs import read_inputs
 from ctsieve.training.packaging import too_few_steps
 from ctsieve.workers.executor import map_jobs
 
@@ -58,7 +58,8 @@ def run_study(
     """Cross-validate recipes by patient, and write report.html with its tables.
 
     `settings` change every recipe, and `vary` lists values to try for some fields. `minutes` is
-    the time of each training. A second call with the same `output` does only what is missing.
+    the time of each training. A second call with the same `output` does only what is missing,
+    and with more `minutes` it trains the same networks on.
     `cubes` are annotated sub-volumes that join `dataset`, which may itself be such a data set.
     The patients in `leave_out` are neither trained on nor scored.
     """
@@ -67,17 +68,16 @@ def run_study(
     check_resampling(resamples, seed)
     check_free(folder)
     arms = arms_of(task, recipes, settings=settings or {}, vary=vary or {}, by_group=by_group)
-    material = material_of(
-        dataset,
-        cubes,
-        crops,
-        leave_out,
-        arms[0].recipe,
+    inputs = read_inputs(
+        _absolute(dataset),
+        cubes=_absolute(cubes),
+        crops=_absolute(crops or None),
         coordinates=coordinates,
         trust_header=trust_header,
     )
-    dataset = material.dataset
-    design = design_of(dataset, folds, seed, material.left_out)
+    inputs.check(arms[0].recipe)
+    dataset, left_out = inputs.dataset, inputs.patients_named(leave_out)
+    design = design_of(dataset, folds, seed, left_out)
     notes = check_scored(design.scored, arms[0].recipe)
     if not dataset.has_candidates and (fields := tier_one_differences(arms)):
         notes.append(
@@ -86,14 +86,18 @@ def run_study(
         )
     for line in (design.description, *notes):
         log.info("%s", line)
-    terms = Terms(material.crops, minutes, seed, device, material.masks)
+    donors, masks = (
+        tuple(crop for crop in some if crop.patient_id not in left_out)
+        for some in (inputs.crops, inputs.masks)
+    )
+    options = TrainingOptions(donors, minutes, seed, device, masks)
     mapper = partial(map_jobs, workers=workers, scheduler=scheduler)
 
     with claimed(folder) as work:
-        plan = plan_of(dataset, design, arms, terms, work)
+        plan = plan_of(dataset, design, arms, options, work)
         withdraw_report(folder)
         failures = _train(plan, mapper)
-        failures = _starved(plan) | failures
+        failures = _undertrained(plan) | failures
         failures |= _score(plan, mapper, dataset.has_candidates, skipped=failures)
         whole = [arm for arm in arms if arm.name not in failures]
         if not whole:
@@ -106,51 +110,56 @@ def run_study(
     return study
 
 
+def _absolute(given: Any) -> Any:
+    """Workers may run in another folder."""
+    return Path(given).resolve() if isinstance(given, str | Path) else given
+
+
 def _train(plan: StudyPlan, mapper: Mapper) -> dict[str, str]:
     """Gives a reason for each arm that lacks a model."""
-    missing: dict[Site, list[PlannedModel]] = {}
+    missing: dict[TrainingSet, list[PlannedModel]] = {}
     for fit in plan.fits:
         if not is_trained(fit):
-            missing.setdefault(fit.site, []).append(fit)
-    count, minutes = sum(map(len, missing.values())), plan.terms.minutes
+            missing.setdefault(fit.training_set, []).append(fit)
+    count, minutes = sum(map(len, missing.values())), plan.options.minutes
     limit = f", for up to {minutes:g} minutes each" if minutes and count else ""
     log.info("Models to train: %d of %d%s.", count, len(plan.fits), limit)
 
     failures: dict[str, str] = {}
-    trainings = [Training(tuple(fits), plan.terms) for fits in missing.values()]
+    trainings = [Training(tuple(fits), plan.options) for fits in missing.values()]
     for job, result in mapper(run_training, trainings) if trainings else ():
         for fit in job.fits:
             if not is_trained(fit):
                 reason = (
                     reason_of(result) if isinstance(result, Exception) else result[fit.arm.name]
                 )
-                failures.setdefault(fit.arm.name, f"{fit.site.name}: {reason}")
-                log.warning("%s: %s failed: %s", fit.site.name, fit.arm.name, reason)
+                failures.setdefault(fit.arm.name, f"{fit.training_set.name}: {reason}")
+                log.warning("%s: %s failed: %s", fit.training_set.name, fit.arm.name, reason)
     return failures
 
 
-def _starved(plan: StudyPlan) -> dict[str, str]:
+def _undertrained(plan: StudyPlan) -> dict[str, str]:
     """Arms whose time left a network almost untrained. Their figures would be those of chance."""
-    fits = filter(is_trained, plan.fits) if plan.terms.minutes else ()
+    fits = filter(is_trained, plan.fits) if plan.options.minutes else ()
     reasons = ((fit, too_few_steps(read_card(fit.model).training)) for fit in fits)
-    return {fit.arm.name: f"{fit.site.name}: {reason}" for fit, reason in reasons if reason}
+    return {fit.arm.name: f"{fit.training_set.name}: {reason}" for fit, reason in reasons if reason}
 
 
 def _score(
     plan: StudyPlan, mapper: Mapper, brings_candidates: bool, *, skipped: Mapping[str, str]
 ) -> dict[str, str]:
     """Gives a reason for each arm that lacks a scan's scores."""
-    missing: dict[tuple[Site, Case], list[PlannedModel]] = {}
+    missing: dict[tuple[TrainingSet, Case], list[PlannedModel]] = {}
     for fit in plan.fits:
-        for case in (*fit.site.fold.scored, *fit.site.fold.probed):
+        for case in (*fit.training_set.fold.scored, *fit.training_set.fold.rescored):
             if fit.arm.name not in skipped and not plan.scores_path(fit, case).is_file():
-                missing.setdefault((fit.site, case), []).append(fit)
+                missing.setdefault((fit.training_set, case), []).append(fit)
     scorings = {
         Scoring(
             case,
             brings_candidates,
             tuple((fit.model, plan.scores_path(fit, case)) for fit in fits),
-            plan.terms.device,
+            plan.options.device,
         ): fits
         for (_, case), fits in missing.items()
     }

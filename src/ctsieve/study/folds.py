@@ -12,13 +12,13 @@ from ctsieve.core.errors import InputError
 from ctsieve.store.keys import name_tag
 
 DEFAULT_FOLDS = 5
-LEAST_PROBES = 20  # training scans scored for the training curve of a fixed split
-MOST_PROBES = 50  # in one fold: they serve only to show overfitting, and cost as much as any scan
+LEAST_RESCORED = 20  # training scans scored for the training curve of a fixed split
+MOST_RESCORED = 50  # in one fold: they serve only to show overfitting, and cost as much as any scan
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """`scored` scans give the test curve. `probed` ones are trained on: the training curve.
+    """`scored` scans give the test curve. `rescored` ones are trained on: the training curve.
 
     `held_out` has every scan that may not be trained on: those of the patients who are scored,
     `test` or left out.
@@ -28,7 +28,7 @@ class Fold:
     training: tuple[Case, ...]
     held_out: tuple[Case, ...]
     scored: tuple[Case, ...]
-    probed: tuple[Case, ...]
+    rescored: tuple[Case, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,28 +78,28 @@ def _design(dataset: Dataset, folds: int | str, seed: int) -> Design:
     description = f"{len(parts)} folds, {how}."
     if left_out := len(dataset.cases) - len(free):
         description += f" The {left_out} scans of test patients are neither trained on nor scored."
-    # Each model is probed on the next fold, so the training curve covers each scan at most once.
+    # Each model is rescored on the next fold, so the training curve covers each scan at most once.
     lists = list(parts.values())
     return Design(
         tuple(
-            _fold(dataset, name, scored, probed)
-            for name, scored, probed in zip(parts, lists, [*lists[1:], lists[0]], strict=True)
+            _fold(dataset, name, scored, rescored)
+            for name, scored, rescored in zip(parts, lists, [*lists[1:], lists[0]], strict=True)
         ),
         description,
     )
 
 
-def _fold(dataset: Dataset, name: str, scored: Sequence[Case], probed: Sequence[Case]) -> Fold:
+def _fold(dataset: Dataset, name: str, scored: Sequence[Case], rescored: Sequence[Case]) -> Fold:
     barred = dataset.test_patients | {case.patient_id for case in scored}
-    probed = [case for case in probed if case.patient_id not in barred]
+    rescored = [case for case in rescored if case.patient_id not in barred]
     # Whole scans come first, since they give the rate of false positives where there are any.
-    probed.sort(key=lambda case: (case.sub_volume, name_tag(case.id)))
+    rescored.sort(key=lambda case: (case.sub_volume, name_tag(case.id)))
     return Fold(
         name,
         training=tuple(case for case in dataset.cases if case.patient_id not in barred),
         held_out=tuple(case for case in dataset.cases if case.patient_id in barred),
         scored=tuple(scored),
-        probed=tuple(probed[:MOST_PROBES]),
+        rescored=tuple(rescored[:MOST_RESCORED]),
     )
 
 
@@ -110,7 +110,7 @@ def _fixed_split(dataset: Dataset, free: Sequence[Case], seed: int) -> Design:
             f"{dataset.name}: no scan has the split test. Fill the `split` column of scans.csv, "
             "or give --folds a number."
         )
-    rows = np.random.default_rng(seed).permutation(len(free))[: max(LEAST_PROBES, len(scored))]
+    rows = np.random.default_rng(seed).permutation(len(free))[: max(LEAST_RESCORED, len(scored))]
     fold = _fold(dataset, "test", scored, [free[row] for row in sorted(rows)])
     return Design((fold,), "The data set's fixed split: its test scans are scored.")
 

@@ -1,4 +1,4 @@
-"""The work that travels to workers: training at one site, and scoring one scan."""
+"""The work that travels to workers: training on one set of scans, and scoring one scan."""
 
 from __future__ import annotations
 
@@ -23,8 +23,9 @@ from ctsieve.model.detector import Model, Proposals, load_model
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.scoring import Evidence
 from ctsieve.store.keys import content_key
+from ctsieve.store.records import TRAINING
 from ctsieve.study.arms import MAX_ARMS
-from ctsieve.study.plan import PlannedModel, Terms
+from ctsieve.study.plan import PlannedModel, TrainingOptions
 from ctsieve.study.scores import (
     CANDIDATES,
     REPORTED,
@@ -34,6 +35,7 @@ from ctsieve.study.scores import (
     view_counts,
     views_part,
 )
+from ctsieve.training.budget import Budget
 from ctsieve.training.data.cache import is_inner
 
 log = logging.getLogger(__name__)
@@ -41,10 +43,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The fits of one site. They run in turn, so that the first one's tier one serves all."""
+    """The fits of one training set. They run in turn, so that one tier one serves all."""
 
     fits: tuple[PlannedModel, ...]
-    terms: Terms
+    options: TrainingOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,28 +67,37 @@ def run_training(job: Training) -> dict[str, str]:
     """Gives the reason for each arm that failed. The others go on."""
     from ctsieve.training.train import train  # workers that only score need no torch
 
-    site, terms, failures = job.fits[0].site, job.terms, {}
+    training_set, options, failures = job.fits[0].training_set, job.options, {}
+    _discard_longer_training(training_set.work, Budget.of_minutes(options.minutes))
     for fit in job.fits:
-        log.info("%s: training %s", site.name, fit.arm.name)
+        log.info("%s: training %s", training_set.name, fit.arm.name)
         shutil.rmtree(fit.model, ignore_errors=True)  # what an interrupted run may have left
         try:
             train(
-                site.dataset,
+                training_set.dataset,
                 output=fit.model,
                 recipe=fit.arm.recipe,
-                crops=terms.crops,
-                masks=terms.masks,
-                minutes=terms.minutes,
-                seed=terms.seed,
-                device=terms.device,
-                work=site.work,
+                crops=options.crops,
+                masks=options.masks,
+                minutes=options.minutes,
+                seed=options.seed,
+                device=options.device,
+                work=training_set.work,
                 gallery=fit.gallery,
             )
         except Exception as error:  # such as a network too large for the GPU's memory
             failures[fit.arm.name] = reason_of(error)
-    # Every site caches its own copy of the voxels, which is far too much to keep.
-    shutil.rmtree(site.work / "scans", ignore_errors=True)
+    # Every training set caches its own copy of the voxels, which is far too much to keep.
+    shutil.rmtree(training_set.work / "scans", ignore_errors=True)
     return failures
+
+
+def _discard_longer_training(work: Path, budget: Budget) -> None:
+    """Checkpoints that have had more time than the report will state must not be used."""
+    record = work / "limit.json"
+    if (stored := TRAINING.read(record)) and stored["limit"] > budget.seconds:
+        shutil.rmtree(work)
+    TRAINING.write(record, {"limit": budget.seconds})
 
 
 def run_scoring(job: Scoring) -> dict[Path, str]:

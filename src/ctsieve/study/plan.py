@@ -16,7 +16,7 @@ from ctsieve.training.data.cache import case_key, crops_key, scan_key
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class TrainingOptions:
     """What every training of a study is given. `masks` are those of the sub-volumes."""
 
     crops: tuple[Crop, ...]
@@ -27,7 +27,7 @@ class Terms:
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class TrainingSet:
     """A fold, or one group of it. The recipes trained here share `work`, and with it tier one."""
 
     fold: Fold
@@ -48,10 +48,10 @@ class Site:
 
 @dataclass(frozen=True, eq=False)
 class PlannedModel:
-    """One arm's model at one site. `folder` holds the model and its scores."""
+    """One arm's model of one training set. `folder` holds the model and its scores."""
 
     arm: Arm
-    site: Site
+    training_set: TrainingSet
     folder: Path
 
     @property
@@ -70,7 +70,7 @@ class StudyPlan:
     design: Design
     arms: tuple[Arm, ...]
     fits: tuple[PlannedModel, ...]
-    terms: Terms
+    options: TrainingOptions
     scan_keys: dict[str, str]
 
     def scores_path(self, fit: PlannedModel, case: Case) -> Path:
@@ -80,19 +80,19 @@ class StudyPlan:
 
 
 def plan_of(
-    dataset: Dataset, design: Design, arms: Sequence[Arm], terms: Terms, work: Path
+    dataset: Dataset, design: Design, arms: Sequence[Arm], options: TrainingOptions, work: Path
 ) -> StudyPlan:
     """Reads every scan's bytes once, since only the content shows that a scan is unchanged."""
     groups = _groups(design) if any(arm.separate for arm in arms) else []
     parts = [(_of_group(fold, group), group) for fold in design.folds for group in (None, *groups)]
     parts = [(fold, group) for fold, group in parts if fold.scored]
     for fold, group in parts:
-        _check_trainable(fold, group, has_crops=bool(terms.crops))
+        _check_trainable(fold, group, has_crops=bool(options.crops))
 
     used = {case.id: case for fold in design.folds for case in (*fold.training, *fold.scored)}
     keys = {scan_id: scan_key(case) for scan_id, case in used.items()}
-    extras = crops_key(terms.crops), crops_key(terms.masks)
-    common = content_key(code_key(), extras, terms.minutes, terms.seed)
+    extras = crops_key(options.crops), crops_key(options.masks)
+    common = content_key(code_key(), extras, options.seed)
     fits = []
     for fold, group in parts:
         key = content_key(
@@ -100,13 +100,16 @@ def plan_of(
             [case_key(case, keys[case.id]) for case in fold.training],
             [(case.id, case.patient_id) for case in fold.held_out],
         )
-        site = Site(fold, group, dataset.name, work / "training" / key)
+        training_set = TrainingSet(fold, group, dataset.name, work / "training" / key)
+        timed = content_key(key, options.minutes)  # only the checkpoints outlast a limit
         fits += [
-            PlannedModel(arm, site, work / "fits" / content_key(key, arm.name, arm.recipe))
+            PlannedModel(
+                arm, training_set, work / "fits" / content_key(timed, arm.name, arm.recipe)
+            )
             for arm in arms
             if arm.separate == (group is not None)
         ]
-    return StudyPlan(design, tuple(arms), tuple(fits), terms, keys)
+    return StudyPlan(design, tuple(arms), tuple(fits), options, keys)
 
 
 def _groups(design: Design) -> list[str]:
@@ -124,7 +127,7 @@ def _of_group(fold: Fold, group: str | None) -> Fold:
         return tuple(case for case in cases if group in (None, case.group))
 
     return replace(
-        fold, training=own(fold.training), scored=own(fold.scored), probed=own(fold.probed)
+        fold, training=own(fold.training), scored=own(fold.scored), rescored=own(fold.rescored)
     )
 
 

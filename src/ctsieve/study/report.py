@@ -72,7 +72,7 @@ def write_report(study: Study) -> None:
         "groups": _pictures(figures.by_group(study)),
     }
     galleries = [
-        (f"{outcome.arm.name}, {fold.fit.site.name}", _pictures(_category_figures(sample)))
+        (f"{outcome.arm.name}, {fold.fit.training_set.name}", _pictures(_category_figures(sample)))
         for outcome, fold, sample in samples
     ]
     environment = Environment(
@@ -110,16 +110,16 @@ def _heading(key: str) -> str:
 
 
 def _record(study: Study, summary: Sequence[Row], marks: dict[str, str]) -> Row:
-    terms = study.plan.terms
+    options = study.plan.options
     return without_nan(
         {
             "ctsieve_version": __version__,
             "dataset": study.data_name,
             "folds": study.plan.design.description,
             "false_positives_per": study.unit,
-            "seed": terms.seed,
-            "minutes": terms.minutes,
-            "crops": len(terms.crops),
+            "seed": options.seed,
+            "minutes": options.minutes,
+            "crops": len(options.crops),
             "summary": summary,
             "marks": marks,
             "failures": dict(study.failures),
@@ -144,7 +144,7 @@ def _samples(study: Study) -> Iterator[Sampled]:
 def _tsne_rows(samples: Iterable[Sampled]) -> Iterator[Row]:
     for outcome, fold, sample in samples:
         if sample.places is not None:
-            names = {"recipe": outcome.arm.name, "fold": fold.fit.site.name}
+            names = {"recipe": outcome.arm.name, "fold": fold.fit.training_set.name}
             for kind, (x, y) in zip(sample.kinds.tolist(), sample.places.tolist(), strict=False):
                 yield names | {"category": kind + 1, "x": x, "y": y}
 

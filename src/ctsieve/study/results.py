@@ -16,7 +16,7 @@ from ctsieve.evaluation.summary import Evaluation
 from ctsieve.model.card import Card, read_card
 from ctsieve.store.keys import content_key
 from ctsieve.study.arms import Arm
-from ctsieve.study.judging import StudyEvaluator, Unit, reference_in, unit_of
+from ctsieve.study.evaluator import StudyEvaluator, Unit, reference_in, unit_of
 from ctsieve.study.plan import PlannedModel, StudyPlan
 from ctsieve.study.scores import (
     CANDIDATES,
@@ -108,20 +108,20 @@ class Study:
 def outcomes_of(plan: StudyPlan, arms: Sequence[Arm], *, resamples: int) -> tuple[Outcome, ...]:
     unit, judges = unit_of(plan.design.scored), {}
 
-    def judge_of(scores: ArmScores) -> StudyEvaluator:
+    def evaluator_of(scores: ArmScores) -> StudyEvaluator:
         """All arms have the same rules and cases, so a reference is made only once."""
         ids = tuple(case.id for case in scores.cases)
         if ids not in judges:
             reference = reference_in(unit, scores.cases, arms[0].recipe)
-            judges[ids] = StudyEvaluator(reference, resamples, plan.terms.seed)
+            judges[ids] = StudyEvaluator(reference, resamples, plan.options.seed)
         return judges[ids]
 
     outcomes = []
     tier_ones: dict[str, TierOne] = {}
     for arm in arms:
         fits = [fit for fit in plan.fits if fit.arm is arm]
-        scores, probes = (_stored(plan, fits, probed=probed) for probed in (False, True))
-        proposed, judge = scores.marks(CANDIDATES), judge_of(scores)
+        scores, in_sample = (_stored(plan, fits, rescored=rescored) for rescored in (False, True))
+        proposed, judge = scores.marks(CANDIDATES), evaluator_of(scores)
         key = content_key(proposed.centres_mm, proposed.probabilities)
         if key not in tier_ones:
             name = f"tier one of {arm.name}" if tier_ones else "tier one"
@@ -133,17 +133,19 @@ def outcomes_of(plan: StudyPlan, arms: Sequence[Arm], *, resamples: int) -> tupl
                 own = judge.evaluation(scores.marks(TIER_ONE))
                 auc = marks_auc(judge.candidates(proposed))
                 tier_ones[key] = replace(tier_ones[key], evaluation=own, auc=auc)
-        training = judge_of(probes).evaluation(probes.marks(REPORTED))
-        outcomes.append(_outcome(fits, scores, judge_of, training, tier_ones[key]))
+        training = evaluator_of(in_sample).evaluation(in_sample.marks(REPORTED))
+        outcomes.append(_outcome(fits, scores, evaluator_of, training, tier_ones[key]))
     return tuple(outcomes)
 
 
-def _stored(plan: StudyPlan, fits: Sequence[PlannedModel], *, probed: bool) -> ArmScores:
+def _stored(plan: StudyPlan, fits: Sequence[PlannedModel], *, rescored: bool) -> ArmScores:
     return ArmScores.load(
         {
             case: plan.scores_path(fit, case)
             for fit in fits
-            for case in (fit.site.fold.probed if probed else fit.site.fold.scored)
+            for case in (
+                fit.training_set.fold.rescored if rescored else fit.training_set.fold.scored
+            )
         }
     )
 
@@ -151,11 +153,11 @@ def _stored(plan: StudyPlan, fits: Sequence[PlannedModel], *, probed: bool) -> A
 def _outcome(
     fits: Sequence[PlannedModel],
     scores: ArmScores,
-    judge_of: Callable[[ArmScores], StudyEvaluator],
+    evaluator_of: Callable[[ArmScores], StudyEvaluator],
     training: Evaluation | None,
     tier_one: TierOne,
 ) -> Outcome:
-    arm, judge, marks = fits[0].arm, judge_of(scores), scores.marks(REPORTED)
+    arm, judge, marks = fits[0].arm, evaluator_of(scores), scores.marks(REPORTED)
     test = judge.evaluation(marks)
     assert test is not None  # the reference was checked before any training
     by_views = {}
@@ -166,11 +168,11 @@ def _outcome(
     by_group = {}
     for group in sorted({case.group for case in scores.cases} - {""}):
         part = scores.of([case for case in scores.cases if case.group == group])
-        by_group[group] = judge_of(part).evaluation(part.marks(REPORTED))
+        by_group[group] = evaluator_of(part).evaluation(part.marks(REPORTED))
     folds = []
     for fit in fits:
-        part = scores.of(fit.site.fold.scored)
-        quick, scored = replace(judge_of(part), resamples=0), part.marks(SCORED)
+        part = scores.of(fit.training_set.fold.scored)
+        quick, scored = replace(evaluator_of(part), resamples=0), part.marks(SCORED)
         figures = quick.candidates(scored), quick.evaluation(part.marks(REPORTED))
         folds.append(FoldOutcome(fit, read_card(fit.model), *figures, scored, part.by_expert()))
     return Outcome(

@@ -12,7 +12,7 @@ from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.store.arrays import Arrays, load_arrays, save_arrays
-from ctsieve.study.judging import without_edges
+from ctsieve.study.evaluator import without_edges
 
 # The parts of a scan's scores: each tier's marks, all of them and as they are reported.
 CANDIDATES, TIER_ONE, SCORED, REPORTED = "candidates", "tier_one", "scored", "reported"

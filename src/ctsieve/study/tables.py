@@ -197,13 +197,13 @@ def _folds(study: Study) -> Iterator[Row]:
         for fold in outcome.folds:
             yield {
                 "recipe": outcome.arm.name,
-                "fold": fold.fit.site.name,
+                "fold": fold.fit.training_set.name,
                 "training_scans": fold.card.trained_on.scans + fold.card.trained_on.sub_volumes,
                 "training_lesions": fold.card.trained_on.lesions,
                 "crops": fold.card.trained_on.crops,
                 "experts": fold.card.experts,
                 "steps": int(fold.card.training["expert_steps"]),
-                "test_scans": len(fold.fit.site.fold.scored),
+                "test_scans": len(fold.fit.training_set.fold.scored),
                 "test_lesions": len(fold.candidates.lesions),
                 "true_candidates": len(fold.candidates.hit_scores),
                 "false_candidates": len(fold.candidates.false_scores),
@@ -215,7 +215,7 @@ def _folds(study: Study) -> Iterator[Row]:
 def _categories(study: Study) -> Iterator[Row]:
     for outcome in study.outcomes:
         for fold in outcome.folds:
-            names = {"recipe": outcome.arm.name, "fold": fold.fit.site.name}
+            names = {"recipe": outcome.arm.name, "fold": fold.fit.training_set.name}
             for column, size in enumerate(fold.card.category_sizes):
                 alone = fold.judged_by(fold.by_expert[:, column])
                 yield names | {

@@ -26,7 +26,6 @@ from ctsieve.training.fusing import (
 )
 from ctsieve.training.held_out import FirstPass, HeldOut, validation_figures
 from ctsieve.training.job import TrainingJob
-from ctsieve.training.kept import KeptJob
 from ctsieve.training.logistic import fit_logistic
 
 SETTLING_ROUNDS = 2  # thresholds and adaptive views depend on each other, so they take turns
@@ -40,7 +39,7 @@ PRIOR_WEIGHT = 0.5
 class Calibrated:
     """What the held-out scans add to a card. `patients` counts the fully annotated ones.
 
-    `verdict` says how the model compares with the scores that the candidates came with.
+    `comparison` says how the model compares with the scores that the candidates came with.
     """
 
     calibration: Calibration
@@ -49,7 +48,7 @@ class Calibrated:
     figures: dict[str, float]
     notes: list[str]
     fusion: Fusion | None = None
-    verdict: str = ""
+    comparison: str = ""
 
 
 def calibrate(
@@ -63,25 +62,25 @@ def calibrate(
     patients = {each.scan.case.patient_id for each in held_out if each.scan.case.fully_annotated}
     if parent and not patients:
         return _inherited(job, parent.card)
-    if parent and isinstance(job, KeptJob):
+    if parent and not job.trains_networks:
         calibration = parent.card.calibration
     else:
         calibration = fit_calibration(held_out, recipe, fuse=recipe.fuse_tier_one and learned)
     own = [each.rescored(each.own_probabilities(calibration)) for each in held_out]
     earlier = parent.tier_two.fusion_in_use if parent else None
-    fusion = fit_fusion(own, recipe, earlier=earlier, unseen=job.is_divided)
+    fusion = fit_fusion(own, recipe, earlier=earlier, unseen=job.has_held_out)
     if parent and has_incoming(held_out) and fusion is None:
         return _inherited(job, parent.card)
 
     findings = [each.merged(each.fused(fusion).marks.probabilities) for each in own]
-    hurried = _settle(findings, held_out, calibration, fusion, recipe, timetable)
+    shortened = _settle(findings, held_out, calibration, fusion, recipe, timetable)
     seen = sum(parent.has_seen(e.scan.scan()) for e in held_out) if parent else 0
-    doubtful = hurried > 0 or seen > 0 or not job.is_divided
-    points = operating_points(findings, recipe, doubtful=doubtful)
+    extrapolated = shortened > 0 or seen > 0 or not job.has_held_out
+    points = operating_points(findings, recipe, extrapolated=extrapolated)
     notes = []
-    if hurried:
+    if shortened:
         notes.append(
-            f"Too little time: {hurried} of the {len(held_out)} scans behind the thresholds and "
+            f"Too little time: {shortened} of the {len(held_out)} scans behind the thresholds and "
             "the held-out figures were scored with fewer views than detection may use."
         )
     if seen:
@@ -89,29 +88,31 @@ def calibrate(
             f"The model that this one started from had learned from {seen} of the {len(held_out)} "
             "scans behind the thresholds and the held-out figures, so those are too good."
         )
-    if not job.is_divided:
+    if not job.has_held_out:
         notes.append(
             "Too few patients to hold any out: the calibration and thresholds come from the "
             "training scans, so expect more false positives than they say."
         )
-        verdict = too_little_data("no patient could be held out, so tier two gets no weight")
-        return Calibrated(calibration, points, 0, {}, notes, fusion, verdict if fusion else "")
+        comparison = too_little_data("no patient could be held out, so tier two gets no weight")
+        return Calibrated(calibration, points, 0, {}, notes, fusion, comparison if fusion else "")
 
-    figures, verdict = validation_figures(held_out, findings, recipe, learned=learned), ""
+    figures, comparison = validation_figures(held_out, findings, recipe, learned=learned), ""
     if any((each.marks.columns["weight"] > 1).any() for each in held_out) and fusion:
-        verdict = too_little_data("time allowed only a sample of the candidates. Raise --minutes")
+        comparison = too_little_data(
+            "time allowed only a sample of the candidates. Raise --minutes"
+        )
     elif has_incoming(held_out):
         scored = [
             each.fused(fusion)
-            if hurried
+            if shortened
             else HeldOut(each.scan, first.scored(calibration, points, fusion))
             for each, first in zip(own, held_out, strict=True)
         ]
-        gains, verdict = compared_with_incoming(scored, recipe, fusion)
+        gains, comparison = compared_with_incoming(scored, recipe, fusion)
         figures |= gains
-    if job.parent and not has_incoming(held_out) and isinstance(job, KeptJob):
+    if job.parent and not has_incoming(held_out) and not job.trains_networks:
         fusion = job.parent.card.fusion
-    return Calibrated(calibration, points, len(patients), figures, notes, fusion, verdict)
+    return Calibrated(calibration, points, len(patients), figures, notes, fusion, comparison)
 
 
 def _inherited(job: TrainingJob, card: Card) -> Calibrated:
@@ -121,8 +122,8 @@ def _inherited(job: TrainingJob, card: Card) -> Calibrated:
         "are those of the model that this one started from."
     )
     scored = any(np.isfinite(c.candidates.probabilities).any() for c in job.cases if c.candidates)
-    verdict = too_little_data("both are weighed as before this training") if scored else ""
-    return Calibrated(card.calibration, points, 0, {}, [note], card.fusion, verdict)
+    comparison = too_little_data("both are weighed as before this training") if scored else ""
+    return Calibrated(card.calibration, points, 0, {}, [note], card.fusion, comparison)
 
 
 def _settle(
@@ -134,17 +135,17 @@ def _settle(
     timetable: Timetable,
 ) -> int:
     """Replace the first pass's findings with `detect`'s. Gives how many had no time for that."""
-    hurried = 0
+    shortened = 0
     with timetable.stage("thresholds") as budget:
         settling = SETTLING_ROUNDS if recipe.adaptive_views and not budget.is_limited else 0
         for outlined in [False] * settling + [True]:
-            points = operating_points(findings, recipe, doubtful=True)
+            points = operating_points(findings, recipe, extrapolated=True)
             for row, each in counted("setting thresholds", list(enumerate(held_out))):
                 if each.detection_seconds < budget.left_seconds:
                     findings[row] = each.detected(calibration, points, fusion, outlined=outlined)
                 else:
-                    hurried += 1
-    return hurried
+                    shortened += 1
+    return shortened
 
 
 def fit_calibration(held_out: Sequence[HeldOut], recipe: Recipe, *, fuse: bool) -> Calibration:
@@ -172,12 +173,12 @@ def fit_calibration(held_out: Sequence[HeldOut], recipe: Recipe, *, fuse: bool) 
 
 
 def operating_points(
-    held_out: Sequence[HeldOut], recipe: Recipe, *, doubtful: bool
+    held_out: Sequence[HeldOut], recipe: Recipe, *, extrapolated: bool
 ) -> list[OperatingPoint]:
     """For each rate, the lowest threshold that keeps the held-out false positives within it.
 
     Patients differ widely, so where few support a rate, its upper limit has to stay within it.
-    With `doubtful`, every threshold is labelled as extrapolated.
+    With `extrapolated`, every threshold is labelled as extrapolated.
     """
     usable = [each for each in held_out if each.scan.case.fully_annotated]
     scans_of: defaultdict[str, float] = defaultdict(float)
@@ -203,7 +204,7 @@ def operating_points(
             threshold = min(1.0, float(np.nextafter(false.probabilities[too_many[0]], 2)))
         else:
             threshold = min([0.5, *false.probabilities[-1:].tolist()])
-        supported = min(rate, 1) * whole >= SUPPORT and len(too_many) > 0 and not doubtful
+        supported = min(rate, 1) * whole >= SUPPORT and len(too_many) > 0 and not extrapolated
         points.append(
             OperatingPoint(fp_per_scan=rate, threshold=threshold, extrapolated=not supported)
         )

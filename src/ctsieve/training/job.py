@@ -6,6 +6,7 @@ import logging
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +14,6 @@ import numpy as np
 import torch
 
 from ctsieve.core.dataset import Case
-from ctsieve.core.errors import InputError
 from ctsieve.datasets.crops import Crop
 from ctsieve.datasets.patches import Patch
 from ctsieve.model.card import PROPOSER
@@ -36,6 +36,15 @@ LEAST_OUTLINES = 100  # with fewer masks, thresholds are the safer way to outlin
 FOLD_EFFORT = 0.16  # for each of the two folds; the last round goes on from one
 
 
+class Mode(StrEnum):
+    """What a training does to the networks."""
+
+    FIT = "fitting new networks"
+    FINE_TUNE = "fine-tuning the networks"
+    FINE_TUNE_EXPERTS = "fine-tuning the experts briefly, as no scan is fully annotated"
+    ADAPT = "adapting; the networks stay as they are, as there are too few lesions to fine-tune on"
+
+
 @dataclass(frozen=True)
 class Round:
     """One fit: the parts that it learns from, and the one that it is checked on, if any.
@@ -51,7 +60,10 @@ class Round:
 
 @dataclass(frozen=True, eq=False)
 class TrainingJob:
-    """Test patients are already gone from `cases`, `crops` and `patches`."""
+    """Test patients are already gone from `cases`, `crops` and `patches`.
+
+    `outlined` are lesions in their own tissue, with masks to learn outlines from.
+    """
 
     name: str
     cases: tuple[Case, ...]
@@ -64,9 +76,14 @@ class TrainingJob:
     device: torch.device
     parent: Model | None = None
     base: Recipe | None = None  # with a parent, the recipe before its rates were lowered
-    outlined: tuple[
-        Crop, ...
-    ] = ()  # lesions in their own tissue, with masks to learn outlines from
+    outlined: tuple[Crop, ...] = ()
+    mode: Mode = Mode.FIT
+    model_name: str = ""
+    model_version: str = ""
+
+    @property
+    def trains_networks(self) -> bool:
+        return self.mode is not Mode.ADAPT
 
     @property
     def has_candidates(self) -> bool:
@@ -83,14 +100,14 @@ class TrainingJob:
     @property
     def fits_outliner(self) -> bool:
         """It knows the types and the tissue of lung nodules alone."""
-        enough = len(self.outlined) >= LEAST_OUTLINES
+        enough = self.trains_networks and len(self.outlined) >= LEAST_OUTLINES
         return enough and self.recipe.region == "lung" and self.recipe.outliner_steps > 0
 
     @property
     def fits_proposer(self) -> bool:
         """A proposer needs whole scans that are known to be healthy but for their lesions."""
         learned = self.recipe.tier_one == "learned" and not self.has_candidates
-        return learned and any(case.fully_annotated for case in self.cases)
+        return self.trains_networks and learned and any(case.fully_annotated for case in self.cases)
 
     @property
     def blends(self) -> bool:
@@ -99,6 +116,8 @@ class TrainingJob:
 
     @cached_property
     def _parts(self) -> dict[str, int]:
+        if not self.trains_networks:
+            return {}
         return divide(self.cases, self._held_share, self.seed, blended=self.blends)
 
     @property
@@ -108,6 +127,11 @@ class TrainingJob:
     @property
     def is_divided(self) -> bool:
         return any(self._parts.values())
+
+    @property
+    def has_held_out(self) -> bool:
+        """Where no network learns, every patient is as good as held out."""
+        return self.is_divided or not self.trains_networks
 
     def part_of(self, patient_id: str) -> int:
         """0 or 1, the same for a patient's scans, crops and patches."""
@@ -135,6 +159,8 @@ class TrainingJob:
 
     def time_shares(self) -> dict[str, float]:
         """The stages that this job runs, each with its weight in a time limit."""
+        if not self.trains_networks:
+            return {"candidates": 2, "calibration, all": 1, "thresholds": 1}
         shares: dict[str, float] = {"candidates": TIME_SHARES["candidates"]}
         if not self.fits_proposer and not self.has_candidates:
             shares["candidates"] += TIME_SHARES["proposer"] / 3
@@ -154,33 +180,6 @@ class TrainingJob:
 def can_host(case: Case) -> bool:
     """Whether lesions may be blended into it."""
     return case.fully_annotated and not case.sub_volume
-
-
-def patients_named(
-    names: Collection[str], cases: Sequence[Case], extras: Sequence[Crop | Patch]
-) -> set[str]:
-    """The patients that a list to leave out means, by their id or a scan's, in any letter case.
-
-    A list that means nobody is a mistake, and one that would leak test patients into training.
-    """
-    wanted = {name.strip().casefold() for name in names}
-    known = [(c.patient_id, name) for c in cases for name in (c.patient_id, c.id, c.cut_from)]
-    known += [(e.patient_id, name) for e in extras for name in (e.patient_id, e.scan_id)]
-    found = [(patient, name.casefold()) for patient, name in known if name.casefold() in wanted]
-    if wanted and not found:
-        raise InputError(
-            f"none of the patients to leave out, such as {min(names)!r}, is in the training data, "
-            f"whose patients are like {cases[0].patient_id!r}. Correct the list, or drop it."
-        )
-    if absent := wanted - {name for _, name in found}:
-        example = min(name for name in names if name.strip().casefold() in absent)
-        log.warning(
-            "warning: %d of the %d patients to leave out, such as %r, are not in the data.",
-            len(absent),
-            len(wanted),
-            example,
-        )
-    return {patient for patient, _ in found}
 
 
 def without_patients(job: TrainingJob, patients: Collection[str]) -> TrainingJob:

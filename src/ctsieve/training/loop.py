@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.store.arrays import Arrays
 from ctsieve.training.budget import Budget
 from ctsieve.training.checkpoint import Checkpoint, Progress
 from ctsieve.workers.threads import map_threads, thread_count
@@ -86,6 +87,7 @@ def optimise(
     rate: Callable[[int, float], float] = warm_cosine,
     validate: Callable[[], float] | None = None,
     between: Callable[[int], None] | None = None,
+    sampling: Arrays | None = None,
     clip_norm: float | None = None,
 ) -> Progress:
     """Train `module` in place, going on from `checkpoint` if that exists.
@@ -93,17 +95,24 @@ def optimise(
     `batch(step, share)` runs on several threads at once, and should seed itself from the step.
     `rate(step, share)` scales each group's learning rate; `share` is the part of the schedule done.
     `validate()` gives a loss at each check, and the best weights are kept. `between(check)` runs
-    after each check but the last, for work such as mining.
+    after each check but the last, for work such as mining. What it changes for the batches
+    belongs in `sampling`, which is saved and restored with the weights.
+    An optimisation that has ended goes on if the training's time limit has been raised since.
     """
     device = next(module.parameters()).device
     half = half_precision(device)
     scaler = torch.amp.GradScaler(device.type, enabled=half == torch.float16)
     rates = [group["lr"] for group in optimiser.param_groups]
-    state = Checkpoint(module, optimiser)
+    state = Checkpoint(module, optimiser, sampling={} if sampling is None else sampling)
     if checkpoint.exists():
         state.restore(checkpoint)
         log.info("%s: going on from step %d", name, state.progress.steps)
     progress = state.progress
+    if progress.steps and schedule.budget.limit_seconds > progress.limit_seconds:
+        _extend(state, schedule, validate)
+        state.save(checkpoint)
+    elif not progress.finished:
+        progress.limit_seconds = schedule.budget.limit_seconds
     start, saved = time.monotonic() - progress.seconds, progress.seconds
     losses: list[Tensor] = []
     module.train()
@@ -146,6 +155,21 @@ def optimise(
     return progress
 
 
+def _extend(state: Checkpoint, schedule: Schedule, validate: Callable[[], float] | None) -> None:
+    """Go back to the point of the longer schedule that the work so far amounts to."""
+    progress = state.progress
+    progress.limit_seconds = schedule.budget.limit_seconds
+    progress.checks = int(schedule.share_used(progress) * schedule.checks)
+    progress.finished = progress.checks >= schedule.checks
+    # The learning rate rises again, so gains show only once it has fallen: no early stop.
+    progress.checks_since_best = -schedule.checks
+    if state.best and validate:
+        state.module.load_state_dict(state.best)
+        state.module.eval()
+        with torch.no_grad():
+            progress.best_loss = validate()  # the held-out examples may be others by now
+
+
 def _batches(
     batch: Callable[[int, float], Batch], schedule: Schedule, progress: Progress
 ) -> list[Batch]:
@@ -181,7 +205,8 @@ def _check(
         note = f", validation {loss:.4f}"
         progress.checks_since_best += 1
         if progress.best_loss is None or loss < progress.best_loss:
-            progress.best_loss, progress.checks_since_best = loss, 0
+            progress.best_loss = loss
+            progress.checks_since_best = min(0, progress.checks_since_best)
             state.best = {key: value.clone() for key, value in state.module.state_dict().items()}
     stalled = progress.checks_since_best >= schedule.patience
     progress.finished = stalled or progress.checks >= schedule.checks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -9,9 +10,10 @@ from pathlib import Path
 
 from ctsieve.core.errors import InputError
 from ctsieve.datasets.lesions import counted_once
-from ctsieve.model.card import CARD, EXPERTS, OUTLINER, PROPOSER, Card, TrainingData
+from ctsieve.model.card import CARD, EXPERTS, NAME, OUTLINER, PROPOSER, Card, TrainingData
 from ctsieve.model.domain import worst
 from ctsieve.model.seen import picture_key, tags_of
+from ctsieve.recipe import Recipe, task_names
 from ctsieve.recipe.continuation import rebased
 from ctsieve.store.atomic import PARTIAL_PREFIX
 from ctsieve.store.keys import sha256
@@ -20,7 +22,6 @@ from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.experts.fit import Fitted
 from ctsieve.training.export import weights_path
 from ctsieve.training.job import TrainingJob
-from ctsieve.training.kept import KeptJob
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.version import __version__
 from ctsieve.views.poses import fixed_poses
@@ -33,6 +34,18 @@ def check_output(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         what = "a model" if (folder / CARD).exists() else "other files"
         raise InputError(f"{folder} already holds {what}. Give a new or empty folder.")
+
+
+def check_name(option: str, value: str) -> None:
+    if not re.fullmatch(NAME, value):
+        raise InputError(
+            f"the model's {option} is {value!r}. Give at most 24 letters, digits or any of . _ + -"
+        )
+
+
+def default_name(recipe: Recipe) -> str:
+    """A name travels in every run and DICOM object, so it quotes no folder or file of the user."""
+    return f"custom-{recipe.task}" if recipe.task in task_names() else "custom"
 
 
 def model_files(first: FirstTier, fitted: Fitted, outliner: Path | None) -> dict[str, Path]:
@@ -76,18 +89,20 @@ def card_of(
 ) -> Card:
     recipe, parent = job.recipe, job.parent
     # Networks that were kept know no more kinds of scan than they did.
-    learned = [] if isinstance(job, KeptJob) else first.scans
+    learned = first.scans if job.trains_networks else []
     known = [scan.acquisition for scan in learned] + ([parent.card.known] if parent else [])
     own = [scan for scan in first.scans if not scan.copy_of]
     whole = [scan.case for scan in own if not scan.case.sub_volume]
     training: dict[str, float] = {"seconds": round(seconds)}
     for name, progress in (("expert", fitted), ("proposer", first.progress)):
-        if progress and not isinstance(job, KeptJob):
+        if progress and job.trains_networks:
             training[f"{name}_steps"] = progress.steps
             training[f"{name}_data_wait_share"] = round(progress.data_wait_share, 3)
-    if job.budget.is_limited and (starved := too_few_steps(training)):
-        notes = [f"Too little time: {starved}", *notes]
+    if job.budget.is_limited and (warning := too_few_steps(training)):
+        notes = [f"Too little time: {warning}", *notes]
     return Card(
+        name=job.model_name or default_name(recipe),
+        version=job.model_version,
         ctsieve_version=__version__,
         recipe=recipe,
         base_recipe=rebased(recipe, job.base) if job.base else None,
@@ -118,7 +133,7 @@ def card_of(
         seed=job.seed,
         training=training,
         validation=calibrated.figures,
-        notes=[*calibrated.notes, *notes, *filter(None, [calibrated.verdict])],
+        notes=[*calibrated.notes, *notes, *filter(None, [calibrated.comparison])],
         scan_tags=sorted({*_tags(job, own), *(parent.card.scan_tags if parent else ())}),
     )
 

@@ -17,20 +17,21 @@ from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence
 from ctsieve.model.sessions import Graph, open_graph
 from ctsieve.recipe import Recipe
 from ctsieve.store.arrays import load_marks, save_marks
-from ctsieve.store.keys import content_key
+from ctsieve.store.keys import content_key, sha256
 from ctsieve.training.budget import Budget, Timetable
-from ctsieve.training.checkpoint import Progress, progress_in
+from ctsieve.training.checkpoint import Progress, checkpoint_of, is_final, progress_in
 from ctsieve.training.data.cache import StoredScan, case_key, crops_key, scan_key
 from ctsieve.training.data.labels import near_lesions
 from ctsieve.training.data.preparation import counted, store_cases, store_copies
 from ctsieve.training.job import TrainingJob
-from ctsieve.training.proposer.fit import checkpoint_of, fit_proposer
+from ctsieve.training.proposer.fit import fit_proposer
 from ctsieve.training.proposer.mining import proposals_for
 from ctsieve.training.proposer.targets import OWNED_UP_TO
 
 log = logging.getLogger(__name__)
 
 LEAST_SCANS_SEARCHED = 4
+CROSS_FIT_MINUTES = 20.0  # with less, a fold's model is too weak to say anything about the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +52,19 @@ def first_tier_of(job: TrainingJob) -> tuple[TrainingJob, FirstTier, Timetable]:
     """Do or resume everything before tier two. The job comes back with the levels that it needs.
 
     The work is kept under a name that changes with its inputs, and recipes that agree share it.
+    The time limit is no part of the name, so a training that is given more time goes on.
     """
     job = _with_needed_levels(job)
     scan_keys = [scan_key(case) for case in job.cases]
-    name = content_key(
+    inputs = content_key(
         [case_key(case, key) for case, key in zip(job.cases, scan_keys, strict=True)],
         crops_key(job.crops),
-        job.recipe.tier_one_fields(),
         job.seed,
-        job.budget.seconds,
+        job.mode,
         job.parent and job.parent.hash,
     )
-    folder = job.work / f"tier-one-{name}"
+    job = _with_affordable_rounds(job, job.work / f"single-fit-{inputs}")
+    folder = job.work / f"tier-one-{content_key(inputs, job.recipe.tier_one_fields())}"
     record = folder / f"timetable-{content_key(job.recipe)}.json"
     timetable = Timetable(job.budget, job.time_shares(), record)
 
@@ -73,8 +75,22 @@ def first_tier_of(job: TrainingJob) -> tuple[TrainingJob, FirstTier, Timetable]:
         with timetable.stage("blending") as budget:
             scans += store_copies(job, scans, folder / "copies", budget)
     first = _fitted(job, scans, folder, timetable)
-    timetable.charge_shared(folder / "cost.json")
+    timetable.charge_shared(folder / f"cost-{job.budget.seconds:g}.json")
     return job, first, timetable
+
+
+def _with_affordable_rounds(job: TrainingJob, marker: Path) -> TrainingJob:
+    """A training that began as a single fit stays one, as its weights have seen both folds."""
+    if not (job.recipe.cross_fit and job.trains_networks):
+        return job
+    if job.budget.seconds < 60 * CROSS_FIT_MINUTES:
+        log.info("too little time to fit three times: some patients are held out of one fit")
+        marker.touch()
+    elif job.budget.is_limited and marker.exists():
+        log.info("going on with the single fit that a shorter --minutes began")
+    else:
+        return job
+    return replace(job, recipe=job.recipe.changed(cross_fit=False))
 
 
 def _with_needed_levels(job: TrainingJob) -> TrainingJob:
@@ -95,7 +111,7 @@ def _fitted(
     last, progress = job.inherited_proposer, None
     for one in job.rounds if job.fits_proposer else ():
         graph = folder / f"proposer-{one.name.replace(' ', '-')}.onnx"
-        if graph.exists():
+        if is_final(graph, job.budget.seconds):
             timetable.skip(f"proposer, {one.name}")
         else:
             with timetable.stage(f"proposer, {one.name}") as budget:
@@ -115,9 +131,10 @@ def _fitted(
         if len(job.rounds) == 1:
             graphs = dict.fromkeys((0, 1), graph)
         elif one.held is not None:
-            graphs[one.held] = graph  # so that a scan's candidates come from a stranger to it
+            graphs[one.held] = graph  # a scan's candidates come from one that has not seen it
+    name = content_key([graph and sha256(graph) for graph in graphs.values()])
     with timetable.stage("candidates") as budget:
-        candidates = _all_candidates(job, scans, graphs, folder / "candidates", budget)
+        candidates = _all_candidates(job, scans, graphs, folder / f"candidates-{name}", budget)
     return FirstTier(scans, candidates, last, folder, progress)
 
 
@@ -130,7 +147,8 @@ def _all_candidates(
 ) -> list[Marks | None]:
     networks = {part: open_graph(graph) if graph else None for part, graph in graphs.items()}
     found: list[Marks | None] = [None] * len(scans)
-    closed = (folder / "done").exists()
+    done = folder / f"done-{budget.limit_seconds:g}"
+    closed = done.exists()
     for number, row in counted("candidates", list(enumerate(_fair_order(scans)))):
         scan, path = scans[row], folder / f"{row}.npz"
         if job.has_candidates and networks[scan.part] is None:
@@ -142,7 +160,7 @@ def _all_candidates(
             save_marks(marks, path)
             found[row] = marks
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "done").touch()
+    done.touch()
     return found
 
 

@@ -15,6 +15,7 @@ from ctsieve.core.marks import Marks
 from ctsieve.datasets.patches import Patch
 from ctsieve.model.card import EXPERTS
 from ctsieve.model.scoring import zooms_for
+from ctsieve.store.keys import content_key
 from ctsieve.training.budget import Budget, Timetable
 from ctsieve.training.data.cache import LazyScans, StoredScan
 from ctsieve.training.data.labels import (
@@ -24,13 +25,12 @@ from ctsieve.training.data.labels import (
     label_marks,
     lesion_chances,
     real_boost,
-    taught_labels,
+    training_labels,
 )
 from ctsieve.training.experts.examples import Examples
 from ctsieve.training.experts.fit import Fitted, fit_experts
 from ctsieve.training.held_out import FirstPass, first_passes
 from ctsieve.training.job import Round, TrainingJob
-from ctsieve.training.kept import KeptJob, experts_of, sets_thresholds
 from ctsieve.training.tier_one import FirstTier
 
 MASS_SHARE, MASS_ZOOM = 0.15, 2.0  # at least, of the lesions drawn, for views that widen this much
@@ -49,13 +49,7 @@ class SecondTier:
 def fit_second_tier(
     job: TrainingJob, first: FirstTier, folder: Path, timetable: Timetable
 ) -> SecondTier:
-    inherited = job.parent.path / EXPERTS if job.parent else None
-    if isinstance(job, KeptJob) and job.parent:
-        fitted = experts_of(job.parent)
-        if not sets_thresholds(job):
-            return SecondTier(fitted, [])
-        with timetable.stage("calibration, all") as budget:
-            return SecondTier(fitted, first_passes(job, first, 0, fitted, budget))
+    inherited = job.inherited(EXPERTS)
     last, held_out = inherited, []
     for one in job.rounds:
         with timetable.stage(f"experts, {one.name}") as budget:
@@ -75,6 +69,8 @@ def fit_round(
     if isinstance(recipe.steps, int):
         recipe = recipe.changed(steps=max(1, round(recipe.steps * one.effort)))
     patches = [patch for patch in job.patches if job.part_of(patch.patient_id) in one.parts]
+    # A proposer that gets more time brings other candidates, and the experts go on with those.
+    slices = [(patch.scan.hu, patch.scan.affine, patch.is_lesion) for patch in patches]
     return fit_experts(
         examples_of(job, first, one.parts, training=True),
         None if one.held is None else examples_of(job, first, [one.held], training=False),
@@ -85,6 +81,7 @@ def fit_round(
         device=job.device,
         patches=_patch_examples(patches),
         start_from=start,
+        data_key=content_key(first.folder.name, one.name, slices),
     )
 
 
@@ -98,7 +95,7 @@ def examples_of(
         if scan.part not in parts:
             continue
         case = scan.case
-        # Its copies together repeat a scan's mistakes as often as the scan does itself.
+        # Its copies together repeat a scan's false candidates as often as the scan does itself.
         share = 1 / copies[scan.copy_of] if scan.copy_of else 1.0
         groups: list[tuple[Marks, ArrayLike]] = [(case.rejected, 1.0)]
         if found is not None:
@@ -109,7 +106,7 @@ def examples_of(
         if training and first.graph and case.fully_annotated:
             groups.append((_random_places(scan, [job.seed, row]), EASY_WEIGHT))
         for marks, chances in groups:
-            labels = (taught_labels if training else label_marks)(marks, case, recipe)
+            labels = (training_labels if training else label_marks)(marks, case, recipe)
             sizes_mm = marks.columns["proposed_mm"] if marks is found else marks.diameters_mm
             zooms = zooms_for(sizes_mm, recipe) if first.graph else np.ones(len(marks))
             weights = np.where(labels == FALSE, np.multiply(chances, share), 1.0)

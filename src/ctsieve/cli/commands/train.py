@@ -50,7 +50,7 @@ def command(
         typer.Option("--from", metavar="MODEL", help="Adapt this model, or `bundled`."),
     ] = None,
     minutes: Annotated[
-        float | None, typer.Option(help="Fit the whole schedule into this time.")
+        float | None, typer.Option(help="Fit the whole schedule into this time, over all restarts.")
     ] = None,
     coordinates: Annotated[
         str, typer.Option(help="The frame of the data set's tables: lps, ras or voxel.")
@@ -66,6 +66,8 @@ def command(
         list[str] | None,
         typer.Option("--note", help="A sentence for the card, such as a credit. Repeatable."),
     ] = None,
+    name: Annotated[str, typer.Option(help="The model's name, which runs and reports show.")] = "",
+    model_version: Annotated[str, typer.Option(help="The model's version, likewise.")] = "",
 ) -> None:
     """Train a model on a data set. Run it again to go on after an interruption.
 
@@ -106,10 +108,12 @@ def command(
         coordinates=coordinates,
         trust_header=trust_header,
         notes=notes or (),
+        name=name,
+        model_version=model_version,
     )
     typer.echo(f"model: {output}")
-    for name, value in model.card.validation.items():
-        typer.echo(f"held out, {name.replace('_', ' ')}: {value:g}")
+    for figure, value in model.card.validation.items():
+        typer.echo(f"held out, {figure.replace('_', ' ')}: {value:g}")
     for point in model.card.operating_points:
         label = " (extrapolated)" if point.extrapolated else ""
         typer.echo(f"threshold for {point.fp_per_scan:g} per scan: {point.threshold:.4g}{label}")

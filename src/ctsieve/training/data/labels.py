@@ -65,19 +65,19 @@ def label_marks(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
     return np.where(hit, TRUE, np.where(healthy, FALSE, UNKNOWN))
 
 
-def as_taught(case: Case, recipe: Recipe) -> Case:
+def with_presumed_negatives(case: Case, recipe: Recipe) -> Case:
     """The case itself or, if the recipe presumes its unmarked places healthy, a copy that does."""
     presumed = recipe.presume_healthy and not case.fully_annotated
     return replace(case, fully_annotated=True) if presumed else case
 
 
-def taught_labels(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
+def training_labels(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_]:
     """`label_marks`, with the negatives that are only presumed. No figure may rest on those."""
-    labels, taught = label_marks(marks, case, recipe), as_taught(case, recipe)
-    if taught is case or "logit" not in marks.columns:
+    labels, presumed = label_marks(marks, case, recipe), with_presumed_negatives(case, recipe)
+    if presumed is case or "logit" not in marks.columns:
         return labels
     unlikely = marks.columns["logit"] < PRESUMED_BELOW
-    return np.where(unlikely, label_marks(marks, taught, recipe), labels)
+    return np.where(unlikely, label_marks(marks, presumed, recipe), labels)
 
 
 def lesion_chances(scan: Scan, lesions: Marks, recipe: Recipe) -> NDArray[np.float64]:

@@ -76,8 +76,9 @@ def store_copies(
     hosts = [hosts[row] for row in np.random.default_rng(job.seed).permutation(len(hosts))]
     hosts = [host for host in hosts if crops[host.part]]
     enough = max(2, MOST_USES_OF_A_CROP * len(job.crops) // recipe.lesions_per_copy)
-    stored = TRAINING.read(record)
-    count = stored["copies"] if stored else min(enough, recipe.blended_copies)
+    stored = TRAINING.read(record) or {}
+    closed = stored.get("limit", 0.0) >= budget.limit_seconds
+    count = stored["copies"] if closed else min(enough, recipe.blended_copies)
 
     @cache
     def donors(part: int) -> list[Donor]:
@@ -91,7 +92,7 @@ def store_copies(
     for number, host in counted("blending", list(enumerate(islice(cycle(hosts), count)))):
         name, home = f"{host.case.id}-blend-{number}", folder / str(number)
         if not is_stored(home):
-            if budget.is_spent and number >= 2 and not stored:
+            if budget.is_spent and number >= 2 and not closed:
                 break
             rng, pool = np.random.default_rng([job.seed, number]), donors(host.part)
             masses = rng.integers(5, 11) * (rng.random() < recipe.mass_share)
@@ -111,7 +112,8 @@ def store_copies(
         excluded = Marks.concatenate([renamed(host.case.excluded, name), _lobes(lesions)])
         case = replace(host.case, id=name, lesions=lesions, excluded=excluded)
         copies.append(open_stored(case, home, part=host.part, copy_of=host.case.id))
-    TRAINING.write(record, {"copies": len(copies)})
+    if not closed:
+        TRAINING.write(record, {"copies": len(copies), "limit": budget.limit_seconds})
     return copies
 
 

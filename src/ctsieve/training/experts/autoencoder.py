@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ctsieve.networks.experts import initialise
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
-from ctsieve.training.experts.examples import Examples, Rows, Urn
+from ctsieve.training.experts.examples import Examples, Rows, WeightedRows
 from ctsieve.training.loop import Schedule, optimise
 from ctsieve.views.poses import centre_pose
 
@@ -59,12 +59,15 @@ def fit_autoencoder(
 ) -> Autoencoder:
     """Learn to rebuild the negatives; the denoising form sees them with pixels masked out."""
     torch.manual_seed(seed)
-    network, urn = Autoencoder(recipe).to(device), Urn.of(examples, examples.negatives)
+    network, negatives = (
+        Autoencoder(recipe).to(device),
+        WeightedRows.of(examples, examples.negatives),
+    )
     masked = recipe.denoising_share if recipe.split == "denoising" else 0.0
 
     def batch(step: int, _share: float) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([seed, step])
-        clean = axial_patches(examples, urn.draw(BATCH_SIZE, rng), recipe)
+        clean = axial_patches(examples, negatives.draw(BATCH_SIZE, rng), recipe)
         seen = clean * (rng.random(clean.shape, np.float32) >= masked) if masked else clean
         return torch.from_numpy(seen).to(device), torch.from_numpy(clean).to(device)
 

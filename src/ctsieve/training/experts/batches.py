@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.recipe import Recipe
-from ctsieve.training.experts.examples import Examples, Rows, Urn
+from ctsieve.training.experts.examples import Examples, Rows, WeightedRows
 from ctsieve.training.variation import cut_sides, noise_like, sharpen, vary_lung
 from ctsieve.views.poses import Poses, copy_poses, random_poses
 
@@ -33,8 +33,8 @@ class Sampler:
 
     examples: Examples
     kinds: Rows
-    lesions: Urn
-    negatives: Urn
+    lesions: WeightedRows
+    negatives: WeightedRows
     recipe: Recipe
 
     @staticmethod
@@ -43,8 +43,8 @@ class Sampler:
         negatives = examples.negatives
         if (kinds[negatives] == kind).any():
             negatives = negatives[kinds[negatives] == kind]
-        urns = Urn.of(examples, examples.lesions), Urn.of(examples, negatives)
-        return Sampler(examples, kinds, *urns, recipe)
+        classes = WeightedRows.of(examples, examples.lesions), WeightedRows.of(examples, negatives)
+        return Sampler(examples, kinds, *classes, recipe)
 
     @property
     def lesion_share(self) -> float:

@@ -104,15 +104,15 @@ class _KeptScans(Sequence[Scan]):
 
 
 @dataclass(frozen=True, eq=False)
-class Urn:
+class WeightedRows:
     """Rows to draw from with replacement, each with its own chance."""
 
     rows: Rows
     cumulative: Floats
 
     @staticmethod
-    def of(examples: Examples, rows: Rows) -> Urn:
-        return Urn(rows, np.cumsum(examples.weights[rows], dtype=np.float64))
+    def of(examples: Examples, rows: Rows) -> WeightedRows:
+        return WeightedRows(rows, np.cumsum(examples.weights[rows], dtype=np.float64))
 
     def draw(self, count: int, rng: np.random.Generator) -> Rows:
         return self.rows[np.searchsorted(self.cumulative, rng.random(count) * self.cumulative[-1])]

@@ -65,12 +65,14 @@ def fit_experts(
     device: str | torch.device = "auto",
     patches: Examples | None = None,
     start_from: Path | None = None,
+    data_key: str | None = None,
 ) -> Fitted:
     """Sort the negatives, train the experts and export them, all within the budget.
 
     The graph takes `views` (n, C, [D,] H, W) and gives `probability` (n, K). `patches` are single
     axial slices that train the default network's encoder as well. `start_from` is such a graph,
     to fine-tune. A second call with the same examples goes on from the checkpoints in `work`.
+    So does one with the same `data_key`, which names the patients and annotations behind them.
     """
     budget = budget or Budget()
     where = torch_device(device) if isinstance(device, str) else device
@@ -78,7 +80,8 @@ def fit_experts(
     if not (recipe.early_stopping and _can_validate(validation)):
         validation = None
     slices = _patch_sampler(patches, recipe)
-    work = work / _fingerprint(recipe, seed, start_from, training, validation, patches)
+    data_key = data_key or _fingerprint(start_from, training, validation, patches)
+    work = work / content_key(recipe, seed, data_key)
     work.mkdir(parents=True, exist_ok=True)
     training = training.keeping_small_scans()
     validation = validation and validation.keeping_small_scans()
@@ -127,10 +130,11 @@ def fit_experts(
             validation_views=_validation_views(schedule, recipe, flops / len(members)),
             patches=slices,
             kind_count=categories.count if recipe.shared_trunk else 1,
-            checkpoint=work / f"network-{number}.npz",
+            checkpoint=work / f"network-{number}-of-{experts}.npz",
             seed=seed * len(members) + number,
         )
         done.append(progress)
+        budget = budget.charged(max(0.0, progress.seconds - own.spent_seconds))  # before a restart
 
     graph = work / "experts.onnx"
     export_experts(ensemble, sampler.batch(2, np.random.default_rng(seed)).views, graph)
@@ -172,10 +176,10 @@ def _patch_sampler(patches: Examples | None, recipe: Recipe) -> Sampler | None:
     return Sampler.of(patches, np.full(len(patches), EVERY_EXPERT), axial)
 
 
-def _fingerprint(recipe: Recipe, seed: int, start: Path | None, *sets: Examples | None) -> str:
-    """Names the checkpoints' folder, so that those of other data or settings are never resumed."""
+def _fingerprint(start: Path | None, *sets: Examples | None) -> str:
+    """Names the checkpoints' folder, so that those of other data are never resumed."""
     examples = [replace(each, scans=()) for each in sets if each]
-    return content_key(recipe, seed, start and sha256(start), examples)
+    return content_key(start and sha256(start), examples)
 
 
 def _validation_views(schedule: Schedule, recipe: Recipe, flops_per_view: float) -> int:

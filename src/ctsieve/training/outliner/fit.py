@@ -15,7 +15,7 @@ from ctsieve.core.scan import Scan
 from ctsieve.datasets.crops import Crop
 from ctsieve.networks.outliner import Outliner
 from ctsieve.training.budget import Budget
-from ctsieve.training.checkpoint import Progress
+from ctsieve.training.checkpoint import Progress, checkpoint_of
 from ctsieve.training.export import export_graph, load_weights
 from ctsieve.training.loop import Schedule, optimise
 from ctsieve.training.outliner.batches import BATCH, OutlinerBatch, WindowSampler
@@ -63,7 +63,7 @@ def fit_outliner(
         Schedule.filling(budget.part_of_rest(1.0), steps),
         batch=sampler.batch,
         loss=partial(_loss, network),
-        checkpoint=graph.with_suffix(".checkpoint.npz"),
+        checkpoint=checkpoint_of(graph),
         clip_norm=2.0,
     )
     example = torch.from_numpy(sampler.batch(0).windows[:2])

@@ -1,4 +1,4 @@
-"""Crops for the proposer: around lesions, around its own mistakes, and anywhere in the region."""
+"""Crops for the proposer: around lesions, around its own false peaks, and anywhere else."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from ctsieve.core.marks import Marks
 from ctsieve.core.scan import AIR_HU, Floats, Scan, transform
 from ctsieve.geometry.kernel import render
 from ctsieve.recipe import Recipe
+from ctsieve.store.arrays import Arrays
 from ctsieve.training.data.cache import StoredScan
-from ctsieve.training.data.labels import as_taught, lesion_chances, real_boost
+from ctsieve.training.data.labels import lesion_chances, real_boost, with_presumed_negatives
 from ctsieve.training.proposer.targets import CROP, GRID, Targets, takes, targets_for
 from ctsieve.training.variation import vary_lung, vary_scanner
 
-LESION_SHARE, MISTAKE_SHARE = 0.5, 0.32
+LESION_SHARE, HARD_NEGATIVE_SHARE = 0.5, 0.32
 COARSE_SHARE = 0.25
 TURNED_SHARE = 0.7  # the other crops stay on the grid, as sharp as the network's input will be
 TUMBLED_SHARE = 0.4  # of the turned crops on the finest level; the others stay nearly upright
@@ -45,24 +46,29 @@ class ProposerBatch:
 
 
 class CropSampler:
-    """Draws batches. Mining fills `mistakes` with rows of scan, level, LPS centre and logit."""
+    """Draws batches. Mining changes `state`, which is saved with the network."""
 
     def __init__(self, scans: Sequence[StoredScan], recipe: Recipe, seed: int) -> None:
         self.scans, self.recipe, self.seed = scans, recipe, seed
-        self.mistakes: Floats = np.empty((0, 6))
-        self._cases = [as_taught(scan.case, recipe) for scan in scans]
+        self.state: Arrays = {"hard_negatives": np.empty((0, 6))}
+        self._cases = [with_presumed_negatives(scan.case, recipe) for scan in scans]
         self._lesions = [self._lesions_of(n) for n in range(len(recipe.proposer_spacings_mm))]
-        self._twins: dict[str, list[int]] = {}
+        self._copies: dict[str, list[int]] = {}
         for row, scan in enumerate(scans):
-            self._twins.setdefault(scan.origin, []).append(row)
+            self._copies.setdefault(scan.origin, []).append(row)
         # Blended copies are left out here, so that each patient counts alike.
         self.healthy_rows = [
-            rows[0] for rows in self._twins.values() if self._cases[rows[0]].fully_annotated
+            rows[0] for rows in self._copies.values() if self._cases[rows[0]].fully_annotated
         ]
         # The crops around their lesions already cover the sub-volumes.
         whole = [row for row in self.healthy_rows if not scans[row].case.sub_volume]
         places = {row: _some_places(scans[row]) for row in whole or self.healthy_rows}
         self._places = [(row, points) for row, points in places.items() if len(points)]
+
+    @property
+    def hard_negatives(self) -> Floats:
+        """Rows of scan, level, LPS centre and logit."""
+        return self.state["hard_negatives"]
 
     def batch(self, step: int, _share: float = 0.0) -> ProposerBatch:
         rng = np.random.default_rng([self.seed, step])
@@ -80,10 +86,10 @@ class CropSampler:
             presumed.append(self._cases[row] is not self.scans[row].case)
         return ProposerBatch(np.stack(voxels)[:, None], levels, targets, np.array(presumed))
 
-    def twin_of(self, row: int, rng: np.random.Generator) -> int:
+    def random_copy(self, row: int, rng: np.random.Generator) -> int:
         """The scan or one of its blended copies. The same anatomy lies at the same place in all."""
-        twins = self._twins[self.scans[row].origin]
-        return twins[0] if rng.random() < 0.4 else int(rng.choice(twins))
+        copies = self._copies[self.scans[row].origin]
+        return copies[0] if rng.random() < 0.4 else int(rng.choice(copies))
 
     def _lesions_of(self, level: int) -> tuple[NDArray[np.int_], Floats, Floats]:
         """Scan rows, centres and cumulative chances of the lesions that a level has to find."""
@@ -107,12 +113,12 @@ class CropSampler:
         if len(rows) and (draw < LESION_SHARE or not self._places):
             pick = np.searchsorted(chances, rng.uniform(0, chances[-1]))
             return int(rows[pick]), centres[pick], LESION_SCALES
-        mistakes = self.mistakes[self.mistakes[:, 1] == level]
-        if len(mistakes) and draw < LESION_SHARE + MISTAKE_SHARE:
-            mistake = mistakes[rng.integers(len(mistakes))]
-            return self.twin_of(int(mistake[0]), rng), mistake[2:5], HEALTHY_SCALES
+        hard = self.hard_negatives[self.hard_negatives[:, 1] == level]
+        if len(hard) and draw < LESION_SHARE + HARD_NEGATIVE_SHARE:
+            peak = hard[rng.integers(len(hard))]
+            return self.random_copy(int(peak[0]), rng), peak[2:5], HEALTHY_SCALES
         row, points = self._places[rng.integers(len(self._places))]
-        return self.twin_of(row, rng), points[rng.integers(len(points))], HEALTHY_SCALES
+        return self.random_copy(row, rng), points[rng.integers(len(points))], HEALTHY_SCALES
 
     def _crop(
         self,

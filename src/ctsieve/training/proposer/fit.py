@@ -17,9 +17,8 @@ from ctsieve.candidates.proposer import DEPTH_MULTIPLE, by_level, unpacked
 from ctsieve.networks.layers import decay_groups
 from ctsieve.networks.proposer import Proposer, build_proposer
 from ctsieve.recipe import Recipe
-from ctsieve.store.arrays import load_arrays, save_arrays
 from ctsieve.training.budget import Budget
-from ctsieve.training.checkpoint import Progress
+from ctsieve.training.checkpoint import Progress, checkpoint_of
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import PRESUMED_BELOW
 from ctsieve.training.export import export_graph, load_weights
@@ -64,16 +63,13 @@ def fit_proposer(
         load_weights(network, start_from)
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     sampler = CropSampler(training, recipe, seed)
-    notebook = graph.with_suffix(".mistakes.npz")
-    if notebook.exists():
-        sampler.mistakes = load_arrays(notebook)["mistakes"]
 
     def mine(check: int) -> None:
         count = max(1, schedule.steps // CHECKS // STEPS_PER_MINED_SCAN)
         allowed = budget.part(MINING_SHARE / checks)
         rng = np.random.default_rng([seed, check])
-        sampler.mistakes = mined(sampler, partial(_infer, network), count, allowed, rng)
-        save_arrays(notebook, {"mistakes": sampler.mistakes})
+        found = mined(sampler, partial(_infer, network), count, allowed, rng)
+        sampler.state["hard_negatives"] = found
 
     short = schedule.steps < 50 * CHECKS or budget.seconds < 120
     checks = 3 if short else CHECKS
@@ -95,6 +91,7 @@ def fit_proposer(
         checkpoint=checkpoint_of(graph),
         validate=validate if held else None,
         between=mine,
+        sampling=sampler.state,
         clip_norm=5.0,
     )
     example = torch.from_numpy(sampler.batch(0).voxels[:1, :, :DEPTH_MULTIPLE])
@@ -103,10 +100,6 @@ def fit_proposer(
         network, example, graph, input_name="voxels", output_name="cells", dynamic_axes=axes
     )
     return progress
-
-
-def checkpoint_of(graph: Path) -> Path:
-    return graph.with_suffix(".checkpoint.npz")
 
 
 def _on_device(network: Proposer, values: NDArray[np.generic]) -> Tensor:

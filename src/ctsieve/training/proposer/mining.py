@@ -12,11 +12,11 @@ from ctsieve.core.scan import Floats
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
 from ctsieve.training.data.cache import StoredScan
-from ctsieve.training.data.labels import FALSE, taught_labels
+from ctsieve.training.data.labels import FALSE, training_labels
 from ctsieve.training.proposer.batches import CropSampler
 
-MISTAKES_PER_SCAN = 60
-MOST_MISTAKES = 1000  # on each level
+HARD_NEGATIVES_PER_SCAN = 60
+MOST_HARD_NEGATIVES = 1000  # on each level
 SUB_VOLUMES_PER_SCAN = 80  # that take about as long to search
 
 
@@ -29,30 +29,32 @@ def proposals_for(scan: StoredScan, network: Network, recipe: Recipe, limit: int
 def mined(
     sampler: CropSampler, network: Network, scans: int, budget: Budget, rng: np.random.Generator
 ) -> Floats:
-    """The sampler's mistakes, renewed for so many whole scans and as much in sub-volumes."""
+    """The sampler's hard negatives, renewed for so many whole scans and as much in sub-volumes."""
     rows = rng.permutation(sampler.healthy_rows).tolist()
     whole = [[row] for row in rows if not sampler.scans[row].case.sub_volume]
     small = [row for row in rows if sampler.scans[row].case.sub_volume]
     starts = range(0, len(small), SUB_VOLUMES_PER_SCAN)
     groups = [small[start : start + SUB_VOLUMES_PER_SCAN] for start in starts]
-    mistakes = sampler.mistakes
+    hard = sampler.hard_negatives
     nothing: list[int] = []
     for one, group in zip_longest(whole[:scans], groups[:scans], fillvalue=nothing):
         found = [_false_peaks(sampler, row, network, rng) for row in one + group]
-        mistakes = np.concatenate([mistakes[~np.isin(mistakes[:, 0], one + group)], *found])
+        hard = np.concatenate([hard[~np.isin(hard[:, 0], one + group)], *found])
         if budget.is_spent:
             break
-    mistakes = mistakes[np.argsort(-mistakes[:, 5], kind="stable")]
+    hard = hard[np.argsort(-hard[:, 5], kind="stable")]
     levels = range(len(sampler.recipe.proposer_spacings_mm))
-    return np.concatenate([mistakes[mistakes[:, 1] == level][:MOST_MISTAKES] for level in levels])
+    return np.concatenate([hard[hard[:, 1] == level][:MOST_HARD_NEGATIVES] for level in levels])
 
 
 def _false_peaks(
     sampler: CropSampler, row: int, network: Network, rng: np.random.Generator
 ) -> Floats:
-    scan, recipe = sampler.scans[sampler.twin_of(row, rng)], sampler.recipe
-    marks = proposals_for(scan, network, recipe, 3 * (MISTAKES_PER_SCAN + len(scan.case.lesions)))
-    false = marks.take(taught_labels(marks, scan.case, recipe) == FALSE)
-    false = false.take(slice(MISTAKES_PER_SCAN))
+    scan, recipe = sampler.scans[sampler.random_copy(row, rng)], sampler.recipe
+    marks = proposals_for(
+        scan, network, recipe, 3 * (HARD_NEGATIVES_PER_SCAN + len(scan.case.lesions))
+    )
+    false = marks.take(training_labels(marks, scan.case, recipe) == FALSE)
+    false = false.take(slice(HARD_NEGATIVES_PER_SCAN))
     rows = np.full(len(false), row)
     return np.column_stack([rows, false.columns["level"], false.centres_mm, false.columns["logit"]])

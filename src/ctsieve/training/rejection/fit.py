@@ -38,7 +38,7 @@ class FittedFilter:
     without_fold: list[RejectionFilter]
     figures: dict[str, float]
 
-    def for_stranger(self, patient: int) -> RejectionFilter:
+    def without_patient(self, patient: int) -> RejectionFilter:
         """The filter that has not seen this patient."""
         return self.without_fold[patient % FOLDS]
 

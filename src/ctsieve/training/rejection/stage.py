@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """`for_strangers` has, for each patient, a filter that did not learn from them."""
+    """`held_out` has, for each patient, a filter that did not learn from them."""
 
     files: dict[str, Path]
-    for_strangers: dict[str, RejectionFilter] = field(default_factory=dict)
+    held_out: dict[str, RejectionFilter] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -43,12 +43,12 @@ def learned_from_marks(job: TrainingJob, first: FirstTier, *, overrule: bool) ->
         return Learned(files)
     files[REJECTION_FILTER] = first.folder / REJECTION_FILTER
     fitted.rejection_filter.save(files[REJECTION_FILTER])
-    strangers = {p: fitted.for_stranger(n) for p, n in patient_numbers(first.scans).items()}
+    held_out = {p: fitted.without_patient(n) for p, n in patient_numbers(first.scans).items()}
     notes = _notes(fitted.figures)
     if overrule:
         gone = known - exemplars.is_first.sum()
         notes.append(f"The verdicts overruled {gone} training lesion(s) of the rejected kind.")
-    return Learned(files, strangers, fitted.figures, notes)
+    return Learned(files, held_out, fitted.figures, notes)
 
 
 def _notes(figures: dict[str, float]) -> list[str]:
