@@ -110,7 +110,7 @@ def test_a_model_without_a_memory_adapts_from_rejections_alone(model, tmp_path):
     cases = [replace(case, lesions=case.lesions.take([])) for case in map(site_case, range(10, 16))]
     adapted = adapt(folder, tmp_path / "model", cases)
     assert kept(adapted, model, site_case(20)) == pytest.approx([1, 0], abs=0.1)
-    assert any("remembers few lesions" in note for note in adapted.card.notes)
+    assert any("exemplars of few lesions" in note for note in adapted.card.notes)
 
 
 def test_a_model_holds_no_name_of_a_patient(adapted):
