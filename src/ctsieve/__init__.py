@@ -12,6 +12,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from ctsieve.assessment.evaluate import compare, evaluate
+    from ctsieve.batch.engine import Engine
     from ctsieve.core.dataset import Case, Dataset
     from ctsieve.core.findings import Findings
     from ctsieve.core.marks import Marks
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Case": "core.dataset",
     "Dataset": "core.dataset",
+    "Engine": "batch.engine",
     "Findings": "core.findings",
     "Marks": "core.marks",
     "Model": "model.detector",
@@ -54,6 +56,7 @@ __all__ = [
     "Case",
     "CtsieveError",
     "Dataset",
+    "Engine",
     "Findings",
     "InputError",
     "Marks",

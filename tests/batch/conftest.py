@@ -1,13 +1,14 @@
 import logging
 import sys
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 import pytest
 
-from ctsieve.batch import detect as pipeline
+from ctsieve.batch import engine
 from ctsieve.batch import examine as job
 from ctsieve.cli.main import main
-from ctsieve.workers.executor import map_jobs
+from ctsieve.workers.executor import Workers, map_jobs
 from tests.batch.builders import write_chest, write_model
 
 
@@ -56,11 +57,13 @@ def ctsieve(model, monkeypatch, capsys):
 
 
 class _ThisProcess:
-    def start(self, function, argument):
-        return lambda: function(argument)
+    backlog = 1
 
-    def map(self, function, jobs):
-        return map_jobs(function, jobs)
+    def submit(self, attempt, together):
+        ((_, outcome),) = map_jobs(attempt.function, [attempt.job])
+        future = Future()
+        future.set_result(outcome)
+        return future
 
     def share_device(self):
         pass
@@ -78,6 +81,6 @@ def read(monkeypatch):
         ids.append(source.id)
         return read_scan(source, **options)
 
-    monkeypatch.setattr(pipeline, "open_workers", lambda *_: _ThisProcess())
+    monkeypatch.setattr(engine, "open_workers", lambda *_: Workers(_ThisProcess()))
     monkeypatch.setattr(job, "read_scan", noting)
     return ids

@@ -51,3 +51,40 @@ def examine_or_die(job):
     if job.source.id == "b":
         os._exit(134)  # as after a decoder's abort, but without a core file
     return examine(job)
+
+
+def stop_the_first_time(path: Path):
+    if not path.exists():
+        path.write_text(str(os.getpid()))
+        os.kill(os.getpid(), signal.SIGSTOP)
+    return "second try"
+
+
+def examine_after_a_stop(job):
+    """Scan a stops its first worker, and scan b hangs in every one."""
+    from ctsieve.batch.examine import examine
+
+    if job.source.id == "a":
+        stop_the_first_time(job.source.path.parent.parent / "stopped")
+    if job.source.id == "b":
+        time.sleep(3600)
+    return examine(job)
+
+
+def spin(job):
+    """Use `seconds` of CPU time, under a limit unless it is None."""
+    from ctsieve.workers.deadlines import limit_cpu
+
+    seconds, limit = job
+    if limit is not None:
+        limit_cpu(limit)
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        pass
+    return "done"
+
+
+def loaded_models(job):
+    from ctsieve.batch.model_cache import _loaded
+
+    return os.getpid(), _loaded.cache_info().misses

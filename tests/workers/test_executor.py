@@ -6,36 +6,28 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-import psutil
 import pytest
 
 from ctsieve.batch import dispatch
 from ctsieve.core.errors import CtsieveError, InputError
-from ctsieve.workers import executor as workers
-from ctsieve.workers.executor import map_jobs
-from ctsieve.workers.isolation import WorkerDied
+from ctsieve.workers import local
+from ctsieve.workers.attempts import WorkerLost
+from ctsieve.workers.executor import map_jobs, open_workers
 from tests.batch import jobs
 from tests.batch.builders import statuses, write_chest
-from tests.batch.processes import ROOT, dask_cluster, wait_until
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+from tests.batch.processes import ROOT, dask_cluster, is_gone, wait_until
 
 
 @pytest.fixture(autouse=True)
 def ample_memory(monkeypatch):
-    monkeypatch.setattr(workers, "_memory_bytes", lambda: 2**40)
+    monkeypatch.setattr(local, "_memory_bytes", lambda: 2**40)
 
 
 def test_an_error_or_a_death_costs_only_its_job(caplog):
     given = [2, "die", None, 3, "unportable", 4]
     results = dict(map_jobs(jobs.square_or_trouble, given, workers=2))
     assert [results[n] for n in (2, 3, 4)] == [4, 9, 16]
-    assert isinstance(results["die"], WorkerDied)
+    assert isinstance(results["die"], WorkerLost)
     assert isinstance(results[None], TypeError)
     assert "square_or_trouble" in results[None].__notes__[0]
     assert str(results["unportable"]) == "this and that"
@@ -56,7 +48,7 @@ def test_threads_are_shared_among_the_busy_workers(monkeypatch, count, threads):
 
 
 def test_no_more_workers_start_than_memory_holds(monkeypatch):
-    monkeypatch.setattr(workers, "_memory_bytes", lambda: 2**31)
+    monkeypatch.setattr(local, "_memory_bytes", lambda: 2**31)
     assert len({pid for _, (_, pid) in map_jobs(jobs.threads_and_pid, range(4), workers=4)}) == 1
 
 
@@ -99,7 +91,7 @@ def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path
 
         results = dict(map_jobs(jobs.square_or_trouble, [2, "die", None, 3], scheduler=file))
         assert (results[2], results[3]) == (4, 9)
-        assert isinstance(results["die"], WorkerDied) and isinstance(results[None], TypeError)
+        assert isinstance(results["die"], WorkerLost) and isinstance(results[None], TypeError)
         assert [worker.poll() for worker in dask_workers] == [None, None]
 
         done, child, parent = in_background(tmp_path / "first")
@@ -132,8 +124,8 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch, tmp_path):
 )
 def test_unasked_there_is_a_worker_for_each_core_that_has_room(monkeypatch, gib, on_gpu, expected):
     monkeypatch.setenv("CTSIEVE_THREADS", "3")
-    monkeypatch.setattr(workers, "_memory_bytes", lambda: gib << 30)
-    with closing(workers.open_workers(None)) as pool:
+    monkeypatch.setattr(local, "_memory_bytes", lambda: gib << 30)
+    with closing(open_workers(None)) as pool:
         if on_gpu:
             pool.share_device()
         results = {result for _, result in pool.map(jobs.threads_and_pid, range(3))}
@@ -142,6 +134,6 @@ def test_unasked_there_is_a_worker_for_each_core_that_has_room(monkeypatch, gib,
 
 def test_the_first_worker_stays_and_takes_all_threads_for_a_single_job(monkeypatch):
     monkeypatch.setenv("CTSIEVE_THREADS", "2")
-    with closing(workers.open_workers(None)) as pool:
+    with closing(open_workers(None)) as pool:
         _, pid = pool.start(jobs.threads_and_pid, 0)()
         assert list(pool.map(jobs.threads_and_pid, [0])) == [(0, ("2", pid))]

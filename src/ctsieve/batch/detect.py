@@ -1,24 +1,21 @@
 """The commands that work on many scans: `detect`, `score` and `candidates`.
 
-Each starts a worker before anything else, and imports the rest and reads the scans' headers while
-that worker loads the model. Nothing is written until the model and the inputs have proved usable.
+Each asks the engine for the model before anything else, and imports the rest and reads the scans'
+headers while a worker loads it. Nothing is written until the model and the inputs prove usable.
 """
 
 from __future__ import annotations
 
-import math
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctsieve.batch.options import Command, Provenance, RunOptions, RunPlan, RunSetup
+from ctsieve.batch.engine import Engine
+from ctsieve.batch.options import Command, RunOptions, RunPlan
 from ctsieve.core.errors import InputError
 from ctsieve.store.keys import content_key
-from ctsieve.version import __version__
-from ctsieve.workers.executor import Workers, by_name, open_workers
 from ctsieve.workers.threads import in_background
 
 if TYPE_CHECKING:
@@ -35,11 +32,18 @@ def run_scans(
     plan: RunPlan = DEFAULT_PLAN,
     *,
     candidates: Path | None = None,
+    engine: Engine | None = None,
 ) -> Summary:
-    """Write or continue a run: `detect`, or `score` if there is a list of `candidates`."""
+    """Write or continue a run: `detect`, or `score` if there is a list of `candidates`.
+
+    An `engine` takes the place of the workers in `plan`, and stays open.
+    """
     command: Command = "detect" if candidates is None else "score"
     shard = str(plan.shard) if plan.shard else None
-    with _started(command, options, plan) as (pool, setup, prepared):
+    with ExitStack() as own:
+        engine = engine or own.enter_context(Engine(workers=plan.workers, scheduler=plan.scheduler))
+        setup = engine.setup(command, options)
+        prepared = engine.prepare(setup)
         from ctsieve.batch import folder, tables
         from ctsieve.batch.dispatch import dispatch
         from ctsieve.batch.inputs import gather
@@ -59,12 +63,12 @@ def run_scans(
             )
             tables.check_overlap(table, marks, inputs.all_ids)
             header["candidates_hash"] = tables.table_digest(table)
-        provenance = prepared(len(inputs.sources))
+        provenance = prepared()
         with folder.claimed(output, command, shard) as claim, ExitStack() as at_end:
             store, registry = ResultStore(output / folder.RESULTS), ScanRegistry.of(output)
             in_background(template)
-            outcomes = dispatch(pool, store, setup, provenance, inputs, marks, registry)
-            at_end.callback(in_background(pool.close))  # frees the model's memory for the tables
+            outcomes = dispatch(engine, store, setup, provenance, inputs, marks, registry)
+            at_end.callback(in_background(own.close))  # frees the model's memory for the tables
             return publish(
                 claim,
                 provenance | header,
@@ -81,6 +85,8 @@ def propose(
     output: Path,
     options: RunOptions = DEFAULT_OPTIONS,
     plan: RunPlan = DEFAULT_PLAN,
+    *,
+    engine: Engine | None = None,
 ) -> dict[str, Findings | None]:
     """Write tier one's candidates to the CSV file `output`. A scan that failed gives None.
 
@@ -88,7 +94,10 @@ def propose(
     """
     if options.model is not None and options.detector is not None:
         raise InputError("--model and --detector each choose the first tier. Give only one.")
-    with _started("candidates", options, plan) as (pool, setup, prepared):
+    with ExitStack() as own:
+        engine = engine or own.enter_context(Engine(workers=plan.workers, scheduler=plan.scheduler))
+        setup = engine.setup("candidates", options)
+        prepared = engine.prepare(setup)
         from ctsieve.batch import folder
         from ctsieve.batch.dispatch import dispatch
         from ctsieve.batch.inputs import gather
@@ -99,9 +108,9 @@ def propose(
         check_replaceable(output)
         work = output.with_name(f".{output.name}.{folder.WORK}")
         inputs = gather(paths, plan, output)
-        provenance = prepared(len(inputs.sources))
+        provenance = prepared()
         with locked(work / "lock", "run"):
-            outcomes = dispatch(pool, ResultStore(work), setup, provenance, inputs)
+            outcomes = dispatch(engine, ResultStore(work), setup, provenance, inputs)
             marks = {
                 scan_id: outcome.result.findings if isinstance(outcome, Finished) else None
                 for scan_id, outcome in outcomes.items()
@@ -112,32 +121,6 @@ def propose(
             if len(found) == len(outcomes) or not ResultStore(work).contents_by_prefix():
                 shutil.rmtree(work, ignore_errors=True)
         return marks
-
-
-@contextmanager
-def _started(
-    command: Command, options: RunOptions, plan: RunPlan
-) -> Iterator[tuple[Workers, RunSetup, Callable[[int], Provenance]]]:
-    """Workers, and a call that readies them for so many scans and gives the provenance."""
-    if not (math.isfinite(options.fp_per_scan) and options.fp_per_scan > 0):
-        raise InputError(f"--fp-per-scan is {options.fp_per_scan:g}. Give a number above 0.")
-    model = None if options.model is None else Path(options.model).absolute()
-    setup = RunSetup(command, replace(options, model=model, fp_per_scan=float(options.fp_per_scan)))
-    with closing(open_workers(plan.workers, plan.scheduler)) as pool:
-        started = pool.start(by_name("ctsieve.batch.examine:prepare"), setup)
-
-        def prepared(scans: int) -> Provenance:
-            provenance: Provenance = started()
-            if provenance["version"] != __version__:
-                raise InputError(
-                    f"the workers have ctsieve {provenance['version']}, and this is {__version__}. "
-                    "Install the same version everywhere."
-                )
-            if scans > 1 and pool.start(by_name("ctsieve.batch.examine:uses_gpu"), setup)():
-                pool.share_device()
-            return provenance
-
-        yield pool, setup, prepared
 
 
 def _refuse_as_output(path: Path, outputs: list[Path]) -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
+from ctsieve.batch.engine import Engine, examine
 from ctsieve.batch.inputs import Inputs
 from ctsieve.batch.options import Provenance, RunSetup, ScanJob
 from ctsieve.batch.results import (
@@ -24,16 +25,13 @@ from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.io.sources.scan_ids import location
 from ctsieve.store.keys import content_key
-from ctsieve.workers.executor import Workers, by_name
-from ctsieve.workers.isolation import WorkerDied
+from ctsieve.workers.attempts import WorkerLost
 
 log = logging.getLogger(__name__)
 
-examine = by_name("ctsieve.batch.examine:examine")
-
 
 def dispatch(
-    pool: Workers,
+    engine: Engine,
     store: ResultStore,
     setup: RunSetup,
     provenance: Provenance,
@@ -58,23 +56,24 @@ def dispatch(
         whole = tuple(content for content in on_disk.get(prefix, ()) if prefix + content in stored)
         jobs.append(ScanJob(setup, provenance, source, own, whole))
 
-    for count, (job, answer) in enumerate(pool.map(examine, jobs), 1):
-        scan_id = job.source.id
-        if isinstance(answer, Answer):
-            name = prefixes[scan_id] + answer.content
-            if answer.result is None:
-                result, how = stored[name], "kept from the earlier run"
+    with closing(engine.workers.map(examine, jobs, lambda job: job.source.id)) as answers:
+        for count, (job, answer) in enumerate(answers, 1):
+            scan_id = job.source.id
+            if isinstance(answer, Answer):
+                name = prefixes[scan_id] + answer.content
+                if answer.result is None:
+                    result, how = stored[name], "kept from the earlier run"
+                else:
+                    result = _saved(store, name, answer.result, answer.review)
+                    how = f"done in {sum(result.findings.seconds.values()):.1f} s"
+                outcomes[scan_id] = finished = Finished(job.source, name, result)
+                registry.check(finished)
+                log.info("[%d/%d] %s: %s", count, len(jobs), scan_id, how)
             else:
-                result = _saved(store, name, answer.result, answer.review)
-                how = f"done in {sum(result.findings.seconds.values()):.1f} s"
-            outcomes[scan_id] = finished = Finished(job.source, name, result)
-            registry.check(finished)
-            log.info("[%d/%d] %s: %s", count, len(jobs), scan_id, how)
-        else:
-            outcomes[scan_id] = failure = replace(
-                _failure(job.source, answer), path=str(location(job.source))
-            )
-            log.error("error: %s", failure.message)
+                outcomes[scan_id] = failure = replace(
+                    _failure(job.source, answer), path=str(location(job.source))
+                )
+                log.error("error: %s", failure.message)
     return dict(sorted(outcomes.items()))
 
 
@@ -92,6 +91,6 @@ def _saved(store: ResultStore, name: str, result: Result, review: str) -> Result
 def _failure(source: ScanSource, answer: Failure | Exception) -> Failure:
     if isinstance(answer, Failure):
         return answer
-    if isinstance(answer, WorkerDied):
+    if isinstance(answer, WorkerLost):
         return Failure(f"{source.path}: {answer}", str(answer))
     raise answer  # `examine` raises nothing, so the fault is not this scan's

@@ -12,6 +12,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ctsieve.anatomy.header_checks import scan_limits
 from ctsieve.batch.options import Provenance, RunSetup, ScanJob
 from ctsieve.batch.results import Answer, Failure, Result
@@ -27,24 +29,36 @@ from ctsieve.io.sources.storage import digests_noted
 from ctsieve.model.seen import picture_key
 from ctsieve.model.sessions import device_used
 from ctsieve.review.page.scan_data import scan_review
+from ctsieve.store.file_states import file_states
 from ctsieve.store.keys import code_key, files_key
 from ctsieve.version import __version__
+from ctsieve.workers.deadlines import limit_cpu
 from ctsieve.workers.threads import in_background
 
 if TYPE_CHECKING:
     from ctsieve.model.detector import Model
+
+# CPU seconds after which a scan is taken to hang. Each is about a hundred times the usual need.
+SETUP_SECONDS = 600.0  # loading the model, or seeking a series in a large folder
+STAGE_SECONDS = 120.0
+SECONDS_PER_BYTE = 1e-6  # of the files that are read
+SECONDS_PER_VOXEL = 3e-6
+SECONDS_PER_VIEW = 0.02  # of one candidate, by one expert
+MOST_CLASSICAL_CANDIDATES = 2000
 
 NOT_LISTED = LimitKind.UNSCORED.saying(
     "No row of the candidate list names this scan, so nothing in it was scored."
 )
 
 
-def uses_gpu(setup: RunSetup) -> bool:
-    return setup.options.detector is None and device_used(setup.options.device) == "cuda"
+def prepare(setup: RunSetup) -> tuple[Provenance, bool]:
+    """Load the model. Says what will examine the scans, and whether it does so on a GPU."""
+    limit_cpu(SETUP_SECONDS)
+    options = setup.options
+    return _provenance(setup), options.detector is None and device_used(options.device) == "cuda"
 
 
-def prepare(setup: RunSetup) -> Provenance:
-    """Load the model, and say what will examine the scans."""
+def _provenance(setup: RunSetup) -> Provenance:
     options = setup.options
     provenance: Provenance = {
         "command": setup.command,
@@ -61,7 +75,6 @@ def prepare(setup: RunSetup) -> Provenance:
                 f"Give one of: {', '.join(DETECTORS)}."
             )
         return provenance
-    device_used(options.device)  # a device that does not work stops the run, and not each scan
     model = _model_of(setup)
     provenance |= {
         "model_name": model.id.name,
@@ -82,6 +95,7 @@ def prepare(setup: RunSetup) -> Provenance:
 def examine(job: ScanJob) -> Answer | Failure:
     """Whatever goes wrong comes back as a `Failure`."""
     seconds: dict[str, float] = {}
+    limit_cpu(SETUP_SECONDS)
     try:
         with timed(seconds, "read"):
             content, scan = _read_unless_stored(job)
@@ -101,7 +115,8 @@ def examine(job: ScanJob) -> Answer | Failure:
 def _read_unless_stored(job: ScanJob) -> tuple[str, Scan | None]:
     options, source = job.setup.options, with_members(job.source)
     files = tuple(source_files(source))
-    before = _states(files)
+    before = file_states(files)
+    limit_cpu(STAGE_SECONDS + SECONDS_PER_BYTE * sum(state[0] for state in before))
     known = _digests(job.setup.attempt, files, before)
     if job.stored and (content := _content(files, known)) in job.stored:
         return content, None
@@ -114,15 +129,9 @@ def _read_unless_stored(job: ScanJob) -> tuple[str, Scan | None]:
             trust_header=options.trust_header,
         )
     content = _content(files, known)
-    if _states(files) != before:
+    if file_states(files) != before:
         raise ScanError(job.source.path, "changed while it was read. Run the same command again.")
     return content, replace(scan, id=job.source.id)
-
-
-def _states(files: tuple[Path, ...]) -> tuple[tuple[int, ...], ...]:
-    """A missing file is passed over: the reader has the better words for that."""
-    found = [path.stat() for path in files if path.exists()]
-    return tuple((s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in found)
 
 
 @lru_cache(maxsize=16)
@@ -137,11 +146,12 @@ def _content(files: tuple[Path, ...], known: dict[str, str]) -> str:
 
 def _work_on(scan: Scan, job: ScanJob, seconds: dict[str, float]) -> tuple[Result, str]:
     options = job.setup.options
-    if prepare(job.setup) != job.provenance:
+    if job.provenance not in (None, _provenance(job.setup)):
         raise CtsieveError(
             "the model or the ctsieve on this worker is not the one that the run began with. "
             "Install the same ones everywhere, and run the command again."
         )
+    limit_cpu(_cpu_limit(scan, job))
     if job.setup.command == "candidates":
         with timed(seconds, "propose"):
             return Result(_candidates(scan, job.setup)), ""
@@ -166,6 +176,20 @@ def _work_on(scan: Scan, job: ScanJob, seconds: dict[str, float]) -> tuple[Resul
     return replace(result, device=device, picture=picture, seen_in_training=seen), review
 
 
+def _cpu_limit(scan: Scan, job: ScanJob) -> float:
+    """Coarse voxels are resampled, so each cubic millimetre counts as at least one."""
+    voxels = scan.hu.size * max(1.0, abs(float(np.linalg.det(scan.affine))))
+    views = 0
+    if job.setup.command != "candidates":
+        from ctsieve.model.card import PROPOSER
+
+        card = _model_of(job.setup).card
+        own = card.recipe.max_candidates if PROPOSER in card.files else MOST_CLASSICAL_CANDIDATES
+        marks = own if job.marks is None else len(job.marks)
+        views = marks * card.recipe.view_count * card.experts
+    return STAGE_SECONDS + SECONDS_PER_VOXEL * voxels + SECONDS_PER_VIEW * views
+
+
 def _candidates(scan: Scan, setup: RunSetup) -> Findings:
     name = setup.options.detector
     if name is None:
@@ -178,12 +202,10 @@ def _candidates(scan: Scan, setup: RunSetup) -> Findings:
     return Findings(**vars(found), limits=scan_limits(scan) + region.limits)
 
 
-@lru_cache(maxsize=1)
 def _model_of(setup: RunSetup) -> Model:
-    """Its proposer is opened by the first scan, and so with the threads that scans are given."""
-    from ctsieve.model.detector import load_model
+    from ctsieve.batch.model_cache import cached_model
 
-    return load_model(setup.options.model, device=setup.options.device)
+    return cached_model(setup.options.model, setup.options.device)
 
 
 def _plain(point: Any) -> dict[str, Any]:

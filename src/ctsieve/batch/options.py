@@ -79,7 +79,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class RunSetup:
-    """`attempt` is new for every call, so a long-lived worker remembers nothing across calls."""
+    """`attempt` is new for every call, so that a worker trusts nothing it saw of scans before."""
 
     command: Command
     options: RunOptions
@@ -88,10 +88,13 @@ class RunSetup:
 
 @dataclass(frozen=True, eq=False)
 class ScanJob:
-    """`stored` lists the scan contents for which this very question already has an answer."""
+    """`stored` lists the scan contents for which this very question already has an answer.
+
+    A worker that does not match the `provenance` of a run fails the scan.
+    """
 
     setup: RunSetup
-    provenance: Provenance
+    provenance: Provenance | None
     source: ScanSource
     marks: Marks | None = None
     stored: tuple[str, ...] = ()

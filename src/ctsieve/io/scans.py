@@ -41,6 +41,7 @@ __all__ = [
     "read_labels",
     "read_scan",
     "source_files",
+    "source_of",
     "volume_id",
     "with_distinct_ids",
     "with_members",
@@ -111,6 +112,11 @@ def identity_of(source: ScanSource) -> Identity:
         from ctsieve.io.dicom.identity import series_identity
 
         return series_identity(source, files)
+
+
+def source_of(given: PathLike | ScanSource) -> ScanSource:
+    """The one scan at a path. A source is taken as it is, and its files are not opened."""
+    return given if isinstance(given, ScanSource) else _resolved(given, None)
 
 
 def with_members(source: ScanSource) -> ScanSource:

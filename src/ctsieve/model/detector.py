@@ -48,7 +48,7 @@ from ctsieve.model.seen import picture_key, tags_of
 from ctsieve.model.sessions import Graph, device_used, open_graph
 from ctsieve.store.keys import sha256
 from ctsieve.views.poses import Poses
-from ctsieve.workers.threads import in_background
+from ctsieve.workers.threads import in_background, thread_count
 
 BUNDLED = Path(__file__).parent / "bundled" / "lung-nodule"
 
@@ -89,6 +89,7 @@ class Model:
     _surveys: WeakKeyDictionary[Scan, Proposals] = field(
         default_factory=WeakKeyDictionary, repr=False
     )
+    _proposers: dict[int, Graph | None] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.path, self.card, self.hash, self.device, self.threads)
@@ -196,9 +197,15 @@ class Model:
         present = name in self.card.files
         return open_graph(self.path / name, self.device, threads) if present else None
 
-    @cached_property
+    @property
     def _proposer(self) -> Graph | None:
-        return self._graph_if_listed(PROPOSER, self.threads)
+        """A session's threads are fixed, and a long-lived worker's share of the cores is not."""
+        threads = self.threads or thread_count()
+        graph = self._proposers.get(threads)
+        if graph is None:
+            self._proposers.clear()
+            graph = self._proposers[threads] = self._graph_if_listed(PROPOSER, threads)
+        return graph
 
     @cached_property
     def tier_two(self) -> TierTwo:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import logging
 import os
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
+from ctsieve.batch.engine import Engine
 from ctsieve.batch.export import file_stems
 from ctsieve.batch.record import ScanEntry
 from ctsieve.batch.run import Run, open_run
@@ -35,6 +38,7 @@ log = logging.getLogger(__name__)
 FEWEST_SHARED = 6  # patients; with fewer, starting processes costs more time than they save
 
 PathLike = str | os.PathLike[str]
+Answers = Iterator[tuple[PatientJob, PatientResult | Exception]]
 
 
 @dataclass(frozen=True)
@@ -64,13 +68,15 @@ def report(
     dicom_sr: bool = False,
     workers: int | None = 1,
     scheduler: str | None = None,
+    engine: Engine | None = None,
 ) -> Report:
     """Follow each patient's nodules through a run's exams, and write the report into `output`.
 
     `guideline` is `lung-rads` or `fleischner`. The table `patients` gives the scans' patients and
     dates, and wins over their headers. `model` is the one that made the run, if not the bundled
-    one. With None for `workers`, a larger cohort gets a process for each core. A second call does
-    only the patients for whom something has changed.
+    one. With None for `workers`, a larger cohort gets a process for each core. An `engine` takes
+    the place of `workers` and `scheduler`, and its model is the default. A second call does only
+    the patients for whom something has changed.
     """
     rules, folder, opened = guideline_named(guideline), Path(output), open_run(run)
     if opened.region != "lung" and opened.task != "lung-nodule":
@@ -78,7 +84,7 @@ def report(
             f"{run}: is a run of the task {opened.task}, and a report is for lung nodules."
         )
     layout.refuse_inside_run(folder)
-    model_path = None if model is None else Path(model).absolute()
+    model_path = (engine.model if engine else None) if model is None else Path(model).absolute()
     setup = ReportSetup(
         opened.folder.absolute(),
         opened.model,
@@ -98,7 +104,7 @@ def report(
     tables = [layout.EXAMS, layout.NODULES, layout.INDEX]
     names = [name for job in jobs for name in (job.page, *job.dicom_files.values())]
     with layout.claimed(folder, [*tables, *names]) as claim:
-        outcomes = _outcomes(folder, keys, entries, workers, scheduler)
+        outcomes = _outcomes(folder, keys, entries, partial(_answers, engine, workers, scheduler))
         exams = [row for outcome in outcomes for row in outcome.exams]
         nodules = [row for outcome in outcomes for row in outcome.nodules]
         _write(exams, EXAM_COLUMNS, folder / layout.EXAMS)
@@ -154,21 +160,31 @@ def _question(job: PatientJob, run: Run, entries: Mapping[str, ScanEntry]) -> li
     return [results, repr((job.patient, job.persons, verdicts, job.page, job.dicom_files))]
 
 
+def _answers(
+    engine: Engine | None, workers: int | None, scheduler: str | None, jobs: list[PatientJob]
+) -> Answers:
+    if workers is None and (len(jobs) < FEWEST_SHARED or thread_count() == 1):
+        workers = 1
+    if engine is None and workers == 1 and scheduler is None:
+        yield from map_jobs(report_patient, jobs)
+        return
+    with ExitStack() as own:
+        engine = engine or own.enter_context(Engine(workers=workers, scheduler=scheduler))
+        # By the id of a scan, as in a run, so that a service's log names no patient.
+        yield from engine.workers.map(report_patient, jobs, lambda job: next(iter(job.persons)))
+
+
 def _outcomes(
     folder: Path,
     keys: dict[PatientJob, str],
     entries: Mapping[str, ScanEntry],
-    workers: int | None,
-    scheduler: str | None,
+    answers: Callable[[list[PatientJob]], Answers],
 ) -> list[PatientResult]:
     """In the order of the jobs. Only this process writes, so only it needs the lock."""
     done = {job: kept for job, key in keys.items() if (kept := layout.stored(folder, key))}
     if done:
         log.info("%d of %d patients are kept from the earlier report.", len(done), len(keys))
-    waiting = [job for job in keys if job not in done]
-    if workers is None and (len(waiting) < FEWEST_SHARED or thread_count() == 1):
-        workers = 1
-    for job, answer in map_jobs(report_patient, waiting, workers=workers, scheduler=scheduler):
+    for job, answer in answers([job for job in keys if job not in done]):
         if isinstance(answer, Exception):
             log.debug("The report of a patient failed.", exc_info=answer)
             ours = isinstance(answer, CtsieveError)

@@ -7,10 +7,11 @@ from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 
+from ctsieve.batch.model_cache import cached_model
 from ctsieve.batch.record import ScanEntry
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import InputError
-from ctsieve.model.detector import Model, load_model
+from ctsieve.model.detector import Model
 from ctsieve.patient_reports.job import PatientJob, PatientResult, ReportSetup, Row
 from ctsieve.patient_reports.pages.pictures import nodule_pictures
 from ctsieve.patient_reports.pages.writing import patient_page
@@ -22,6 +23,9 @@ from ctsieve.patients.following import Course, follow
 from ctsieve.patients.guidelines import guideline_named
 from ctsieve.patients.guidelines.terms import Assessment
 from ctsieve.patients.visits import Visit
+from ctsieve.workers.deadlines import limit_cpu
+
+SECONDS_PER_SCAN = 900.0  # of CPU time, after which a patient's report is taken to hang
 
 NO_PATIENT = "The scan has no patient id, or only a placeholder, so it stands alone."
 AFRESH = "The run was made with another model, so its nodules were measured again."
@@ -29,6 +33,7 @@ UNREADABLE = "The scan has been moved or changed since the run, so it was compar
 
 
 def report_patient(job: PatientJob) -> PatientResult:
+    limit_cpu(SECONDS_PER_SCAN * len(job.persons))
     run, model, entries = _opened(job.setup)
     with closing(PatientScans(run, model, job.verdicts)) as scans:
         return _reported(job, run, scans, entries)
@@ -51,7 +56,7 @@ def without_nodules(
 @lru_cache(maxsize=1)
 def _opened(setup: ReportSetup) -> tuple[Run, Model, Mapping[str, ScanEntry]]:
     run = open_run(setup.run)
-    return run, load_model(setup.model, device="cpu"), run.scans
+    return run, cached_model(setup.model, "cpu"), run.scans
 
 
 def _reported(

@@ -6,7 +6,6 @@ every pending job when one worker dies, and they outlive a parent that is killed
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 import pickle
@@ -15,30 +14,27 @@ import signal
 import subprocess
 import sys
 import threading
-import traceback
-from collections.abc import Callable
+import time
 from contextlib import suppress
-from importlib import import_module
 from typing import IO, Any, cast
 
-from ctsieve.core.errors import CtsieveError
-from ctsieve.workers import threads
+from ctsieve.workers import deadlines
+from ctsieve.workers.attempts import Attempt, WorkerLost, WorkersClosed
+from ctsieve.workers.serving import Message, Request
 
-THREAD_VARIABLES = (threads.VARIABLE, "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 # Its threads would spin after each product, on cores that our own threads are using.
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 
 # Ctrl-C reaches the whole process group; the parent alone answers it.
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[2:]; "
-    f"from {__name__} import serve; serve(sys.argv[1])"
+    "from ctsieve.workers.serving import serve; serve(sys.argv[1])"
 )
-
-Request = tuple[int, bytes]  # how many threads to use, and the function with its job
-
-
-class WorkerDied(CtsieveError):
-    """A worker ended in the middle of a job. The message holds no path."""
+_MORE_PATIENCE = (
+    "Check the disk that the scan lies on, and run the same command again. If the disk or the "
+    f"machine is only slow, raise {deadlines.VARIABLE}."
+)
+REAP_SECONDS = 10  # a process that waits for a dead disk outlasts even SIGKILL
 
 
 class WorkerProcess:
@@ -53,42 +49,61 @@ class WorkerProcess:
         )
         self._jobs = cast(IO[bytes], self._child.stdin)
         self._answers = cast(IO[bytes], self._child.stdout)
+        self._killed = False
 
-    def call(self, function: Callable[[Any], Any], job: Any, thread_count: int) -> Any:
-        """What `function(job)` returns or raises in the child. Its log records are passed on."""
-        request = thread_count, pickle.dumps((function, job))
-        kind, content = self._exchange(request)
-        while kind == "log":
-            name, level, message = pickle.loads(content)
-            logging.getLogger(name).log(level, "%s", message)
-            kind, content = self._exchange(None)
-        if kind == "error":
-            raise pickle.loads(content)
-        return pickle.loads(content)
+    def call(self, attempt: Attempt, thread_count: int) -> Any:
+        """What the job returns or raises in the child. Its log records are passed on."""
+        request = thread_count, pickle.dumps((attempt.function, attempt.job))
+        messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        threading.Thread(target=self._exchange, args=(request, messages), daemon=True).start()
+        deadline = deadlines.Deadline(self._child.pid, thread_count, attempt.patience)
+        due = time.monotonic() + deadline.interval
+        while True:
+            with suppress(queue.Empty):
+                kind, content = messages.get(timeout=max(0, due - time.monotonic()))
+                if kind == "answer":
+                    return pickle.loads(content)
+                if kind == "end":
+                    raise _death(self._child.wait())
+                if kind == "limit":
+                    deadline.limit_cpu(pickle.loads(content))
+                else:
+                    name, level, message = pickle.loads(content)
+                    logging.getLogger(name).log(level, "%s", message)
+            if time.monotonic() >= due:
+                if fault := deadline.missed():
+                    self.kill()
+                    raise WorkerLost(f"the worker process {fault}", _MORE_PATIENCE)
+                due = time.monotonic() + deadline.interval
 
     @property
     def alive(self) -> bool:
-        return self._child.poll() is None
+        return not self._killed and self._child.poll() is None
 
     def kill(self) -> None:
         """End the child now. Any thread may call this."""
+        self._killed = True
         self._child.kill()
 
     def close(self) -> None:
         self.kill()
-        self._child.wait()
-        self._answers.close()
-        with suppress(OSError):  # a request that the child never took
+        # An OSError comes of a request that the child never took.
+        with suppress(subprocess.TimeoutExpired, OSError):
+            self._child.wait(REAP_SECONDS)
+            self._answers.close()
             self._jobs.close()
 
-    def _exchange(self, request: Request | None) -> tuple[str, bytes]:
+    def _exchange(self, request: Request, messages: queue.SimpleQueue[Message]) -> None:
+        """On a thread of its own, since a stopped child blocks both pipes."""
         try:
-            if request is not None:
-                pickle.dump(request, self._jobs)
-                self._jobs.flush()
-            return pickle.load(self._answers)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            raise WorkerDied(_cause_of_death(self._child.wait())) from None
+            pickle.dump(request, self._jobs)
+            self._jobs.flush()
+            kind = None
+            while kind != "answer":
+                kind, _ = message = pickle.load(self._answers)
+                messages.put(message)
+        except Exception:
+            messages.put(("end", b""))
 
 
 _EARLY: list[WorkerProcess] = []
@@ -100,16 +115,16 @@ def start_early(module: str) -> None:
         _EARLY.append(WorkerProcess(module))
 
 
-def _cause_of_death(status: int) -> str:
+def _death(status: int) -> WorkerLost:
     if status == -9:
-        return (
-            "the worker process was killed, most likely for lack of memory. "
-            "Use fewer workers or more memory, and run the same command again."
+        return WorkerLost(
+            "the worker process was killed, most likely for lack of memory",
+            "Use fewer workers or more memory, and run the same command again.",
         )
     how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-    return (
-        f"the worker process crashed ({how}), as a decoder does on damaged data. "
-        "Export the scan again."
+    return WorkerLost(
+        f"the worker process crashed ({how}), as a decoder does on damaged data",
+        "Export the scan again.",
     )
 
 
@@ -122,11 +137,22 @@ class Processes:
         self._busy: set[WorkerProcess] = set()
         self._closed = False
 
-    def call(self, function: Callable[[Any], Any], job: Any, thread_count: int) -> Any:
-        """Run a job in a process. A death may not be the job's fault, so it gets a second try."""
-        with suppress(WorkerDied):
-            return self._attempt(function, job, thread_count)
-        return self._attempt(function, job, thread_count)
+    def call(self, attempt: Attempt, thread_count: int) -> Any:
+        """The job's result or its error, which is `WorkerLost` if the fault was the process's."""
+        process = self._take()
+        try:
+            outcome = process.call(attempt, thread_count)
+        except Exception as error:
+            outcome = error
+        with self._guard:
+            self._busy.remove(process)
+            if process.alive and not self._closed:
+                self._idle.append(process)
+                return outcome
+        process.close()
+        if self._closed:
+            raise WorkersClosed
+        return outcome
 
     def release_idle(self) -> None:
         with self._guard:
@@ -141,87 +167,12 @@ class Processes:
                 process.kill()
         self.release_idle()
 
-    def _attempt(self, function: Callable[[Any], Any], job: Any, thread_count: int) -> Any:
+    def _take(self) -> WorkerProcess:
         with self._guard:
             if self._closed:
-                raise CtsieveError("the run was stopped.")
+                raise WorkersClosed
+            while self._idle and not self._idle[-1].alive:  # its death must not cost a job a try
+                self._idle.pop().close()
             process = self._idle.pop() if self._idle else WorkerProcess()
             self._busy.add(process)
-        try:
-            return process.call(function, job, thread_count)
-        finally:
-            with self._guard:
-                self._busy.remove(process)
-                if process.alive and not self._closed:
-                    self._idle.append(process)
-                else:
-                    process.close()
-
-
-class _Answers(logging.Handler):
-    """The child's way to the parent, for results and log records from any thread."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        super().__init__()
-        self._stream = stream
-        self._sending = threading.Lock()
-
-    def send(self, kind: str, value: object) -> None:
-        content = pickle.dumps(value)
-        with self._sending:
-            try:
-                pickle.dump((kind, content), self._stream)
-                self._stream.flush()
-            except OSError:
-                os._exit(0)  # the parent is gone
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.send("log", (record.name, record.levelno, record.getMessage()))
-
-
-def serve(module: str) -> None:
-    """The child's whole life: answer jobs until the parent is gone."""
-    # Whatever a library prints or reads must not touch the two pipes.
-    requests, answers = os.fdopen(os.dup(0), "rb"), _Answers(os.fdopen(os.dup(1), "wb"))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    log = logging.getLogger("ctsieve")
-    log.addHandler(answers)
-    log.setLevel(logging.INFO)
-    log.propagate = False
-    waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, waiting), daemon=True).start()
-    if module:
-        gc.disable()  # imports make many objects and no garbage, and the first job is more of them
-        with suppress(Exception):  # the job that needs it will say what is wrong
-            import_module(module)
-    while True:
-        try:
-            thread_count, request = waiting.get()
-            os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(thread_count)))
-            function, job = pickle.loads(request)
-            answers.send("result", function(job))
-        except Exception as error:
-            answers.send("error", _portable(error))
-        if not gc.isenabled():
-            gc.freeze()
-            gc.enable()
-
-
-def _listen(requests: IO[bytes], waiting: queue.SimpleQueue[Request]) -> None:
-    """The pipe closes however the parent ends, so no worker is left behind, even in mid-job."""
-    try:
-        while True:
-            waiting.put(pickle.load(requests))
-    finally:
-        os._exit(0)
-
-
-def _portable(error: Exception) -> Exception:
-    """An error that survives the trip, with its traceback as a note."""
-    try:
-        copy: Exception = pickle.loads(pickle.dumps(error))
-    except Exception:
-        copy = (CtsieveError if isinstance(error, CtsieveError) else RuntimeError)(str(error))
-    copy.add_note("In the worker:\n" + "".join(traceback.format_exception(error)))
-    return copy
+        return process
