@@ -56,14 +56,24 @@ def ctsieve(model, monkeypatch, capsys):
     return run
 
 
+class _Deferred(Future):
+    """A job that runs when its result is asked for."""
+
+    def __init__(self, attempt):
+        super().__init__()
+        self.attempt = attempt
+        self.set_result(None)
+
+    def result(self):
+        ((_, outcome),) = map_jobs(self.attempt.function, [self.attempt.job])
+        return outcome
+
+
 class _ThisProcess:
     backlog = 1
 
     def submit(self, attempt, together):
-        ((_, outcome),) = map_jobs(attempt.function, [attempt.job])
-        future = Future()
-        future.set_result(outcome)
-        return future
+        return _Deferred(attempt)
 
     def share_device(self):
         pass

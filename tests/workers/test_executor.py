@@ -1,3 +1,4 @@
+import logging
 import os
 import socket
 import subprocess
@@ -6,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import psutil
 import pytest
 
 from ctsieve.batch import dispatch
@@ -81,7 +83,7 @@ def test_a_crash_costs_one_scan_and_threads_change_nothing(nodules, ctsieve, mon
     assert Path("other/findings.csv").read_bytes() == Path("out/findings.csv").read_bytes()
 
 
-def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path, request):
+def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path, request, caplog):
     with dask_cluster(tmp_path, 2) as (file, scheduler, dask_workers), ThreadPoolExecutor() as side:
 
         def in_background(note):
@@ -105,9 +107,12 @@ def test_dask_survives_a_dead_job_and_a_killed_worker(nodules, ctsieve, tmp_path
         assert Path("on-dask/findings.csv").read_bytes() == Path("here/findings.csv").read_bytes()
 
         done, _, _ = in_background(tmp_path / "second")
-        scheduler.kill()
+        logging.getLogger("distributed").addHandler(caplog.handler)  # it does not propagate
+        request.addfinalizer(lambda: logging.getLogger("distributed").removeHandler(caplog.handler))
+        scheduler.terminate()
         with pytest.raises(CtsieveError, match="lost the Dask scheduler"):
             done.result()
+        assert not [record for record in caplog.records if record.name.startswith("distributed")]
 
 
 def test_a_scheduler_that_is_not_there_is_named(monkeypatch, tmp_path):
@@ -137,3 +142,22 @@ def test_the_first_worker_stays_and_takes_all_threads_for_a_single_job(monkeypat
     with closing(open_workers(None)) as pool:
         _, pid = pool.start(jobs.threads_and_pid, 0)()
         assert list(pool.map(jobs.threads_and_pid, [0])) == [(0, ("2", pid))]
+
+
+def test_memory_is_known_where_there_is_no_sysconf(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.delattr(os, "sysconf", raising=False)
+    monkeypatch.setattr(local, "memory_limit_bytes", lambda: None)
+    assert local._memory_bytes() == psutil.virtual_memory().total
+
+
+def test_workers_find_a_scheduler_that_has_come_back(tmp_path):
+    with dask_cluster(tmp_path, 1) as (file, _, _):
+        pool = open_workers(scheduler=file)
+        waiting = pool.start(jobs.hang_the_first_time, tmp_path / "note")
+    with closing(pool):
+        with pytest.raises(CtsieveError, match="lost the Dask scheduler"):
+            waiting()
+        Path(file).unlink()
+        with dask_cluster(tmp_path, 1):
+            assert pool.start(jobs.square_or_trouble, 3)() == 9

@@ -32,6 +32,12 @@ LEAST_PATIENCE = 30.0  # seconds; on a large cluster, heartbeats are five second
 
 _PROCESSES = Processes()  # used on the Dask workers
 
+# A client logs tracebacks as it loses its scheduler, which `SchedulerLost` says in a sentence.
+# Each client has a thread of its own, so those of other clients in this program still show.
+_THREAD = threading.local()
+for _logger in ("distributed.client", "distributed.batched"):
+    logging.getLogger(_logger).addFilter(lambda _: not hasattr(_THREAD, "is_ours"))
+
 
 class SchedulerLost(CtsieveError):
     """The connection ended, or the scheduler no longer answers."""
@@ -77,6 +83,7 @@ class _Connection:
             self._client = distributed.Client(
                 **{where: scheduler}, timeout=CONNECT_SECONDS, set_as_default=False
             )
+            self._client.loop.add_callback(setattr, _THREAD, "is_ours", True)
             if not self._client.nthreads():
                 log.info("The cluster has no workers yet. Waiting for one.")
         except (OSError, ValueError, KeyError) as error:
