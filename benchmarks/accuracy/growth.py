@@ -124,12 +124,12 @@ def outcomes(course, planted):
         if own:
             best = max(whole or own, key=lambda n: sum(s.seen for s in n.sightings))
             joined = sum(s.seen for s in best.sightings) == 2 or len(own) == 1
-            yield nodule, best.sightings[-1].change.word if whole and joined else "split", best
+            yield nodule, best.sightings[-1].change.kind if whole and joined else "split", best
     for each in left:
         first = each.sightings[0].lesion
         yield (
             Planted("the chest's own", 2 * first.radius_mm, ()),
-            each.sightings[-1].change.word,
+            each.sightings[-1].change.kind,
             each,
         )
 

@@ -14,6 +14,7 @@ from ctsieve.core.scan import AIR_HU
 from ctsieve.patients.assessment import assess_exam
 from ctsieve.patients.following import follow
 from ctsieve.patients.guidelines.lung_rads import LUNG_RADS
+from ctsieve.patients.notes import sentences
 from ctsieve.patients.pairs import Pair
 from ctsieve.patients.person import Person
 from ctsieve.patients.visits import Visit
@@ -46,7 +47,7 @@ def visit(number, nodules, *, missed=(), faint=(), rejected=(), edit=None, perso
 
 
 def stories(course):
-    return {n.id: {s.visit: s.change.word for s in n.sightings} for n in course.nodules}
+    return {n.id: {s.visit: s.change.kind for s in n.sightings} for n in course.nodules}
 
 
 def exams(visits, course):
@@ -86,7 +87,7 @@ def test_what_counts(three):
     assert counted["N1"] == [True, True, True]
     assert counted["N6"] == [True, True]
     assert counted["N7"] == [False, True, False]
-    assert "N7 can be seen here too" in " ".join(exams(*three)[0].for_human)
+    assert "N7 can be seen here too" in sentences(exams(*three)[0].for_human)
 
 
 def test_a_gone_nodule_has_its_place_and_gradual_growth_its_exam(three):
@@ -102,7 +103,7 @@ def test_an_outline_that_slips_is_no_growth(three):
     before, after = (s.lesion for s in course.nodules[7].sightings[:2])
     size = replace(after.size, volume_mm3=2 * after.size.volume_mm3, mean_axis_mm=12)
     change = Pair(*visits[:2]).change(before, replace(after, size=size), LUNG_RADS.step)
-    assert change.word == "not comparable"
+    assert change.kind == "not comparable"
 
 
 def cut(scan):
@@ -133,7 +134,7 @@ def test_a_strangers_exam_is_passed_over():
     visits = [visit(0, {1: 8}), visit(1, {2: 7}, person=1), visit(2, {1: 8})]
     course = follow(visits, LUNG_RADS.step)
     assert stories(course) == {"N1": {0: "baseline", 2: "stable"}, "N2": {1: "not comparable"}}
-    assert "different people" in " ".join(exams(visits, course)[1].for_human)
+    assert "different people" in sentences(exams(visits, course)[1].for_human)
 
 
 def test_nothing_changes_within_a_day_or_without_a_date():

@@ -32,7 +32,7 @@ def change(before, after, conditions=THIN, guideline="lung-rads"):
 )
 def test_each_side_of_each_guidelines_step(guideline, after_mm, word):
     result = change(ball(14), ball(after_mm), guideline=guideline)
-    assert (result.word, result.uncertain) == (word, word == "stable")
+    assert (result.kind, result.uncertain) == (word, word == "stable")
 
 
 @pytest.mark.parametrize("guideline", GUIDELINES)
@@ -40,16 +40,16 @@ def test_each_side_of_each_guidelines_step(guideline, after_mm, word):
 def test_a_doubling_is_growth_and_its_reverse_shrinkage(guideline, diameter_mm):
     small, large = ball(diameter_mm), ball(diameter_mm * 2 ** (1 / 3))
     result = change(small, large, guideline=guideline)
-    assert result.word == "growing"
+    assert result.kind == "growing"
     assert (result.volume_percent, result.doubling_days) == pytest.approx((100, 200))
     assert result.doubling_range_days[0] < 200 < result.doubling_range_days[1]
-    assert change(large, small, guideline=guideline).word == "shrinking"
+    assert change(large, small, guideline=guideline).kind == "shrinking"
 
 
 @pytest.mark.parametrize(("before_mm", "after_mm"), [(4, 5.2), (8, 9), (30, 32)])
 def test_growth_needs_both_the_guideline_and_the_repeat_limit(before_mm, after_mm):
     result = change(ball(before_mm), ball(after_mm))
-    assert (result.word, result.uncertain) == ("stable", True)
+    assert (result.kind, result.uncertain) == ("stable", True)
     assert math.isnan(result.doubling_days)
 
 
@@ -58,7 +58,7 @@ def test_growth_needs_both_the_guideline_and_the_repeat_limit(before_mm, after_m
 )
 def test_clear_images_stand_in_for_the_step_but_not_for_the_limit(before_mm, after_mm, word):
     step = GUIDELINES["lung-rads"].step
-    assert change_between(ball(before_mm), ball(after_mm), 200, step, THIN, clear=True).word == word
+    assert change_between(ball(before_mm), ball(after_mm), 200, step, THIN, clear=True).kind == word
 
 
 def test_another_thickness_or_kernel_widens_the_limit():
@@ -70,17 +70,17 @@ def test_another_thickness_or_kernel_widens_the_limit():
 
 
 def test_what_cannot_be_compared():
-    assert change(ball(4), ball(4), Conditions((1, 5))).word == "not comparable"
-    assert change(ball(20), ball(20), Conditions((1, 5))).word == "stable"
-    assert change(ball(8, size_note=SizeNote.CUT_OFF), ball(12)).word == "not comparable"
-    assert change(Measurement(), ball(12)).word == "not comparable"
+    assert change(ball(4), ball(4), Conditions((1, 5))).kind == "not comparable"
+    assert change(ball(20), ball(20), Conditions((1, 5))).kind == "stable"
+    assert change(ball(8, size_note=SizeNote.CUT_OFF), ball(12)).kind == "not comparable"
+    assert change(Measurement(), ball(12)).kind == "not comparable"
 
 
 def test_a_solid_part_grows_inside_an_unchanged_nodule():
     result = change(
         ball(15, type="ground-glass", solid_mm=0), ball(15, type="part-solid", solid_mm=4)
     )
-    assert (result.word, result.solid_grew) == ("growing", True)
+    assert (result.kind, result.solid_grew) == ("growing", True)
 
 
 def test_a_readers_axes_are_compared_with_axes():

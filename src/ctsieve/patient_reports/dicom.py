@@ -54,7 +54,9 @@ def structured_report(
     )
     outlines = {row: o for row, (_, s) in enumerate(here) if (o := s.lesion.size.outline)}
     findings = Findings(
-        **vars(marks), limits=tuple(map(Limit, assessed.exam.for_human)), outlines=outlines
+        **vars(marks),
+        limits=tuple(Limit(str(note)) for note in assessed.exam.for_human),
+        outlines=outlines,
     )
     reviewed = bool((visit.findings.columns["verdict"] != "").any())
 

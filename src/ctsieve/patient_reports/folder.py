@@ -47,11 +47,11 @@ def stored(folder: Path, key: str) -> PatientResult | None:
         return None
     files = {folder / name: digest for name, digest in record["files"].items()}
     whole = all(path.is_file() and sha256(path) == digest for path, digest in files.items())
-    return (
-        PatientResult(record["exams"], record["nodules"], dict.fromkeys(record["files"], b""))
-        if whole
-        else None
-    )
+    if not whole:
+        return None
+    named = dict.fromkeys(record["files"], b"")
+    warnings = tuple(record.get("warnings", ()))
+    return PatientResult(record["exams"], record["nodules"], named, warnings=warnings)
 
 
 def store(folder: Path, key: str, outcome: PatientResult) -> None:
@@ -61,7 +61,7 @@ def store(folder: Path, key: str, outcome: PatientResult) -> None:
     if not outcome.problems:
         files = {name: sha256(folder / name) for name in outcome.files}
         record = {"exams": outcome.exams, "nodules": outcome.nodules, "files": files}
-        REPORT.write(_record(folder, key), record)
+        REPORT.write(_record(folder, key), record | {"warnings": outcome.warnings})
 
 
 def drop_others(folder: OwnedFolder, names: Collection[str], keys: Collection[str]) -> None:

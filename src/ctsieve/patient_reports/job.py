@@ -47,3 +47,4 @@ class PatientResult:
     nodules: list[Row]
     files: Mapping[str, bytes] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()

@@ -23,8 +23,7 @@ from ctsieve.patient_reports.cohort import Cohort, run_patients
 from ctsieve.patient_reports.job import PatientJob, PatientResult, ReportSetup, Row
 from ctsieve.patient_reports.pages.writing import index_page
 from ctsieve.patient_reports.rows import EXAM_COLUMNS, NODULE_COLUMNS
-from ctsieve.patient_reports.work import NO_PATIENT, report_patient, without_nodules
-from ctsieve.patients.assessment import NOT_COMPARED
+from ctsieve.patient_reports.work import report_patient, without_nodules
 from ctsieve.patients.guidelines import guideline_named
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import code_key, content_key
@@ -118,19 +117,17 @@ def report(
         layout.drop_others(claim, [*tables, *written], set(keys.values()))
     problems = tuple(problem for outcome in outcomes for problem in outcome.problems)
     paths = {name: folder / page for name, page in pages.items()}
-    return Report(folder, exams, nodules, paths, tuple(_warnings(exams)), problems)
+    return Report(folder, exams, nodules, paths, tuple(_warnings(jobs, outcomes)), problems)
 
 
-def _warnings(exams: Sequence[Row]) -> Iterator[str]:
-    if alone := [row for row in exams if NO_PATIENT in (row["notes"] or "")]:
+def _warnings(jobs: Sequence[PatientJob], outcomes: Sequence[PatientResult]) -> Iterator[str]:
+    if alone := [job.patient.exams[0].scan_id for job in jobs if not job.patient.named]:
         yield (
-            f"{len(alone)} scan(s) have no patient id and stand alone, such as "
-            f"{alone[0]['seriesuid']}. Give their patients and dates with --patients."
+            f"{len(alone)} scan(s) have no patient id and stand alone, such as {alone[0]}. Give "
+            "their patients and dates with --patients."
         )
-    for row in exams:
-        for note in (row["needs_human"] or "").split(" | "):
-            if note.startswith(NOT_COMPARED):
-                yield f"{row['patient_id']}, {row['date'] or row['seriesuid']}: {note}"
+    for outcome in outcomes:
+        yield from outcome.warnings
 
 
 def _jobs(setup: ReportSetup, cohort: Cohort, verdicts: Verdicts | None) -> Iterator[PatientJob]:

@@ -20,6 +20,7 @@ from ctsieve.patient_reports.job import Row
 from ctsieve.patients.assessment import Assessed
 from ctsieve.patients.following import Sighting
 from ctsieve.patients.guidelines.terms import Assessment
+from ctsieve.patients.notes import Note, sentences
 from ctsieve.patients.visits import Visit
 
 _WHOSE = ("patient_id", "date", SCAN_ID)
@@ -47,12 +48,12 @@ def exam_row(
     patient_id: str,
     scan: Identity,
     assessment: Assessment | None,
-    notes: Iterable[str],
+    notes: Iterable[Note],
     **cells: Any,
 ) -> Row:
     cells |= _whose(patient_id, scan) | _assessed(assessment)
     cells |= {"slice_thickness_mm": _number(scan.slice_thickness_mm, 2), "kernel": scan.kernel}
-    return _row(EXAM_COLUMNS, cells | {"notes": " ".join(notes)})
+    return _row(EXAM_COLUMNS, cells | {"notes": sentences(notes)})
 
 
 def nodule_row(
@@ -72,13 +73,13 @@ def nodule_row(
     }
     position = [_number(value, POSITION_DECIMALS) for value in lesion.centre_mm]
     cells |= _whose(patient_id, scan) | dict(zip(POSITION, position, strict=True))
-    cells |= {"needs_human": change.note} | _assessed(assessed.nodules.get(nodule_id))
+    cells |= {"needs_human": sentences(change.notes)} | _assessed(assessed.nodules.get(nodule_id))
     since = None if change.since is None else visits[change.since].date
     low, high = (100 * risk for risk in assessed.risks.get(nodule_id, (math.nan, math.nan)))
     cells |= {
         "nodule_id": nodule_id,
         "counted": sighting.counted,
-        "change": change.word,
+        "change": change.kind.value,
         "compared_with": since and since.isoformat(),
         "volume_change_percent": _number(change.volume_percent, 1),
         "diameter_change_mm": _number(change.diameter_mm, 2),
@@ -118,7 +119,7 @@ def _assessed(assessment: Assessment | None) -> dict[str, str]:
     if assessment is None:
         return {}
     words = assessment.category, assessment.rule, assessment.next_step
-    return dict(zip(_ASSESSMENT, (*words, " | ".join(assessment.for_human)), strict=True))
+    return dict(zip(_ASSESSMENT, (*words, sentences(assessment.for_human, " | ")), strict=True))
 
 
 def _number(value: float | None, decimals: int) -> float | None:

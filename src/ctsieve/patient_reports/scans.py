@@ -15,12 +15,33 @@ from ctsieve.measure.measurement import Measurement
 from ctsieve.model.detector import Model
 from ctsieve.patients.chest import in_one_place
 from ctsieve.patients.exams import Exam, Patient, in_order, one_visit
+from ctsieve.patients.notes import Note, Topic
 from ctsieve.patients.visits import Visit
 from ctsieve.verdicts import Verdicts
 from ctsieve.verdicts.runs import reviewed_findings
 
 SCANS_IN_MEMORY = 3
 SAME_FINDING_MM = 10.0  # beyond its radius, in another series of the exam
+
+
+class ScanNote(Topic):
+    NO_PATIENT = "The scan has no patient id, or only a placeholder, so it stands alone."
+    AFRESH = "The run was made with another model, so its nodules were measured again."
+    UNREADABLE = (
+        "The scan has been moved or changed since the run, so it was compared with no other."
+    )
+    FAILED = "The scan failed: {reason}"
+    REPORT_FAILED = "This patient's report failed: {reason}"
+    NOT_MEASURED = "This exam is measured on {best}."
+    STATUS = "{reason}"
+    FLAGGED_ELSEWHERE = (
+        "A finding of {size_mm:.1f} mm at LPS ({place}) is flagged only in this exam's scan "
+        "{scan}. Accept it in {best} to have it count."
+    )
+    ACCEPTED_ELSEWHERE = (
+        "A finding of {size_mm:.1f} mm at LPS ({place}) is accepted only in this exam's scan "
+        "{scan}. Accept it in {best} to have it count."
+    )
 
 
 class PatientScans:
@@ -54,11 +75,8 @@ class PatientScans:
             exams += groups
         return in_order(Exam(tuple(scans)) for scans in exams)
 
-    def only_elsewhere(self, exam: Exam, counted_mm: list[Floats]) -> Iterator[tuple[str, bool]]:
-        """A sentence on each finding that only another scan of the exam flags.
-
-        It comes with whether a reader accepted that finding.
-        """
+    def only_elsewhere(self, exam: Exam, counted_mm: list[Floats]) -> Iterator[Note]:
+        """On each finding that only another scan of the exam flags."""
         best = self.visit(exam.best).findings
         judged_mm = [*counted_mm, *best.centres_mm[best.columns["verdict"] == "reject"]]
         for scan in filter(self.has_result, exam.scans[1:]):
@@ -70,11 +88,9 @@ class PatientScans:
                 known_mm = counted_mm if accepted else judged_mm
                 if all(np.linalg.norm(centre_mm - other) > reach_mm for other in known_mm):
                     place = ", ".join(f"{value:.0f}" for value in centre_mm)
-                    yield (
-                        f"A finding of {size_mm:.1f} mm at LPS ({place}) is "
-                        f"{'accepted' if accepted else 'flagged'} only in this exam's scan "
-                        f"{scan.source.id}. Accept it in {exam.scan_id} to have it count.",
-                        bool(accepted),
+                    topic = ScanNote.ACCEPTED_ELSEWHERE if accepted else ScanNote.FLAGGED_ELSEWHERE
+                    yield topic.note(
+                        size_mm=size_mm, place=place, scan=scan.source.id, best=exam.scan_id
                     )
 
     def _together(self, a: Identity, b: Identity) -> bool:

@@ -16,20 +16,17 @@ from ctsieve.patient_reports.job import PatientJob, PatientResult, ReportSetup, 
 from ctsieve.patient_reports.pages.pictures import nodule_pictures
 from ctsieve.patient_reports.pages.writing import patient_page
 from ctsieve.patient_reports.rows import exam_row, nodule_row
-from ctsieve.patient_reports.scans import PatientScans
-from ctsieve.patients.assessment import Assessed, assess_exam
+from ctsieve.patient_reports.scans import PatientScans, ScanNote
+from ctsieve.patients.assessment import Assessed, ExamNote, assess_exam
 from ctsieve.patients.exams import Exam
 from ctsieve.patients.following import Course, follow
 from ctsieve.patients.guidelines import guideline_named
 from ctsieve.patients.guidelines.terms import Assessment
+from ctsieve.patients.notes import Note
 from ctsieve.patients.visits import Visit
 from ctsieve.workers.deadlines import limit_cpu
 
 SECONDS_PER_SCAN = 900.0  # of CPU time, after which a patient's report is taken to hang
-
-NO_PATIENT = "The scan has no patient id, or only a placeholder, so it stands alone."
-AFRESH = "The run was made with another model, so its nodules were measured again."
-UNREADABLE = "The scan has been moved or changed since the run, so it was compared with no other."
 
 
 def report_patient(job: PatientJob) -> PatientResult:
@@ -43,7 +40,7 @@ def without_nodules(
     job: PatientJob, entries: Mapping[str, ScanEntry], reason: str
 ) -> PatientResult:
     """For a patient whose report failed. No exam of theirs may pass for clear."""
-    incomplete = _incomplete(job, f"This patient's report failed: {reason}")
+    incomplete = _incomplete(job, ScanNote.REPORT_FAILED.note(reason=reason))
     rows = [
         row
         for number, exam in enumerate(job.patient.exams, 1)
@@ -71,12 +68,12 @@ def _reported(
     assessed: list[Assessed] = []
     for number, exam in enumerate(exams, 1):
         if exam not in examined:
-            failed = _incomplete(job, f"The scan failed: {entries[exam.scan_id].reasons[0]}")
+            failed = _incomplete(job, ScanNote.FAILED.note(reason=entries[exam.scan_id].reasons[0]))
             rows += _exam_rows(job, exam, number, entries, failed, None, [])
             continue
         assessed.append(result := _assessed(job, scans, exam, visits, course, len(assessed)))
         remeasured = scans.afresh and result.nodules and exam.scan_id not in scans.unreadable
-        notes = [AFRESH] * bool(remeasured)
+        notes = [ScanNote.AFRESH.note()] * bool(remeasured)
         rows += _exam_rows(job, exam, number, entries, result.exam, len(result.nodules), notes)
     sightings = sorted(
         ((nodule.id, sighting) for nodule in course.nodules for sighting in nodule.sightings),
@@ -99,7 +96,13 @@ def _reported(
                 )
             except (InputError, OSError) as error:
                 problems.append(str(error))
-    return PatientResult(rows, nodules, files, tuple(dict.fromkeys(problems)))
+    warnings = tuple(
+        f"{job.patient.id}, {exam.date or exam.scan_id}: {note}"
+        for exam, result in zip(examined, assessed, strict=True)
+        for note in result.exam.for_human
+        if note.topic is ExamNote.NOT_COMPARED
+    )
+    return PatientResult(rows, nodules, files, tuple(dict.fromkeys(problems)), warnings)
 
 
 def _assessed(
@@ -112,19 +115,19 @@ def _assessed(
 ) -> Assessed:
     here = [s for nodule in course.nodules for s in nodule.sightings if s.visit == index]
     elsewhere = list(scans.only_elsewhere(exam, [s.lesion.centre_mm for s in here if s.counted]))
-    gaps = [sentence for sentence, accepted in elsewhere if accepted]
-    notes = [sentence for sentence, accepted in elsewhere if not accepted]
+    gaps = [note for note in elsewhere if note.topic is ScanNote.ACCEPTED_ELSEWHERE]
+    notes = [note for note in elsewhere if note.topic is ScanNote.FLAGGED_ELSEWHERE]
     if not exam.best.source.path.exists():
         scans.read(exam.scan_id)  # to have it named: without its header, its patient is unknown
-    notes += [UNREADABLE] * (exam.scan_id in scans.unreadable)
+    notes += [ScanNote.UNREADABLE.note()] * (exam.scan_id in scans.unreadable)
     guideline, person = guideline_named(job.setup.guideline), job.persons[exam.scan_id]
     result = assess_exam(visits, course, index, guideline, person, gaps)
     return replace(result, exam=replace(result.exam, for_human=(*notes, *result.exam.for_human)))
 
 
-def _incomplete(job: PatientJob, reason: str) -> Assessment:
+def _incomplete(job: PatientJob, reason: Note) -> Assessment:
     return replace(
-        guideline_named(job.setup.guideline).incomplete, rule=reason, for_human=(reason,)
+        guideline_named(job.setup.guideline).incomplete, rule=str(reason), for_human=(reason,)
     )
 
 
@@ -135,18 +138,19 @@ def _exam_rows(
     entries: Mapping[str, ScanEntry],
     assessment: Assessment,
     count: int | None,
-    notes: list[str],
+    notes: list[Note],
 ) -> list[Row]:
     """Only the best scan has the category, so that counting rows counts exams."""
     rows = []
     for scan in exam.scans:
         entry, best = entries[scan.source.id], scan is exam.best
-        words = notes if best else [f"This exam is measured on {exam.scan_id}.", *entry.reasons]
+        reasons = [ScanNote.STATUS.note(reason=reason) for reason in entry.reasons]
+        words = notes if best else [ScanNote.NOT_MEASURED.note(best=exam.scan_id), *reasons]
         row = exam_row(
             job.patient.id,
             scan,
             assessment if best else None,
-            [NO_PATIENT] * (not job.patient.named) + words,
+            [ScanNote.NO_PATIENT.note()] * (not job.patient.named) + words,
             exam=number,
             measured=best,
             status=entry.status,

@@ -10,20 +10,12 @@ import numpy as np
 
 from ctsieve.core.scan import Floats
 from ctsieve.measure.measurement import Measurement
-from ctsieve.patients.growth import (
-    BASELINE,
-    GONE,
-    GROWING,
-    NEW,
-    NOT_COMPARABLE,
-    STABLE,
-    Change,
-    Step,
-)
+from ctsieve.patients.growth import Change, ChangeKind, ChangeNote, Step
 from ctsieve.patients.visits import ExamLesion, Visit
 
 if TYPE_CHECKING:
     from ctsieve.patients.pairs import Pair
+    from ctsieve.patients.registration import Incomparable
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +50,7 @@ class Course:
     """
 
     nodules: tuple[Nodule, ...]
-    refusals: dict[tuple[int, int], str]
+    refusals: dict[tuple[int, int], Incomparable]
     unsought: dict[int, list[str]]
 
 
@@ -81,7 +73,9 @@ class _Track:
     @property
     def known(self) -> Sighting:
         """The last time that it was seen, or seen to be gone."""
-        return next(s for s in reversed(self.sightings) if s.seen or s.change.word == GONE)
+        return next(
+            s for s in reversed(self.sightings) if s.seen or s.change.kind == ChangeKind.GONE
+        )
 
 
 @dataclass(eq=False)
@@ -142,16 +136,23 @@ class _Follower:
         if look.lesion:
             self._continue(track, look.lesion, now)
             return
-        change = Change(NOT_COMPARABLE if look.doubt else GONE, last.visit, pair.days)
+        change = Change(ChangeKind.GONE, last.visit, pair.days)
+        if look.unknown:
+            change = replace(change, kind=ChangeKind.NOT_COMPARABLE, notes=(look.unknown,))
         place = _empty_place(look.place_mm, last.lesion, self.visits[now])
-        track.sightings.append(Sighting(now, place, replace(change, note=look.doubt), seen=False))
+        track.sightings.append(Sighting(now, place, change, seen=False))
 
     def _continue(self, track: _Track, lesion: ExamLesion, now: int) -> None:
         last, visit = track.known, self.visits[now]
         if last.seen:
             change = self._change(track.sightings, lesion, now)
         else:
-            change = Change(NEW, last.visit, self._pair(last.visit, now).days, note="It is back.")
+            change = Change(
+                ChangeKind.NEW,
+                last.visit,
+                self._pair(last.visit, now).days,
+                notes=(ChangeNote.BACK.note(),),
+            )
         carried = last.counted and visit.says("verdict", lesion) != "reject"
         counted = bool(visit.says("flagged", lesion) or carried)
         track.sightings.append(Sighting(now, lesion, change, counted=counted))
@@ -166,13 +167,13 @@ class _Follower:
                 break
             else:
                 change = replace(pair.change(last.lesion, lesion, self.step), since=last.visit)
-            if first and change.word == GROWING:
-                note = f"It grew gradually, over several exams. {change.note}".strip()
-                return replace(change, gradual=True, note=note)
+            if first and change.kind == ChangeKind.GROWING:
+                notes = (ChangeNote.GRADUAL.note(), *change.notes)
+                return replace(change, gradual=True, notes=notes)
             first = first or change
-            if first.word not in (STABLE, NOT_COMPARABLE):
+            if first.kind not in (ChangeKind.STABLE, ChangeKind.NOT_COMPARABLE):
                 break
-            if last.change.word not in (STABLE, NOT_COMPARABLE):
+            if last.change.kind not in (ChangeKind.STABLE, ChangeKind.NOT_COMPARABLE):
                 break
         assert first is not None
         return first
@@ -185,21 +186,21 @@ class _Follower:
 
     def _history(self, lesion: ExamLesion, now: int) -> tuple[list[Sighting], Sighting | None]:
         """A finding that continues no track, with the sightings and the empty place before it."""
-        found, origin, before = [(now, lesion)], Change(BASELINE), None
+        found, origin, before = [(now, lesion)], Change(ChangeKind.BASELINE), None
         for then in reversed(range(now)):
             index, oldest = found[0]
             pair = self._pair(then, index)
             look = pair.look(oldest, forward=False, taken=self._taken(then))
             if look.lesion:
-                found, origin = [(then, look.lesion), *found], Change(BASELINE)
-            elif not look.doubt:
-                origin = Change(NEW, then, pair.days)
+                found, origin = [(then, look.lesion), *found], Change(ChangeKind.BASELINE)
+            elif not look.unknown:
+                origin = Change(ChangeKind.NEW, then, pair.days)
                 before = Sighting(
                     then, ExamLesion(look.place_mm, Measurement()), origin, seen=False
                 )
                 break
-            elif origin.word == BASELINE:
-                origin = Change(NOT_COMPARABLE, then, note=look.doubt)
+            elif origin.kind == ChangeKind.BASELINE:
+                origin = Change(ChangeKind.NOT_COMPARABLE, then, notes=(look.unknown,))
         sightings = [Sighting(*found[0], origin)]
         for index, seen in found[1:]:
             sightings.append(Sighting(index, seen, self._change(sightings, seen, index)))

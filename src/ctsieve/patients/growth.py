@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from decimal import ROUND_HALF_UP, Decimal
+from enum import StrEnum
 
 from ctsieve.measure.columns import SizeNote
 from ctsieve.measure.measurement import Measurement
-
-BASELINE, NEW, GONE, NOT_COMPARABLE = "baseline", "new", "gone", "not comparable"
-STABLE, GROWING, SHRINKING = "stable", "growing", "shrinking"
+from ctsieve.patients.notes import Note, Topic
 
 GROWTH_BY_VOLUME = 0.25  # BTS 2015 and NELSON: a smaller change of volume is no growth
 BY_VOLUME_FROM_MM = 6.0  # Lung-RADS and Fleischner follow up nothing smaller
@@ -19,6 +18,33 @@ BY_VOLUME_FROM_MM = 6.0  # Lung-RADS and Fleischner follow up nothing smaller
 REPEAT_MM, REPEAT_PER_MM = 0.4, 0.05
 PER_SLICE_MM, PER_CHANGE_OF_SLICE_MM = 0.1, 0.2
 OTHER_KERNEL_MM, SUBSOLID_MM, BY_READER_MM = 0.3, 0.6, 1.3
+
+
+class ChangeKind(StrEnum):
+    """Each value is the word in the column `change`."""
+
+    BASELINE = "baseline"
+    NEW = "new"
+    GONE = "gone"
+    NOT_COMPARABLE = "not comparable"
+    STABLE = "stable"
+    GROWING = "growing"
+    SHRINKING = "shrinking"
+
+
+class ChangeNote(Topic):
+    NO_OUTLINE = "It has no outline in one of the exams."
+    CUT_OFF = "The edge of one of the scans cuts it."
+    THICK_SLICES = "On slices of {thin:.2g} and {thick:.2g} mm, even a doubling could be missed."
+    BY_VOLUME = "It grew by volume; its mean diameter did not rise by {step}."
+    SOLID_PART = "Only its solid part grew."
+    VOLUME_ONLY = "Its volume rose beyond the repeat limit, but its diameter not by {step}."
+    DIAMETER_ONLY = "Its diameter rose by {step}, but its volume not beyond the repeat limit."
+    IMAGES_ONLY = "It looks larger or denser than before."
+    OUTLINES_ONLY = "Its outlines differ, but its images hardly do."
+    SAME_DAY = "The exams are of one day, so their order is unknown and no true change is possible."
+    GRADUAL = "It grew gradually, over several exams."
+    BACK = "It is back."
 
 
 @dataclass(frozen=True)
@@ -47,10 +73,10 @@ class Change:
 
     `limit_percent` is the rise in volume that repeat measurement can explain. `uncertain` marks a
     stable nodule that shows some sign of growth. `gradual` growth shows only against an exam
-    before the last. `note` gives any reason, in sentences.
+    before the last. `notes` give any reasons.
     """
 
-    word: str
+    kind: ChangeKind
     since: int | None = None
     days: int | None = None
     volume_percent: float = math.nan
@@ -60,7 +86,7 @@ class Change:
     solid_grew: bool = False
     uncertain: bool = False
     gradual: bool = False
-    note: str = ""
+    notes: tuple[Note, ...] = ()
 
     @property
     def doubling_range_days(self) -> tuple[float, float]:
@@ -115,12 +141,12 @@ def change_between(
     if conditions.by_reader:
         before, after = _as_ball(before), _as_ball(after)
     if not (before.volume_mm3 > 0 and after.volume_mm3 > 0):
-        return Change(NOT_COMPARABLE, days=days, note="It has no outline in one of the exams.")
+        return Change(ChangeKind.NOT_COMPARABLE, days=days, notes=(ChangeNote.NO_OUTLINE.note(),))
     if SizeNote.CUT_OFF in before.size_notes or SizeNote.CUT_OFF in after.size_notes:
-        return Change(NOT_COMPARABLE, days=days, note="The edge of one of the scans cuts it.")
+        return Change(ChangeKind.NOT_COMPARABLE, days=days, notes=(ChangeNote.CUT_OFF.note(),))
     limit = repeat_limit(before, after, conditions)
     change = Change(
-        STABLE,
+        ChangeKind.STABLE,
         days=days,
         volume_percent=100 * (after.volume_mm3 / before.volume_mm3 - 1),
         diameter_mm=after.mean_axis_mm - before.mean_axis_mm,
@@ -130,24 +156,30 @@ def change_between(
     if _grew(before, after, step, limit, clear):
         doubling = doubling_days(days, before.volume_mm3, after.volume_mm3)
         by_volume = not step.reached(before.mean_axis_mm, after.mean_axis_mm)
-        note = f"It grew by volume; its mean diameter did not rise by {step.words}." * by_volume
+        notes = (ChangeNote.BY_VOLUME.note(step=step.words),) * by_volume
         return replace(
-            change, word=GROWING, doubling_days=doubling, solid_grew=solid_grew, note=note
+            change,
+            kind=ChangeKind.GROWING,
+            doubling_days=doubling,
+            solid_grew=solid_grew,
+            notes=notes,
         )
     if _grew(after, before, step, limit):
-        return replace(change, word=SHRINKING)
+        return replace(change, kind=ChangeKind.SHRINKING)
     thin_mm, thick_mm = sorted(conditions.slices_mm)
     if limit >= 1 and thick_mm > max(1.2 * thin_mm, before.diameter_mm / 2):
-        note = f"On slices of {thin_mm:.2g} and {thick_mm:.2g} mm, even a doubling could be missed."
-        return replace(change, word=NOT_COMPARABLE, note=note)
+        note = ChangeNote.THICK_SLICES.note(thin=thin_mm, thick=thick_mm)
+        return replace(change, kind=ChangeKind.NOT_COMPARABLE, notes=(note,))
     if solid_grew:
-        return replace(change, word=GROWING, solid_grew=True, note="Only its solid part grew.")
+        return replace(
+            change, kind=ChangeKind.GROWING, solid_grew=True, notes=(ChangeNote.SOLID_PART.note(),)
+        )
     if change.volume_percent > change.limit_percent:
-        note = f"Its volume rose beyond the repeat limit, but its diameter not by {step.words}."
-        return replace(change, uncertain=True, note=note)
+        note = ChangeNote.VOLUME_ONLY.note(step=step.words)
+        return replace(change, uncertain=True, notes=(note,))
     if step.reached(before.mean_axis_mm, after.mean_axis_mm):
-        note = f"Its diameter rose by {step.words}, but its volume not beyond the repeat limit."
-        return replace(change, uncertain=True, note=note)
+        note = ChangeNote.DIAMETER_ONLY.note(step=step.words)
+        return replace(change, uncertain=True, notes=(note,))
     return change
 
 

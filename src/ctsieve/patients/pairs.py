@@ -12,18 +12,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from ctsieve.core.scan import Floats
-from ctsieve.patients.growth import (
-    GROWING,
-    NOT_COMPARABLE,
-    SHRINKING,
-    STABLE,
-    Change,
-    Conditions,
-    Step,
-    change_between,
-)
+from ctsieve.patients.growth import Change, ChangeKind, ChangeNote, Conditions, Step, change_between
+from ctsieve.patients.notes import Note, Topic
 from ctsieve.patients.places import PlaceComparison
-from ctsieve.patients.registration import Registration, register_chests
+from ctsieve.patients.registration import Incomparable, Registration, register_chests
 from ctsieve.patients.visits import UNKNOWN_DIAMETER_MM, ExamLesion, Visit
 
 MATCH_WITHIN_MM = 3.5  # beyond the larger lesion's radius
@@ -35,18 +27,27 @@ SMALLER = 0.85
 # A change is confirmed by half the surplus of tissue that the outlines imply, within these bounds.
 CONFIRMING = (0.12, 0.3)
 CLEAR_FROM = 0.4  # the surplus of a lesion that has gained two thirds
-SUSPICIOUS_FROM = 0.25  # the surplus that casts doubt on outlines that show no change
+SUSPICIOUS_FROM = 0.25  # the surplus that speaks against outlines that show no change
 
-SAME_DAY = "The exams are of one day, so their order is unknown and no true change is possible."
+
+class PlaceNote(Topic):
+    """Why a lesion's place in another exam shows neither it nor clear lung."""
+
+    NOT_COMPARED = "The exams were not compared, because {reason}"
+    NOT_COVERED = "Its place is not covered by {exam}."
+    NOT_FOUND = "Its place could not be found with certainty in {exam}."
+    TAKEN = "Its place in {exam} is part of another nodule."
+    UNCLEAR = "Its place in {exam} is neither clear nor like it."
+    TOO_THIN = "It is thinner than a slice of {exam}."
 
 
 @dataclass(frozen=True, eq=False)
 class Look:
-    """What is at a lesion's place in the other exam: it, nothing, or a `doubt` in a sentence."""
+    """What is at a lesion's place in the other exam: it, nothing, or why that is `unknown`."""
 
     place_mm: Floats
     lesion: ExamLesion | None = None
-    doubt: str = ""
+    unknown: Note | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +56,11 @@ class Pair:
     later: Visit
 
     @cached_property
-    def refusal(self) -> str:
-        """Empty, or the end of the sentence "The exams were not compared, because"."""
+    def refusal(self) -> Incomparable:
         if self.earlier.date is None or self.later.date is None:
-            return "one of them has no date. Give the dates with --patients."
+            return Incomparable.NO_DATE
         if self.earlier.read() is None or self.later.read() is None:
-            return "the scan of one of them can no longer be read."
+            return Incomparable.UNREADABLE
         return self.registration.refusal
 
     @cached_property
@@ -88,8 +88,7 @@ class Pair:
     def look(self, lesion: ExamLesion, *, forward: bool, taken: Collection[ExamLesion]) -> Look:
         """Seek a lesion in the other exam, whose lesions `taken` belong to other nodules."""
         if self.refusal:
-            doubt = f"The exams were not compared, because {self.refusal}"
-            return Look(lesion.centre_mm, doubt=doubt)
+            return Look(lesion.centre_mm, unknown=PlaceNote.NOT_COMPARED.note(reason=self.refusal))
         view = self._comparison(lesion, forward)
         other, name = view.other, "this exam" if forward else "the earlier exam"
         guess_mm = view.mapped(lesion.centre_mm)
@@ -99,7 +98,7 @@ class Pair:
         if row is not None and other.findings.flagged[row]:
             return Look(place_mm, other.lesion(row))
         if not view.covered(place_mm):
-            return Look(place_mm, doubt=f"Its place is not covered by {name}.")
+            return Look(place_mm, unknown=PlaceNote.NOT_COVERED.note(exam=name))
         share, likeness = view.remaining(place_mm)
         # A weak candidate may be the vessel that the nodule lay on, so the images must agree.
         if row is not None and (weak := other.lesion(row)).size.outline:
@@ -108,16 +107,16 @@ class Pair:
                 return Look(place_mm, weak)
         in_later_mm = place_mm if forward else lesion.centre_mm
         if alignment < ALIGNED_FROM or not self.registration.trusted(in_later_mm, lesion.radius_mm):
-            return Look(place_mm, doubt=f"Its place could not be found with certainty in {name}.")
+            return Look(place_mm, unknown=PlaceNote.NOT_FOUND.note(exam=name))
         if any(each.size.outline and each.size.outline.contains(place_mm) for each in taken):
-            return Look(place_mm, doubt=f"Its place in {name} is part of another nodule.")
+            return Look(place_mm, unknown=PlaceNote.TAKEN.note(exam=name))
         if share >= PRESENT_FROM and likeness >= ALIKE_FROM:
             return Look(place_mm, other.lesion_at(place_mm, 2 * lesion.radius_mm))
         if not share < ABSENT_BELOW:
-            return Look(place_mm, doubt=f"Its place in {name} is neither clear nor like it.")
+            return Look(place_mm, unknown=PlaceNote.UNCLEAR.note(exam=name))
         if other.slice_mm > 2 * lesion.radius_mm:
-            return Look(place_mm, doubt=f"It is thinner than a slice of {name}.")
-        return Look(place_mm, doubt=SAME_DAY * (self.days == 0))
+            return Look(place_mm, unknown=PlaceNote.TOO_THIN.note(exam=name))
+        return Look(place_mm, unknown=None if self.days else ChangeNote.SAME_DAY.note())
 
     def change(self, before: ExamLesion, after: ExamLesion, step: Step) -> Change:
         """By the sizes, and then checked in the voxels, since an outline can slip into a vessel."""
@@ -126,26 +125,24 @@ class Pair:
         other_kernel = bool(earlier.kernel and later.kernel and earlier.kernel != later.kernel)
         conditions = Conditions((earlier.slice_mm, later.slice_mm), other_kernel, by_reader)
         change = change_between(before.size, after.size, self.days, step, conditions)
-        if change.word in (GROWING, SHRINKING) and self.days == 0:
-            return _withdrawn(change, SAME_DAY)
-        if by_reader or change.word == NOT_COMPARABLE:
+        if change.kind in (ChangeKind.GROWING, ChangeKind.SHRINKING) and self.days == 0:
+            return _withdrawn(change, ChangeNote.SAME_DAY)
+        if by_reader or change.kind == ChangeKind.NOT_COMPARABLE:
             return change
-        forward = change.word == SHRINKING
+        forward = change.kind == ChangeKind.SHRINKING
         large, small = (before, after) if forward else (after, before)
         view = self._comparison(large, forward)
         surplus = view.surplus([view.aligned()[0], small.centre_mm])
-        if change.word == STABLE and surplus >= CLEAR_FROM:
+        if change.kind == ChangeKind.STABLE and surplus >= CLEAR_FROM:
             sizes = before.size, after.size
             change = change_between(*sizes, self.days, step, conditions, clear=self.days > 0)
-        if change.word == STABLE:
+        if change.kind == ChangeKind.STABLE:
             if surplus >= SUSPICIOUS_FROM and not change.uncertain:
-                return replace(
-                    change, uncertain=True, note="It looks larger or denser than before."
-                )
+                return replace(change, uncertain=True, notes=(ChangeNote.IMAGES_ONLY.note(),))
             return change
         gained = 1 - small.size.volume_mm3 / large.size.volume_mm3
         if surplus < np.clip(gained / 2, *CONFIRMING):
-            return _withdrawn(change, "Its outlines differ, but its images hardly do.")
+            return _withdrawn(change, ChangeNote.OUTLINES_ONLY)
         return change
 
     def _comparison(self, lesion: ExamLesion, forward: bool) -> PlaceComparison:
@@ -154,8 +151,14 @@ class Pair:
         return PlaceComparison(lesion, self.later, self.earlier, self.registration.to_earlier)
 
 
-def _withdrawn(change: Change, note: str) -> Change:
-    return replace(change, word=NOT_COMPARABLE, doubling_days=math.nan, solid_grew=False, note=note)
+def _withdrawn(change: Change, reason: ChangeNote) -> Change:
+    return replace(
+        change,
+        kind=ChangeKind.NOT_COMPARABLE,
+        doubling_days=math.nan,
+        solid_grew=False,
+        notes=(reason.note(),),
+    )
 
 
 def _candidate(

@@ -8,6 +8,7 @@ chests are one person's: two people's lungs can be given one shape, but never on
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -33,12 +34,19 @@ NODES_AT_ONCE = 256  # so few that their distances to all blocks stay in the pro
 ANCHORS_NEEDED, ANCHORS_WITHIN = 3, 2.0  # to trust a place: so many, within so many block steps
 STIFFNESS_MM, LOOSE_MM = 1.5, 1000.0  # the spline's smoothing for a perfect block, and the most
 
-NO_LUNG = "one of them shows no lung."
-TOO_LITTLE = "they have too little lung in common."
-DIFFERENT = (
-    "the vessels of their lungs do not match, so they seem to be of different people. "
-    "Check the patient ids, and that both scans show the lungs."
-)
+
+class Incomparable(StrEnum):
+    """Why two exams cannot be compared. Each ends "The exams were not compared, because"."""
+
+    NONE = ""
+    NO_DATE = "one of them has no date. Give the dates with --patients."
+    UNREADABLE = "the scan of one of them can no longer be read."
+    NO_LUNG = "one of them shows no lung."
+    TOO_LITTLE = "they have too little lung in common."
+    DIFFERENT = (
+        "the vessels of their lungs do not match, so they seem to be of different people. "
+        "Check the patient ids, and that both scans show the lungs."
+    )
 
 
 class Pass(NamedTuple):
@@ -71,7 +79,7 @@ class Registration:
     affine: Floats
     anchors_mm: Floats
     agreement: float = 0.0
-    refusal: str = ""
+    refusal: Incomparable = Incomparable.NONE
     block_step_mm: float = 0.0
 
     def to_earlier(self, points_mm: ArrayLike) -> Floats:
@@ -109,7 +117,9 @@ def register(earlier: Scan, later: Scan) -> Registration:
 def register_chests(earlier: Chest | None, later: Chest | None) -> Registration:
     """As `register`, for those who use a scan in several pairs."""
     if earlier is None or later is None:
-        return Registration(np.zeros((3, 1, 1, 1)), np.eye(4), np.empty((0, 3)), refusal=NO_LUNG)
+        return Registration(
+            np.zeros((3, 1, 1, 1)), np.eye(4), np.empty((0, 3)), refusal=Incomparable.NO_LUNG
+        )
     shift_mm, tried = _overall_shift(earlier.coarse, later.coarse), []
     for start_mm in OTHER_STARTS_MM:
         found = _uniform(later.fine, shift_mm + np.array([0, 0, start_mm]))
@@ -148,7 +158,7 @@ def _refined(known: Registration, earlier: Pattern, later: Pattern, step: Pass) 
     spacing = max(3.0, float(np.cbrt(later.lung.sum() / step.blocks)))
     centres, border = _block_centres(later.lung, spacing), step.half + step.reach
     if not len(centres):
-        return replace(known, refusal=TOO_LITTLE)
+        return replace(known, refusal=Incomparable.TOO_LITTLE)
     fixed = np.pad(later.values, border).astype(np.float32) / GAIN
     moving = _warped(earlier, known, later, border) / GAIN
     scores = correlations(fixed, moving, centres + border, step.half, step.reach)
@@ -180,7 +190,9 @@ def _refined(known: Registration, earlier: Pattern, later: Pattern, step: Pass) 
 
     anchored = common & (matches >= ANCHOR_FROM)
     agreement = float(anchored.sum() / max(common.sum(), 1))
-    refusal = TOO_LITTLE if common.sum() < FEWEST_BLOCKS else DIFFERENT * (agreement < SAME_FROM)
+    refusal = Incomparable.DIFFERENT if agreement < SAME_FROM else Incomparable.NONE
+    if common.sum() < FEWEST_BLOCKS:
+        refusal = Incomparable.TOO_LITTLE
     step_mm = spacing * float(np.linalg.norm(later.affine[:3, 0]))
     return Registration(shifts_mm, known.affine, points_mm[anchored], agreement, refusal, step_mm)
 

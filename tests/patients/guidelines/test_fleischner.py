@@ -49,7 +49,7 @@ def test_the_second_step_depends_on_risk_and_size():
 def test_an_unknown_risk_is_taken_as_high_and_says_so():
     result = assess([seen(4)], [], Person())
     assert result.category == OPTIONAL
-    assert result.for_human == ("High risk is assumed. At low risk: No follow-up.",)
+    assert [*map(str, result.for_human)] == ["High risk is assumed. At low risk: No follow-up."]
 
 
 def test_a_growing_nodule_leads():

@@ -87,13 +87,13 @@ def test_growth_outside_the_solid_part_goes_by_size_and_to_a_human():
     grown = seen(14, "part-solid", "growing", 365, solid_mm=5)
     answer = result(seen(10, "part-solid", solid_mm=5), grown)
     assert answer.category == "3"
-    assert "no row" in answer.for_human[0]
+    assert "no row" in answer.for_human[0].text
 
 
 def test_slow_growth_and_calcium_go_to_a_human():
-    assert "may be 4B" in result(seen(5), seen(7, change="growing", days=401)).for_human[0]
+    assert "may be 4B" in result(seen(5), seen(7, change="growing", days=401)).for_human[0].text
     assert "may be 4B" not in str(result(seen(5), seen(7, change="growing", days=400)))
-    assert "popcorn" in result(seen(5, "calcified")).for_human[0]
+    assert "popcorn" in result(seen(5, "calcified")).for_human[0].text
 
 
 def test_what_was_not_measured_is_never_taken_as_harmless():
@@ -103,7 +103,7 @@ def test_what_was_not_measured_is_never_taken_as_harmless():
 
 def test_more_than_six_new_nodules_may_be_infection():
     assert exam_notes([seen(5, change="new")] * 6) == []
-    assert "infection" in exam_notes([seen(5, change="new")] * 7)[0]
+    assert "infection" in exam_notes([seen(5, change="new")] * 7)[0].text
 
 
 def test_the_rule_is_given_in_words():

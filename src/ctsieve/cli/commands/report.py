@@ -59,6 +59,7 @@ def command(
       ctsieve report out -o report
     """
     from ctsieve.patient_reports.report import report
+    from ctsieve.patients.growth import ChangeKind
     from ctsieve.patients.guidelines import guideline_named
 
     result = report(
@@ -76,7 +77,9 @@ def command(
     nodules = {(row["patient_id"], row["nodule_id"]) for row in result.nodules}
     totals = {"patient": len(result.pages), "exam": len(exams), "nodule": len(nodules)}
     typer.echo(", ".join(counted(count, noun) for noun, count in totals.items()) + ".")
-    changes = Counter(row["change"] for row in result.nodules if row["change"] != "baseline")
+    changes = Counter(
+        row["change"] for row in result.nodules if row["change"] != ChangeKind.BASELINE
+    )
     if changes:
         typer.echo("Changes: " + ", ".join(f"{n:,} {word}" for word, n in changes.most_common()))
     categories = Counter(row["category"] for row in exams)

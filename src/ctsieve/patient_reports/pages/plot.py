@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from ctsieve.patients.growth import ChangeKind
+
 LEFT, RIGHT, TOP, BOTTOM = 62, 232, 18, 128  # of the axes, in a picture of 260 x 150
 LABEL_WIDTH = 50
 
@@ -30,7 +32,11 @@ class Plot:
 
 def volume_plot(rows: Sequence[Mapping[str, Any]]) -> Plot | None:
     """From a nodule's rows of nodules.csv. None if no dated row has a volume."""
-    rows = [row for row in rows if row["date"] and (row["volume_mm3"] or row["change"] == "gone")]
+    rows = [
+        row
+        for row in rows
+        if row["date"] and (row["volume_mm3"] or row["change"] == ChangeKind.GONE)
+    ]
     if not any(row["volume_mm3"] for row in rows):
         return None
     days = [date.fromisoformat(row["date"]).toordinal() for row in rows]

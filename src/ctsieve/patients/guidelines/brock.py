@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import product
 
-from ctsieve.patients.guidelines.terms import NON_SOLID, PART_SOLID, Observed
+from ctsieve.patients.guidelines.terms import Attenuation, Observed
 from ctsieve.patients.person import Person
 
 CONSTANT = -6.7892
@@ -24,7 +24,13 @@ COEFFICIENTS = {
 
 
 def brock(
-    person: Person, diameter_mm: float, kind: str, count: int, *, upper_lobe: bool, spiculated: bool
+    person: Person,
+    diameter_mm: float,
+    kind: Attenuation,
+    count: int,
+    *,
+    upper_lobe: bool,
+    spiculated: bool,
 ) -> float | None:
     """The probability of cancer, or None if one of the patient's four inputs is missing.
 
@@ -36,8 +42,8 @@ def brock(
         "family_history": person.family_history,
         "emphysema": person.emphysema,
         "size": (diameter_mm / 10) ** -0.5 - 0.4**-0.5,
-        "non_solid": kind == NON_SOLID,
-        "part_solid": kind == PART_SOLID,
+        "non_solid": kind == Attenuation.NON_SOLID,
+        "part_solid": kind == Attenuation.PART_SOLID,
         "upper_lobe": upper_lobe,
         "count": count - 4,
         "spiculated": spiculated,
@@ -58,6 +64,10 @@ def brock_range(
     risks = [
         risk
         for upper, spicules in product(lobes, [False, True] if spiculated is None else [spiculated])
-        if (risk := brock(person, long_mm, seen.kind, count, upper_lobe=upper, spiculated=spicules))
+        if (
+            risk := brock(
+                person, long_mm, seen.attenuation, count, upper_lobe=upper, spiculated=spicules
+            )
+        )
     ]
     return (min(risks), max(risks)) if risks else None

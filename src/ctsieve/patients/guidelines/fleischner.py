@@ -7,16 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ctsieve.patients.growth import GROWING, SHRINKING, STABLE, Step, rounded
-from ctsieve.patients.guidelines.terms import (
-    NON_SOLID,
-    PART_SOLID,
-    SOLID,
-    Assessment,
-    Band,
-    Guideline,
-    Observed,
-)
+from ctsieve.patients.growth import ChangeKind, Step, rounded
+from ctsieve.patients.guidelines.terms import Assessment, Attenuation, Band, Guideline, Observed
+from ctsieve.patients.notes import Topic
 from ctsieve.patients.person import Person
 
 NONE, OPTIONAL = "no follow-up", "optional CT at 12 months"
@@ -24,6 +17,14 @@ LATER, SOON = "CT at 6-12 months", "CT at 3-6 months"
 WORK_UP, GREW = "CT at 3 months, PET/CT or tissue", "growing: needs a decision"
 URGENCY = (NONE, OPTIONAL, LATER, SOON, WORK_UP, GREW)
 SUBSOLID, YOUNGEST, SUSPICIOUS_SOLID_MM = "subsolid", 35, 6
+
+
+class FleischnerNote(Topic):
+    NO_SIZE = "Measure the nodule."
+    RISK_ASSUMED = "High risk is assumed. At low risk: {advice}"
+    SOLID_PART = "If its solid part persists at this size, PET/CT or tissue may be needed."
+    LYMPH_NODE = "A typical perifissural lymph node needs no follow-up."
+    GROWING_NODULE = "Decide on a work-up."
 
 
 class Advice(NamedTuple):
@@ -46,18 +47,25 @@ SMALL, MIDDLE, LARGE = (Band(0, 6), "under 6"), (Band(6, 9), "6 to 8"), (Band(9)
 NOT_SMALL = Band(6), "6 or more"
 CONSIDER, REPEAT = "then consider CT at 18-24 months", "then CT at 18-24 months"
 RULES = (
-    FleischnerRule(SOLID, False, *SMALL, Advice(NONE), Advice(OPTIONAL)),
-    FleischnerRule(SOLID, False, *MIDDLE, Advice(LATER, CONSIDER), Advice(LATER, REPEAT)),
-    FleischnerRule(SOLID, False, *LARGE, Advice(WORK_UP)),
-    FleischnerRule(SOLID, True, *SMALL, Advice(NONE), Advice(OPTIONAL)),
-    FleischnerRule(SOLID, True, *NOT_SMALL, Advice(SOON, CONSIDER), Advice(SOON, REPEAT)),
-    FleischnerRule(NON_SOLID, False, *SMALL, Advice(NONE)),
+    FleischnerRule(Attenuation.SOLID, False, *SMALL, Advice(NONE), Advice(OPTIONAL)),
     FleischnerRule(
-        NON_SOLID, False, *NOT_SMALL, Advice(LATER, "if it persists, every 2 years to year 5")
+        Attenuation.SOLID, False, *MIDDLE, Advice(LATER, CONSIDER), Advice(LATER, REPEAT)
     ),
-    FleischnerRule(PART_SOLID, False, *SMALL, Advice(NONE)),
+    FleischnerRule(Attenuation.SOLID, False, *LARGE, Advice(WORK_UP)),
+    FleischnerRule(Attenuation.SOLID, True, *SMALL, Advice(NONE), Advice(OPTIONAL)),
     FleischnerRule(
-        PART_SOLID,
+        Attenuation.SOLID, True, *NOT_SMALL, Advice(SOON, CONSIDER), Advice(SOON, REPEAT)
+    ),
+    FleischnerRule(Attenuation.NON_SOLID, False, *SMALL, Advice(NONE)),
+    FleischnerRule(
+        Attenuation.NON_SOLID,
+        False,
+        *NOT_SMALL,
+        Advice(LATER, "if it persists, every 2 years to year 5"),
+    ),
+    FleischnerRule(Attenuation.PART_SOLID, False, *SMALL, Advice(NONE)),
+    FleischnerRule(
+        Attenuation.PART_SOLID,
         False,
         *NOT_SMALL,
         Advice(SOON, "if it persists with a solid part under 6 mm, yearly to year 5"),
@@ -71,32 +79,38 @@ def assess(history: Sequence[Observed], others: Sequence[Observed], person: Pers
     """Solid nodules count as multiple among themselves, and so do subsolid ones."""
     seen = history[-1]
     if math.isnan(seen.mean_mm):
-        return replace(FLEISCHNER.incomplete, for_human=("Measure the nodule.",))
+        return replace(FLEISCHNER.incomplete, for_human=(FleischnerNote.NO_SIZE.note(),))
     size_mm = rounded(seen.mean_mm, 0)
-    multiple = any((other.kind == SOLID) == (seen.kind == SOLID) for other in others)
-    kind = SUBSOLID if multiple and seen.kind != SOLID else seen.kind
+    multiple = any(
+        (other.attenuation == Attenuation.SOLID) == (seen.attenuation == Attenuation.SOLID)
+        for other in others
+    )
+    kind = SUBSOLID if multiple and seen.attenuation != Attenuation.SOLID else seen.attenuation
     rule = next(r for r in RULES if (r.kind, r.multiple) == (kind, multiple) and size_mm in r.sizes)
     words = f"One of several {kind} nodules," if multiple else f"A single {kind} nodule"
     words += f" of {size_mm:g} mm ({rule.words})"
     advice, notes = rule.low_risk, []
     if rule.high_risk and person.high_risk is None:
         advice = rule.high_risk
-        notes.append(f"High risk is assumed. At low risk: {_spelled(rule.low_risk)}")
+        notes.append(FleischnerNote.RISK_ASSUMED.note(advice=_spelled(rule.low_risk)))
     elif rule.high_risk:
         advice = rule.high_risk if person.high_risk else rule.low_risk
         words += f", at {'high' if person.high_risk else 'low'} risk"
-    if seen.kind == PART_SOLID and rounded(seen.solid_mm, 0) >= SUSPICIOUS_SOLID_MM:
-        notes.append("If its solid part persists at this size, PET/CT or tissue may be needed.")
-    if seen.kind == SOLID and advice.category not in (NONE, OPTIONAL):
-        notes.append("A typical perifissural lymph node needs no follow-up.")
+    if (
+        seen.attenuation == Attenuation.PART_SOLID
+        and rounded(seen.solid_mm, 0) >= SUSPICIOUS_SOLID_MM
+    ):
+        notes.append(FleischnerNote.SOLID_PART.note())
+    if seen.attenuation == Attenuation.SOLID and advice.category not in (NONE, OPTIONAL):
+        notes.append(FleischnerNote.LYMPH_NODE.note())
     next_step = _spelled(advice)
-    if seen.change.word == GROWING:
+    if seen.change.kind == ChangeKind.GROWING:
         advice, words = Advice(GREW), f"{words} that is growing"
         next_step = "The table's intervals are for nodules that do not grow."
         if seen.change.solid_grew:
             next_step = "Its solid part grows: PET/CT, biopsy or resection."
-        notes = ["Decide on a work-up."]
-    elif seen.change.word in (STABLE, SHRINKING) and advice.category != NONE:
+        notes = [FleischnerNote.GROWING_NODULE.note()]
+    elif seen.change.kind in (ChangeKind.STABLE, ChangeKind.SHRINKING) and advice.category != NONE:
         next_step += f" The times count from {history[0].date}, when it was first seen."
     # The fraction lets the largest of equally urgent nodules lead.
     rank = 1 + URGENCY.index(advice.category) * 1.0 + (advice.category != NONE) * size_mm / 1000

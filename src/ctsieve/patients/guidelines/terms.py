@@ -6,12 +6,20 @@ import datetime
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from ctsieve.measure.measurement import Measurement
 from ctsieve.patients.growth import Change, Step
+from ctsieve.patients.notes import Note
 from ctsieve.patients.person import Person
 
-SOLID, PART_SOLID, NON_SOLID = "solid", "part-solid", "non-solid"
+
+class Attenuation(StrEnum):
+    """The types of nodule that the guidelines know."""
+
+    SOLID = "solid"
+    PART_SOLID = "part-solid"
+    NON_SOLID = "non-solid"
 
 
 @dataclass(frozen=True)
@@ -23,9 +31,11 @@ class Observed:
     change: Change
 
     @property
-    def kind(self) -> str:
+    def attenuation(self) -> Attenuation:
         """Only some patterns of calcium are benign, so a calcified nodule is taken as solid."""
-        return {"part-solid": PART_SOLID, "ground-glass": NON_SOLID}.get(self.size.type, SOLID)
+        return {"part-solid": Attenuation.PART_SOLID, "ground-glass": Attenuation.NON_SOLID}.get(
+            self.size.type, Attenuation.SOLID
+        )
 
     @property
     def mean_mm(self) -> float:
@@ -41,7 +51,7 @@ class Observed:
 
 @dataclass(frozen=True)
 class Assessment:
-    """A category, the rule that gave it in words, and the sentences on what a human must check.
+    """A category, the rule that gave it in words, and what a human must check.
 
     Of several nodules, the one with the highest `rank` leads. Rank 0 is an exam without a nodule,
     and 1 a nodule that needs nothing more than that exam would.
@@ -51,7 +61,7 @@ class Assessment:
     rank: float
     rule: str
     next_step: str = ""
-    for_human: tuple[str, ...] = ()
+    for_human: tuple[Note, ...] = ()
 
 
 # A nodule's observations up to an exam, the others that count in that exam, and the patient.
@@ -72,7 +82,7 @@ class Guideline:
     incomplete: Assessment
     by_urgency: tuple[str, ...]
     caveat: str
-    exam_notes: Callable[[Sequence[Observed]], list[str]] = lambda nodules: []
+    exam_notes: Callable[[Sequence[Observed]], list[Note]] = lambda nodules: []
     excludes: Callable[[Person], Assessment | None] = lambda person: None
 
 
