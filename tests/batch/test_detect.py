@@ -213,9 +213,9 @@ def test_the_demo_reports_the_truth_beside_its_findings(ctsieve):
 
 def test_a_newer_run_is_neither_read_nor_replaced(ctsieve):
     ctsieve("detect scans/a.nii -o out")
-    newer = json.dumps(json.loads(Path("out/run.json").read_text()) | {"format_version": 2})
+    newer = json.dumps(json.loads(Path("out/run.json").read_text()) | {"format_version": 3})
     Path("out/run.json").write_text(newer)
-    with pytest.raises(InputError, match=r"run\.json: .* run format 2"):
+    with pytest.raises(InputError, match=r"run\.json: .* run format 3"):
         open_run("out")
     assert "format 2" in ctsieve("detect scans/a.nii -o out").errors[0]
     assert Path("out/run.json").read_text() == newer

@@ -1,6 +1,6 @@
 import pytest
 
-from ctsieve.batch.migration import version_1_limit, version_1_model
+from ctsieve.batch.migration import version_1_limit
 from ctsieve.core.limits import LimitKind
 
 SHOWN = "only what it shows was searched."
@@ -25,9 +25,3 @@ UNSEARCHED = "absent, collapsed or too dense to be searched."
 def test_a_stored_sentence_gets_its_kind(sentence, kind):
     limit = version_1_limit(sentence)
     assert (limit, limit.kind) == (sentence, LimitKind(kind))
-
-
-def test_the_released_model_gets_its_name_and_another_stays_unnamed():
-    released = "81a751dd43aaf9238dc74201f025afd7b329d4647ae2d75ca291f5408c34f687"
-    assert str(version_1_model(released)) == "lung-nodule 2 (81a751dd)"
-    assert str(version_1_model(released[::-1])) == "unnamed (786f43c8)"

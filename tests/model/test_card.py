@@ -24,8 +24,8 @@ def test_the_bundled_model_is_small():
 
 
 def test_a_newer_format_is_refused_by_name(folder):
-    edit(folder, format_version=3, novelty=True)
-    with pytest.raises(InputError, match=r"card\.json.*format 3.*Upgrade"):
+    edit(folder, format_version=4, novelty=True)
+    with pytest.raises(InputError, match=r"card\.json.*format 4.*Upgrade"):
         load_model(folder)
 
 

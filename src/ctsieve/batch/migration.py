@@ -3,15 +3,8 @@
 import re
 
 from ctsieve.core.limits import Limit, LimitKind
-from ctsieve.core.model_id import ModelId
 
-# The bundled models of releases 0.1.0 and 0.2.0, whose cards had no names.
-_BUNDLED_VERSIONS = {
-    "5f2299f2957f2bdbe51aa79fa03aa1924abfad5d8f7c8773c2e9c6f9bf824827": "1",
-    "81a751dd43aaf9238dc74201f025afd7b329d4647ae2d75ca291f5408c34f687": "2",
-}
-
-# Those releases' own wording, which is fixed for good. The first match counts.
+# The wording of releases 0.1.0 and 0.2.0, which is fixed for good. The first match counts.
 _WORDINGS = {
     LimitKind.HEADER: r"header|would be \d+ mm wide",
     LimitKind.VALUES: "^The values ",
@@ -33,8 +26,3 @@ _WORDINGS = {
 def version_1_limit(sentence: str) -> Limit:
     kinds = (kind for kind, wording in _WORDINGS.items() if re.search(wording, sentence))
     return Limit(sentence, next(kinds, LimitKind.OTHER))
-
-
-def version_1_model(model_hash: str) -> ModelId:
-    version = _BUNDLED_VERSIONS.get(model_hash, "")
-    return ModelId(model_hash, "lung-nodule" if version else "", version)

@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from ctsieve.batch.migration import version_1_model
 from ctsieve.batch.options import Command, Shard
 from ctsieve.core.model_id import ModelId
 
@@ -72,10 +71,8 @@ class RunRecord:
 
     @property
     def model(self) -> ModelId:
-        info = self.info
-        if "model_name" not in info:
-            return version_1_model(info["model_hash"])
-        return ModelId(info["model_hash"], info["model_name"], info["model_version"])
+        named = (self.info.get(key, "") for key in ("model_name", "model_version"))
+        return ModelId.of(self.info["model_hash"], *named)
 
     @property
     def task(self) -> str:
@@ -120,7 +117,7 @@ class RunRecord:
             scan["id"]: ScanEntry(
                 scan["id"],
                 scan["status"],
-                tuple(scan["reasons"]),
+                tuple(scan.get("reasons", ())),
                 scan.get("key", ""),
                 scan.get("findings"),
                 scan.get("flagged"),

@@ -97,7 +97,7 @@ class Model:
     @property
     def id(self) -> ModelId:
         """The name, version and hash by which runs and reports cite the model."""
-        return ModelId(self.hash, self.card.name, self.card.version)
+        return ModelId.of(self.hash, self.card.name, self.card.version)
 
     def threshold(self, fp_per_scan: float = 1.0) -> OperatingPoint:
         """The stored operating point for a rate of false positives per scan."""

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 from pydicom import dcmread
 
-from ctsieve import InputError, find_scans
+from ctsieve import InputError, __version__, find_scans
+from ctsieve.core.model_id import ModelId
 from ctsieve.exports.dicom.segmentation import write_segmentation
 from ctsieve.exports.dicom.series import read_source_series
 from tests import dicom_files
@@ -25,7 +26,13 @@ def test_uids_repeat_unless_what_is_said_changes(tmp_path):
     assert len(first) == 4 and uids() == first
     assert not first & uids(shares=[(0.3, 0.3, 0.27)])
     assert not first & uids(limits=("Little lung.",))
-    assert not first & uids(origin=replace(ORIGIN, model_hash="4567"))
+    assert not first & uids(origin=replace(ORIGIN, model=ModelId("4567")))
+
+
+def test_each_object_names_the_release_and_the_model(tmp_path):
+    source = dicom_files.write_series(small_scan(), tmp_path / "ct")
+    for path in exported(source, tmp_path)[1:]:
+        assert dcmread(path).SoftwareVersions == [__version__, "model lung-nodule 2 (0123abcd)"]
 
 
 def test_a_private_sop_class_gets_a_segmentation_and_a_reason_for_no_report(tmp_path):
