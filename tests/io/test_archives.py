@@ -95,11 +95,12 @@ def test_unpacking_has_a_limit(forms, tmp_path, monkeypatch):
 
 def test_inner_archives_share_one_limit_of_expansion(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ZIP_EXPANSION_FROM_BYTES", 3 << 20)
-    empty = io.BytesIO()
-    with tarfile.open(fileobj=empty, mode="w"):
-        pass
+    inner, zeros = io.BytesIO(), tarfile.TarInfo(".zeros")
+    zeros.size = 1 << 20
+    with tarfile.open(fileobj=inner, mode="w") as archive:
+        archive.addfile(zeros, io.BytesIO(bytes(zeros.size)))
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for number in range(3):
-            archive.writestr(f"{number}.tgz", gzip.compress(empty.getvalue() + bytes(1 << 20)))
+            archive.writestr(f"{number}.tgz", gzip.compress(inner.getvalue()))
     (failed,) = find_scans(tmp_path).failed
     assert failed.path.name == "2.tgz" and "200 times its size" in failed.reason

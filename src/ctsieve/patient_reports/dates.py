@@ -26,6 +26,13 @@ def read_dates(table: Table, name: str) -> list[date | None]:
         if max(int(found[1]), int(found[3])) > 12:
             day_first.setdefault(found[2], set()).add(int(found[1]) > 12)
 
+    # A spreadsheet that expects the other order converts each date with two numbers up to 12, and
+    # leaves the rest as text.
+    typed = [
+        (int(found[1]), int(found[3])) for found in filter(None, map(_YEAR_LAST.search, cells))
+    ]
+    is_half_converted = bool(typed) and all(max(pair) > 12 for pair in typed)
+
     def one(row: int, cell: str) -> date:
         if not _YEAR.search(cell):
             raise table.error(row, name, f"is not a date with a year of four digits. {REMEDY}")
@@ -37,6 +44,15 @@ def read_dates(table: Table, name: str) -> list[date | None]:
             raise table.error(row, name, f"is not a whole date. {REMEDY}") from error
         if len(readings) > 1:
             raise table.error(row, name, f"could mean {readings[0]} or {readings[1]}. {REMEDY}")
+        if is_half_converted and not found and readings[0].month != readings[0].day <= 12:
+            other = readings[0].replace(month=readings[0].day, day=readings[0].month)
+            raise table.error(
+                row,
+                name,
+                f"could mean {readings[0]} or {other}: a spreadsheet seems to have converted only "
+                f"those dates of this column in which it could swap day and month. Check each "
+                f"against its source. {REMEDY}",
+            )
         return readings[0]
 
     return [None if cell.lower() in BLANKS else one(row, cell) for row, cell in enumerate(cells)]

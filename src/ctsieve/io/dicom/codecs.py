@@ -75,6 +75,18 @@ def decode(
     return plane, bits
 
 
+def stored_bits(syntax: str, plane: NDArray[Any], stream_bits: int, header_bits: int) -> int:
+    """How many bits hold a value. The rest are dropped, so too few would make bone wrap to air.
+
+    A lossy stream can overshoot BitsStored. A JPEG 2000 stream's own precision rules (DICOM PS3.5,
+    8.2.4), unless it is unsigned and fits the header, and so may hold negatives without their sign.
+    """
+    is_own = KINDS[syntax] == "jpeg-2000" and (
+        plane.dtype.kind == "i" or int(plane.max()) >> header_bits
+    )
+    return max(header_bits, stream_bits) if is_own or syntax in LOSSY else header_bits
+
+
 def _run_lengths(data: bytes, shape: tuple[int, int], item_bytes: int) -> NDArray[Any]:
     """One PackBits segment for each byte of a value, highest first (DICOM PS3.5, annex G).
 

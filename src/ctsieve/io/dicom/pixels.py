@@ -101,11 +101,10 @@ def decode_into(target: NDArray[np.int16], frame: Frame, form: PixelFormat, data
     header = frame.header
     bits, kind = form.bits, f"{'i' if form.is_signed else 'u'}{form.item_bytes}"
     if header.pixel_length == UNDEFINED_LENGTH:
-        from ctsieve.io.dicom.codecs import LOSSY, decode
+        from ctsieve.io.dicom.codecs import decode, stored_bits
 
         raw, stream_bits = decode(header, data, form.shape, form.item_bytes)
-        if header.syntax in LOSSY:  # it can overshoot BitsStored, and must not wrap around then
-            bits = min(max(bits, stream_bits), 8 * form.item_bytes)
+        bits = min(stored_bits(header.syntax, raw, stream_bits, bits), 8 * form.item_bytes)
     elif len(data) < form.frame_bytes:
         raise too_short(header.file, form.frame_bytes, len(data))
     else:

@@ -14,7 +14,6 @@ import lzma
 import os
 import tarfile
 import tempfile
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -28,6 +27,7 @@ from ctsieve.io.sources import limits
 from ctsieve.io.sources.kinds import TAR_MAGIC, FileKind, kind_of
 from ctsieve.io.sources.refusal import ScanError, damaged, reading
 from ctsieve.io.sources.storage import Archive, File, Folder, Member, is_digest_wanted
+from ctsieve.io.sources.tars import tar_members
 
 DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 LEAST_CHARGE_BYTES = 1 << 16  # so that many tiny archives reach the limit too
@@ -61,7 +61,7 @@ def open_archive(path: Path, inner: tuple[str, ...] = ()) -> Iterator[Archive]:
             stream = stack.enter_context(file.storage.open(file.name))
             if is_digest_wanted(path) and file.size <= MOST_HELD_BYTES:
                 stream = io.BytesIO(stream.read(file.size + 1))  # its end is when it is hashed
-            members = _tar_members(stream, path) if is_tar else _zip_members(stream, path)
+            members = tar_members(stream, path) if is_tar else _zip_members(stream, path)
         yield Archive(path, members, path)
 
 
@@ -105,7 +105,7 @@ def unpacked(file: File, allowance: Allowance) -> Archive:
         with file.open() as stream:
             _copy(file, decompress(stream) if decompress else stream, copy, allowance)
         with reading(file):
-            members = _tar_members(copy, file.path) if is_tar else _zip_members(copy, file.path)
+            members = tar_members(copy, file.path) if is_tar else _zip_members(copy, file.path)
         archive = Archive(file.path, members, outer.root if outer else file.path, depth)
         weakref.finalize(archive, stack.pop_all().close)
     return archive
@@ -156,46 +156,3 @@ def _zip_members(stream: IO[bytes], path: Path) -> list[Member]:
 
     files = [entry for entry in archive.infolist() if not entry.is_dir()]
     return [Member(entry.filename, entry.file_size, partial(open_one, entry)) for entry in files]
-
-
-def _tar_members(stream: IO[bytes], path: Path) -> list[Member]:
-    try:
-        archive = tarfile.TarFile(fileobj=stream)
-        entries = archive.getmembers()
-    except (tarfile.TarError, ValueError, RecursionError) as error:
-        raise damaged(path, "the tar has no readable list of its contents") from error
-    # At a cut or corrupt header, tarfile ends its list without a word. A whole tar ends in zeros.
-    stream.seek(archive.offset)
-    if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-        raise damaged(path, "the tar breaks off before its end")
-    lock = threading.Lock()
-
-    def open_one(entry: tarfile.TarInfo) -> IO[bytes]:
-        try:
-            content = archive.extractfile(entry)
-        except (KeyError, RecursionError):
-            content = None
-        if content is None:
-            raise ScanError(path / entry.name, "a link to no file in the tar. Unpack it first.")
-        return io.BufferedReader(_InTurn(content, lock))
-
-    sizes = {entry.name: entry.size for entry in entries}  # a hard link has that of its target
-    return [
-        Member(entry.name, sizes.get(entry.linkname, entry.size), partial(open_one, entry))
-        for entry in entries
-        if entry.isfile() or entry.islnk() or entry.issym()
-    ]
-
-
-class _InTurn(io.RawIOBase):
-    """A file in a tar. All share the position of one stream, so threads have to take turns."""
-
-    def __init__(self, content: Any, lock: threading.Lock) -> None:
-        self._content, self._lock = content, lock
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with self._lock:
-            return int(self._content.readinto(buffer))

@@ -66,12 +66,13 @@ def read_table(path: TableLike, *, bare: bool = False) -> Table:
         return read_monai(file)
     if name.endswith(".fcsv"):
         return read_fcsv(file)
-    return _read_delimited(_text_of(file), file, bare)
+    text, encoding = _text_of(file)
+    return replace(_read_delimited(text, file, bare), encoding=encoding)
 
 
-def _text_of(path: Path) -> str:
+def _text_of(path: Path) -> tuple[str, str | None]:
     data = source.read_bytes(path)
-    return workbook_text(data, path) if is_workbook(data) else source.decoded(data, path)
+    return (workbook_text(data, path), None) if is_workbook(data) else source.decoded(data, path)
 
 
 def _read_delimited(text: str, path: Path, bare: bool) -> Table:

@@ -1,7 +1,10 @@
 """A table file's text, or its JSON checked against a schema, within stated limits."""
 
+import codecs
 import gzip
 import io
+import logging
+import re
 import zlib
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -13,9 +16,21 @@ MAX_MARKUP_BYTES = 2**28  # of JSON, and of a workbook's XML
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 1_000
 MAX_CELLS = 50_000_000
+MAX_SHEET_CELLS = 10_000_000  # about as many as fit in the XML
 
 _BLOCK_BYTES = 2**22
 _GZIP = b"\x1f\x8b"
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+# The detector gives the web's names. These stand for Windows' supersets, which Python names apart.
+_CODECS = {
+    "shift_jis": "cp932",
+    "gbk": "gb18030",
+    "euc-kr": "cp949",
+    "big5": "cp950",
+    "windows-874": "cp874",
+}
+
+log = logging.getLogger(__name__)
 
 
 def past_limit(path: Path, what: str) -> InputError:
@@ -27,14 +42,17 @@ def past_limit(path: Path, what: str) -> InputError:
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     """The text of a plain or gzipped file."""
-    return decoded(read_bytes(path, max_bytes), path)
+    return decoded(read_bytes(path, max_bytes), path)[0]
 
 
-def decoded(data: bytes, path: Path) -> str:
-    from ftfy import guess_bytes
+def decoded(data: bytes, path: Path) -> tuple[str, str | None]:
+    """The text and, unless it is Unicode, the encoding that was guessed for it."""
+    from chardetng_py import detect
 
+    declared = _MARKS.get(data[:2]) or _MARKS.get(data[:3])
+    encoding = declared or detect(data, allow_utf8=True).lower()
     try:
-        text = guess_bytes(data)[0]
+        text = data.decode(_CODECS.get(encoding, encoding))
     except UnicodeError as error:
         raise InputError(f"{path}: is damaged ({error}). Save it again as UTF-8.") from error
     if "\0" in text:
@@ -43,7 +61,19 @@ def decoded(data: bytes, path: Path) -> str:
     text = text.replace("\ufeff", "")
     if not text or text.isspace():
         raise InputError(f"{path}: is empty. Export it again; a table needs at least its header.")
-    return text
+    if encoding.startswith("utf-"):
+        return text, None
+    log.warning(
+        "warning: %s: is not Unicode, and was read as %s, which gives words such as %r. If that "
+        "is wrong, save it as UTF-8 CSV.",
+        *(path, encoding, _sample(text)),
+    )
+    return text, encoding
+
+
+def _sample(text: str) -> str:
+    found = re.search(r"[A-Za-z]{0,20}[^\x00-\x7f]\w{0,20}", text)
+    return found[0] if found else ""
 
 
 def read_bytes(path: Path, max_bytes: int = MAX_BYTES) -> bytes:

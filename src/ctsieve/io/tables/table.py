@@ -36,6 +36,7 @@ class Table:
     cells: NDArray[Any]
     row_numbers: NDArray[np.int64]
     row_word: str = "row"
+    encoding: str | None = None  # the guess, if the file was not Unicode
 
     @staticmethod
     def of(header: Sequence[str], rows: Iterable[Sequence[Any]], name: str = "table") -> Table:

@@ -3,20 +3,18 @@
 import csv
 import datetime
 import io
-import re
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
 from ctsieve.core.errors import InputError
 from ctsieve.io.tables import source
 from ctsieve.io.tables.header import find_layout
+from ctsieve.io.tables.sheets import Place, SheetScan, TooManyCellsError
 
 SUFFIXES = (".xlsx", ".xls", ".ods")
 
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # xlsx and ods; xls
-_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"')
 _MOST_DIGITS = 15  # that a spreadsheet keeps of a number
 
 
@@ -29,16 +27,17 @@ def workbook_text(data: bytes, path: Path) -> str:
     import python_calamine as calamine
 
     try:
-        if data.startswith(_ZIP):
-            _check_size(data, path)
+        shown = _shown_ids(data, path)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         texts = {
-            sheet.name: _text(book.get_sheet_by_name(sheet.name, load_merged_cells=False))
+            sheet.name: _text(book.get_sheet_by_name(sheet.name, load_merged_cells=False), shown)
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible
             and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         }
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+    except InputError:
+        raise
+    except Exception as error:  # four parsers, which raise errors of any kind on a damaged file
         raise InputError(
             f"{path}: is not a workbook that can be read ({error}). If it is a zip, unpack it. "
             "Else save it again as .xlsx without a password, or as CSV."
@@ -55,24 +54,35 @@ def workbook_text(data: bytes, path: Path) -> str:
     return texts[tables[0]]
 
 
-def _check_size(data: bytes, path: Path) -> None:
-    """A sheet is held as a full rectangle, so one stray cell far away could take all memory."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(item.file_size for item in archive.infolist()) > source.MAX_MARKUP_BYTES:
-            raise source.past_limit(path, f"{source.MAX_MARKUP_BYTES // 2**20:,} MiB")
-        for name in archive.namelist():
-            columns = rows = 0
-            for cell in _CELL.finditer(archive.read(name) if "worksheets/" in name else b""):
-                column = sum((letter - 64) * 26**n for n, letter in enumerate(cell[1][::-1]))
-                columns, rows = max(columns, column), max(rows, int(cell[2]))
-            if columns * rows > source.MAX_CELLS:
-                raise source.past_limit(path, f"{source.MAX_CELLS:,} cells")
+def _shown_ids(data: bytes, path: Path) -> dict[Place, str]:
+    """It also refuses a workbook past the limits, before calamine takes the memory for it."""
+    scan = SheetScan(source.MAX_SHEET_CELLS)
+    try:
+        if not data.startswith(_ZIP):
+            scan.scan_xls(data)
+            return scan.shown
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(item.file_size for item in archive.infolist()) > source.MAX_MARKUP_BYTES:
+                raise source.past_limit(path, f"{source.MAX_MARKUP_BYTES // 2**20:,} MiB")
+            if "content.xml" in archive.namelist():
+                scan.scan_ods(archive.open("content.xml"))
+            else:
+                scan.scan_xlsx(archive, data)
+    except TooManyCellsError as error:
+        raise InputError(
+            f"{path}: a sheet spans more than {source.MAX_SHEET_CELLS:,} cells, which is the limit "
+            "for a workbook. Clear any stray cell far from the table, or save the table as CSV."
+        ) from error
+    return scan.shown
 
 
-def _text(sheet: Any) -> str:
+def _text(sheet: Any, shown: dict[Place, str]) -> str:
     """Empty rows stay, so that a message gives the row that the spreadsheet shows."""
     text = io.StringIO()
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    for (name, row, column), shown_id in shown.items():
+        if name == sheet.name:
+            rows[row][column] = shown_id
     csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
