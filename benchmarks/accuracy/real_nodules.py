@@ -85,11 +85,9 @@ def mean_with_interval(values: np.ndarray, weights: np.ndarray, form: str) -> st
     return with_interval(means[0], means[1:], form)
 
 
-def reliability(matches: Matches, path: Path | None) -> None:
+def reliability(lesions: np.ndarray, false: np.ndarray, scans: float, path: Path | None) -> None:
     """The share of findings that are nodules, had each scan as many nodules as in LUNA16."""
-    scans = matches.reference.fully_annotated.sum()
-    weight = LESIONS_PER_SCAN * scans / len(matches.lesions)
-    true, false = matches.lesion_scores[matches.reached], matches.false_scores
+    weight, true = LESIONS_PER_SCAN * scans / len(lesions), lesions[lesions >= 0]
     scores = np.concatenate([true, false])
     weights = np.concatenate([np.full(len(true), weight), np.ones(len(false))])
     nodules, others = (np.histogram(part, PROBABILITY_BINS)[0] for part in (true, false))
@@ -171,7 +169,7 @@ def main() -> None:
         for name, chosen in groups(crops).items()
     ]
     print_table(("Nodules", "Count", "CPM, tier one", "CPM, both", "Difference", "Flagged"), rows)
-    reliability(plain, arguments.plot)
+    reliability(plain.lesion_scores, plain.false_scores, len(whole), arguments.plot)
     nodules = measured_nodules(
         (crop, found) for crop, (_, found) in zip(crops, on_cubes, strict=True)
     )

@@ -11,7 +11,8 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.evaluation.matching import hits
 from ctsieve.training import loop, tier_one
 from ctsieve.training import train as pipeline
-from ctsieve.training.job import divide
+from ctsieve.training.budget import Budget
+from ctsieve.training.job import TrainingJob, divide
 from tests.training.lesion_sets import QUICK, ball_case, ball_crop
 
 CASES = (*(ball_case(n) for n in range(4)), ball_case(4, balls=0))
@@ -208,3 +209,28 @@ def test_both_parts_get_lesions(seed):
     parts = divide(cases, 0.1, seed, blended=False)
     assert {parts["patient-0"], parts["patient-1"]} == {0, 1}
     assert not any(divide(cases[1:], 0.1, seed, blended=False).values())
+
+
+@pytest.mark.parametrize(("asked", "folds"), [(2, 2), (3, 3), (10, 4)])
+def test_every_patient_is_held_out_of_one_fold_of_full_strength(tmp_path, asked, folds):
+    recipe = ctsieve.load_recipe(folds=asked, fold_effort=1)
+    job = TrainingJob("", CASES, (), (), recipe, tmp_path, Budget(), 0, torch.device("cpu"))
+    *held, last = job.rounds
+    assert [one.effort for one in job.rounds] == [1] * (folds + 1)
+    for patient in (*(case.patient_id for case in CASES), "one with a crop alone"):
+        part = job.part_of(patient)
+        assert [one.held for one in held if part not in one.parts] == [part]
+        assert part in last.parts
+    assert {job.part_of(case.patient_id) for case in CASES[:4]} == set(range(folds))
+
+
+def test_three_folds_calibrate_on_every_patient(tmp_path):
+    card = train(tmp_path / "model", settings=QUICK | {"folds": 3}).card
+    assert card.trained_on.calibration_patients == len(CASES)
+
+
+def test_training_on_without_held_out_patients_keeps_the_thresholds(model, tmp_path):
+    settings = {"validation_share": 0, "steps": 2, "proposer_steps": 2}
+    later = train(tmp_path / "model", settings=settings, start_from=model).card
+    assert later.files["experts.onnx"] != model.card.files["experts.onnx"]
+    assert later.operating_points == model.card.operating_points

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from ctsieve.training.variation import cut_sides, vary_lung
+from ctsieve.training.variation import cut_sides, thicken, vary_lung
 
 
 def lung_with_vessel():
@@ -27,3 +28,14 @@ def test_cut_sides_spare_the_middle():
     cut = np.min(blocks, axis=0) < 0
     assert not cut[4:12, 4:12, 4:12].any()
     assert cut[[0, -1, 8, 8, 8, 8], [8, 8, 0, -1, 8, 8], [8, 8, 8, 8, 0, -1]].all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_thick_slices_spread_a_thin_sheet_and_leave_plain_tissue_alone(seed):
+    heights_mm, rng = np.arange(40) * 0.8, np.random.default_rng(seed)
+    hu = np.full((40, 3, 3), -850, np.float32)
+    hu[19:21, 0] = 0
+    thicken(hu, heights_mm, rng)
+    assert hu[:, 1:] == pytest.approx(-850, abs=0.01)
+    assert hu.max() < -380
+    assert 0.85 < (hu[:, 0, 0] + 850).sum() / 1700 < 1.15

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -35,6 +36,18 @@ class Crop:
     mask: Path
     split: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
+
+    def rating(self, column: str, highest: float) -> float | None:
+        """A readers' rating from 1 to `highest`, or None if the cell is blank."""
+        cell = self.columns.get(column, "")
+        if not cell:
+            return None
+        with suppress(ValueError):
+            if 1 <= (value := float(cell.replace(",", "."))) <= highest:
+                return value
+        raise InputError(
+            f"{self.image}: its {column} is {cell!r}. Give a rating from 1 to {highest:g}, or none."
+        )
 
     def load(self) -> tuple[Scan, NDArray[np.bool_]]:
         """The crop in HU, and on the same grid the voxels that are at least half lesion."""

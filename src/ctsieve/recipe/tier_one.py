@@ -40,9 +40,13 @@ class ProposerFields(Fields):
     blended_copies: NonNegativeInt = 80  # in all, of the fully annotated scans
     lesions_per_copy: PositiveInt = 110
     mass_share: Share = 0.75  # of the copies, those that also get masses of 30 to 90 mm
+    tumour_copies: NonNegativeInt = 0  # further copies of chests, with simulated tumours
+    thick_slice_share: Share = 0.0  # of the 3D examples, those shown in slices of 3 to 5.5 mm
 
-    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1  # of the patients
-    cross_fit: bool = False  # two folds give out-of-fold scores, then all patients are fitted
+    validation_share: Annotated[float, Field(ge=0, le=0.5)] = 0.1  # of the patients
+    cross_fit: bool = False  # folds give out-of-fold scores, then all patients are fitted
+    folds: Annotated[int, Field(ge=2, le=10)] = 2
+    fold_effort: Annotated[float, Field(gt=0, le=1)] = 0.16  # each fold's share of the steps
 
 
 class TierOneFields(ProposerFields):

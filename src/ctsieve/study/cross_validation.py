@@ -127,7 +127,7 @@ def _train(plan: StudyPlan, mapper: Mapper) -> dict[str, str]:
 
     failures: dict[str, str] = {}
     trainings = [Training(tuple(fits), plan.options) for fits in missing.values()]
-    for job, result in mapper(run_training, trainings) if trainings else ():
+    for job, result in mapper(run_training, trainings, name=_name_of) if trainings else ():
         for fit in job.fits:
             if not is_trained(fit):
                 reason = (
@@ -136,6 +136,11 @@ def _train(plan: StudyPlan, mapper: Mapper) -> dict[str, str]:
                 failures.setdefault(fit.arm.name, f"{fit.training_set.name}: {reason}")
                 log.warning("%s: %s failed: %s", fit.training_set.name, fit.arm.name, reason)
     return failures
+
+
+def _name_of(job: Training | Scoring) -> str:
+    """For the warning about a worker that was lost."""
+    return job.case.id if isinstance(job, Scoring) else job.fits[0].training_set.name
 
 
 def _undertrained(plan: StudyPlan) -> dict[str, str]:
@@ -164,7 +169,7 @@ def _score(
         for (_, case), fits in missing.items()
     }
     failures: dict[str, str] = {}
-    done = mapper(run_scoring, scorings) if scorings else ()
+    done = mapper(run_scoring, scorings, name=_name_of) if scorings else ()
     for number, (job, result) in enumerate(done, 1):
         if not job.case.sub_volume or number % LOGGED_SUB_VOLUMES == 0:
             log.info("Scored %d of %d: %s", number, len(scorings), job.case.id)

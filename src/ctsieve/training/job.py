@@ -33,7 +33,6 @@ TIME_SHARES = {
     "thresholds": 6,
 }
 LEAST_OUTLINES = 100  # with fewer masks, thresholds are the safer way to outline
-FOLD_EFFORT = 0.16  # for each of the two folds; the last round goes on from one
 
 
 class Mode(StrEnum):
@@ -114,19 +113,33 @@ class TrainingJob:
         hosts = any(map(can_host, self.cases))
         return bool(self.crops and self.recipe.blended_copies and hosts and not self.has_candidates)
 
+    @property
+    def grows_tumours(self) -> bool:
+        wanted = self.recipe.tumour_copies > 0 and self.recipe.region == "lung"
+        hosts = any(map(can_host, self.cases))
+        return wanted and hosts and self.trains_networks and not self.has_candidates
+
     @cached_property
     def _parts(self) -> dict[str, int]:
-        if not self.trains_networks:
+        """With fewer folds than the recipe asks for, if the patients fill no more."""
+        recipe, blended = self.recipe, self.blends or self.grows_tumours
+        if not self.trains_networks or not (recipe.cross_fit or recipe.validation_share):
             return {}
-        return divide(self.cases, self._held_share, self.seed, blended=self.blends)
+        if not recipe.cross_fit:
+            return divide(self.cases, recipe.validation_share, self.seed, blended=blended)
+        splits = (
+            divide(self.cases, 1 / folds, self.seed, blended=blended, parts=folds)
+            for folds in range(recipe.folds, 1, -1)
+        )
+        return next((parts for parts in splits if any(parts.values())), {})
 
-    @property
-    def _held_share(self) -> float:
-        return 0.5 if self.recipe.cross_fit else self.recipe.validation_share
+    @cached_property
+    def parts(self) -> tuple[int, ...]:
+        return tuple(range(1 + max(self._parts.values(), default=0)))
 
     @property
     def is_divided(self) -> bool:
-        return any(self._parts.values())
+        return len(self.parts) > 1
 
     @property
     def has_held_out(self) -> bool:
@@ -134,11 +147,13 @@ class TrainingJob:
         return self.is_divided or not self.trains_networks
 
     def part_of(self, patient_id: str) -> int:
-        """0 or 1, the same for a patient's scans, crops and patches."""
+        """The same for a patient's scans, crops and patches."""
         if patient_id in self._parts or not self.is_divided:
             return self._parts.get(patient_id, 0)
         draw = np.random.default_rng([self.seed, zlib.crc32(patient_id.encode())]).random()
-        return int(draw < self._held_share)
+        if self.recipe.cross_fit:
+            return self.parts[-1 - int(draw * len(self.parts))]
+        return int(draw < self.recipe.validation_share)
 
     @property
     def rounds(self) -> tuple[Round, ...]:
@@ -147,11 +162,10 @@ class TrainingJob:
             return (Round("all", (0,), None),)
         if not self.recipe.cross_fit:
             return (Round("all", (0,), 1),)
-        return (
-            Round("fold 1", (1,), 0, FOLD_EFFORT),
-            Round("fold 2", (0,), 1, FOLD_EFFORT),
-            Round("all", (0, 1), None, 1 - 2 * FOLD_EFFORT),
-        )
+        effort, parts = self.recipe.fold_effort, self.parts
+        folds = [Round(f"fold {n + 1}", parts[:n] + parts[n + 1 :], n, effort) for n in parts]
+        # The last round goes on from a fold's weights, for the rest of the steps or as long again.
+        return (*folds, Round("all", parts, None, max(effort, 1 - len(parts) * effort)))
 
     def calibrates_after(self, one: Round) -> bool:
         """Undivided, a new model has to make do with its training scans, and another inherits."""
@@ -164,7 +178,7 @@ class TrainingJob:
         shares: dict[str, float] = {"candidates": TIME_SHARES["candidates"]}
         if not self.fits_proposer and not self.has_candidates:
             shares["candidates"] += TIME_SHARES["proposer"] / 3
-        if self.blends:
+        if self.blends or self.grows_tumours:
             shares["blending"] = TIME_SHARES["blending"]
         if self.fits_outliner:
             shares["outliner"] = TIME_SHARES["outliner"]
@@ -205,23 +219,26 @@ def without_patients(job: TrainingJob, patients: Collection[str]) -> TrainingJob
     return kept
 
 
-def divide(cases: Sequence[Case], share: float, seed: int, *, blended: bool) -> dict[str, int]:
-    """Each patient's part: 1 for about `share` of each kind of patient, 0 for the others.
+def divide(
+    cases: Sequence[Case], share: float, seed: int, *, blended: bool, parts: int = 2
+) -> dict[str, int]:
+    """Each patient's part. Every part but 0 has about `share` of each kind of patient.
 
-    Everyone is in part 0 unless both parts can have lesions and fully annotated scans.
+    Everyone is in part 0 unless all parts can have lesions and fully annotated scans.
     """
     patients = sorted({case.patient_id for case in cases})
     annotated = {case.patient_id for case in cases if case.fully_annotated}
     ill = {case.patient_id for case in cases if case.has_lesion}
     if blended:
         ill |= annotated
-    parts = dict.fromkeys(patients, 0)
+    part_of = dict.fromkeys(patients, 0)
     rng = np.random.default_rng(seed)
     whole = {case.patient_id for case in cases if not case.sub_volume}
     kinds = (annotated & ill, annotated - ill, ill - annotated)
     for kind in (*(kind & whole for kind in kinds), *(kind - whole for kind in kinds)):
         members = [patient for patient in patients if patient in kind]
-        count = max(1, int(share * len(members))) if len(members) > 1 else 0
-        parts |= {members[row]: 1 for row in rng.permutation(len(members))[:count]}
-    both = all({parts[patient] for patient in kind} == {0, 1} for kind in (annotated, ill))
-    return parts if both else dict.fromkeys(patients, 0)
+        count = max(1, int(share * len(members)))
+        held = rng.permutation(len(members))[: min(count * (parts - 1), max(0, len(members) - 1))]
+        part_of |= {members[row]: 1 + rank // count for rank, row in enumerate(held)}
+    filled = all(len({part_of[patient] for patient in kind}) == parts for kind in (annotated, ill))
+    return part_of if filled else dict.fromkeys(patients, 0)

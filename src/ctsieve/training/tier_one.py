@@ -21,8 +21,9 @@ from ctsieve.store.keys import content_key, sha256
 from ctsieve.training.budget import Budget, Timetable
 from ctsieve.training.checkpoint import Progress, checkpoint_of, is_final, progress_in
 from ctsieve.training.data.cache import StoredScan, case_key, crops_key, scan_key
+from ctsieve.training.data.copies import store_copies
 from ctsieve.training.data.labels import near_lesions
-from ctsieve.training.data.preparation import counted, store_cases, store_copies
+from ctsieve.training.data.preparation import counted, store_cases
 from ctsieve.training.job import TrainingJob
 from ctsieve.training.proposer.fit import fit_proposer
 from ctsieve.training.proposer.mining import proposals_for
@@ -71,7 +72,7 @@ def first_tier_of(job: TrainingJob) -> tuple[TrainingJob, FirstTier, Timetable]:
     scans = store_cases(job, scan_keys)
     if timetable.budget.spent_seconds > job.budget.seconds / 2:
         log.warning("reading the scans took over half of --minutes; the model will be weak")
-    if job.blends:
+    if job.blends or job.grows_tumours:
         with timetable.stage("blending") as budget:
             scans += store_copies(job, scans, folder / "copies", budget)
     first = _fitted(job, scans, folder, timetable)
@@ -80,11 +81,11 @@ def first_tier_of(job: TrainingJob) -> tuple[TrainingJob, FirstTier, Timetable]:
 
 
 def _with_affordable_rounds(job: TrainingJob, marker: Path) -> TrainingJob:
-    """A training that began as a single fit stays one, as its weights have seen both folds."""
+    """A training that began as a single fit stays one, as its weights have seen every fold."""
     if not (job.recipe.cross_fit and job.trains_networks):
         return job
     if job.budget.seconds < 60 * CROSS_FIT_MINUTES:
-        log.info("too little time to fit three times: some patients are held out of one fit")
+        log.info("too little time for folds: some patients are held out of one fit")
         marker.touch()
     elif job.budget.is_limited and marker.exists():
         log.info("going on with the single fit that a shorter --minutes began")
@@ -95,7 +96,8 @@ def _with_affordable_rounds(job: TrainingJob, marker: Path) -> TrainingJob:
 
 def _with_needed_levels(job: TrainingJob) -> TrainingJob:
     """A level that would never see a lesion of its size cannot be trained, so it is left out."""
-    if job.parent or not job.fits_proposer or (job.blends and job.recipe.mass_share):
+    has_masses = job.grows_tumours or (job.blends and job.recipe.mass_share)
+    if job.parent or not job.fits_proposer or has_masses:
         return job
     sizes = [size for case in job.cases for size in case.lesions.diameters_mm]
     largest = max([*sizes, *(crop.diameter_mm for crop in job.crops)], default=0)
@@ -107,7 +109,7 @@ def _with_needed_levels(job: TrainingJob) -> TrainingJob:
 def _fitted(
     job: TrainingJob, scans: Sequence[StoredScan], folder: Path, timetable: Timetable
 ) -> FirstTier:
-    graphs: dict[int, Path | None] = dict.fromkeys((0, 1), job.inherited_proposer)
+    graphs: dict[int, Path | None] = dict.fromkeys(job.parts, job.inherited_proposer)
     last, progress = job.inherited_proposer, None
     for one in job.rounds if job.fits_proposer else ():
         graph = folder / f"proposer-{one.name.replace(' ', '-')}.onnx"
@@ -129,7 +131,7 @@ def _fitted(
                 )
         last, progress = graph, progress_in(checkpoint_of(graph))
         if len(job.rounds) == 1:
-            graphs = dict.fromkeys((0, 1), graph)
+            graphs = dict.fromkeys(job.parts, graph)
         elif one.held is not None:
             graphs[one.held] = graph  # a scan's candidates come from one that has not seen it
     name = content_key([graph and sha256(graph) for graph in graphs.values()])
@@ -174,7 +176,8 @@ def _fair_order(scans: Sequence[StoredScan]) -> list[int]:
             not len(scans[row].case.lesions),
         ),
     )
-    turns = zip_longest(*([row for row in rows if scans[row].part == part] for part in (0, 1)))
+    parts = sorted({scan.part for scan in scans})
+    turns = zip_longest(*([row for row in rows if scans[row].part == part] for part in parts))
     return [row for turn in turns for row in turn if row is not None]
 
 

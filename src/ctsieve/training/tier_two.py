@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import uniform_filter
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from ctsieve.core.marks import Marks
@@ -30,13 +32,14 @@ from ctsieve.training.data.labels import (
 from ctsieve.training.experts.examples import Examples
 from ctsieve.training.experts.fit import Fitted, fit_experts
 from ctsieve.training.held_out import FirstPass, first_passes
-from ctsieve.training.job import Round, TrainingJob
+from ctsieve.training.job import Round, TrainingJob, can_host
 from ctsieve.training.tier_one import FirstTier
 
 MASS_SHARE, MASS_ZOOM = 0.15, 2.0  # at least, of the lesions drawn, for views that widen this much
 EASY_WEIGHT = (
     0.03  # of a false candidate that tier one all but dismissed, against 1 for the hardest
 )
+BULGES, BULGE_WEIGHT, BULGE_MM = 60, 0.5, (3, 25)  # per scan; the last is their depth
 RANDOM_PLACES = 10  # per scan, so that the experts also know what no detector would propose
 
 
@@ -105,13 +108,15 @@ def examples_of(
             groups.append((case.lesions, 0.0))
         if training and first.graph and case.fully_annotated:
             groups.append((_random_places(scan, [job.seed, row]), EASY_WEIGHT))
+        if training and job.grows_tumours and can_host(case):
+            groups.append((_bulges(scan, [job.seed, row]), BULGE_WEIGHT))
         for marks, chances in groups:
             labels = (training_labels if training else label_marks)(marks, case, recipe)
             sizes_mm = marks.columns["proposed_mm"] if marks is found else marks.diameters_mm
             zooms = zooms_for(sizes_mm, recipe) if first.graph else np.ones(len(marks))
             weights = np.where(labels == FALSE, np.multiply(chances, share), 1.0)
             weights[labels == TRUE] = lesion_chances(
-                scan.scan(), marks.take(labels == TRUE), recipe
+                scan.scan(), marks.take(labels == TRUE), case.lesions, recipe
             )
             origin = np.tile((row, scan.copy_of is None), (len(marks), 1))
             table = np.column_stack([origin, marks.centres_mm, labels, zooms, weights])
@@ -130,6 +135,29 @@ def _random_places(scan: StoredScan, seed: list[int]) -> Marks:
     points = points[rng.permutation(len(points))[:RANDOM_PLACES]]
     points = points + rng.uniform(-3, 3, points.shape)
     return Marks.of(scan.case.id, points[scan.is_clear_of_edges(points)])
+
+
+def _bulges(scan: StoredScan, seed: list[int]) -> Marks:
+    """Healthy tissue with much lung around it, at the size of a mass: hila, heart, aorta and domes.
+
+    Tier one seldom proposes those of the scans that it knows, and then every wide view that the
+    experts saw would hold a mass.
+    """
+    distance, rng = scan.volume("distance"), np.random.default_rng(seed)
+    depths_mm = np.asarray(distance.hu[::2, ::2, ::2])
+    lung_share = uniform_filter((depths_mm == 0).astype(np.float32), 13, mode="constant")
+    voxels = np.argwhere((depths_mm >= BULGE_MM[0]) & (depths_mm <= BULGE_MM[1]))
+    if not len(voxels):
+        return Marks.empty()
+    chances = lung_share[tuple(voxels.T)].astype(float).clip(1e-3) ** 6
+    voxels = rng.choice(voxels, BULGES, p=chances / chances.sum())
+    diameters_mm = 2 * depths_mm[tuple(voxels.T)] + rng.uniform(5, 45, BULGES)
+    bulges = Marks.of(scan.case.id, distance.to_mm(2 * voxels), diameters_mm=diameters_mm)
+    # A view that is this wide must not have a lesion near its middle.
+    apart_mm = cdist(bulges.centres_mm, scan.case.lesions.centres_mm)
+    large = scan.case.lesions.diameters_mm > diameters_mm[:, None] / 3
+    reach_mm = (diameters_mm[:, None] + scan.case.lesions.diameters_mm) / 2
+    return bulges.take(~(large & (apart_mm < reach_mm)).any(axis=1))
 
 
 def _patch_examples(patches: Sequence[Patch]) -> Examples | None:

@@ -23,7 +23,7 @@ from ctsieve.store.folders import training_folder
 from ctsieve.training.adapting import unchanged_second_tier
 from ctsieve.training.budget import Budget
 from ctsieve.training.calibration import calibrate
-from ctsieve.training.data.labels import with_diameters
+from ctsieve.training.data.labels import with_diameters, with_spiculation
 from ctsieve.training.held_out import with_outliner, with_rejection_filters
 from ctsieve.training.inputs import read_inputs
 from ctsieve.training.job import TrainingJob, without_patients
@@ -109,9 +109,10 @@ def train(
     resolved, base = recipes_of(task, recipe, parent)
     resolved = resolved.changed(**settings)
     inputs.check(resolved)
+    cases = with_spiculation(inputs.dataset.cases, inputs.masks)
     job = TrainingJob(
         name=inputs.dataset.name,
-        cases=tuple(with_diameters(case, resolved) for case in inputs.dataset.cases),
+        cases=tuple(with_diameters(case, resolved) for case in cases),
         crops=(*inputs.crops, *inputs.masks),
         patches=inputs.patches,
         recipe=resolved,

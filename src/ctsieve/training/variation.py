@@ -11,13 +11,14 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ctsieve.core.scan import AIR_HU
+from ctsieve.core.scan import AIR_HU, Floats
 
 Block = NDArray[np.float32]
 F32 = np.float32
 
 THICKENED_SHARE, MOVED_SHARE, DENSE_SHARE = 0.2, 0.08, 0.25
 NOISY_SHARE, FILTERED_SHARE = 0.5, 0.6
+THICK_MM = (3.0, 5.5)
 MOST_FILLING = 0.45  # of the air in a lung, which takes -850 HU to about -470
 
 
@@ -50,6 +51,23 @@ def vary_scanner(hu: Block, rng: np.random.Generator, *, noise_hu: float) -> Non
         in_plane = rng.uniform(-0.2, 0.3)
         sharpen(hu, (rng.uniform(-0.25, 0.2), in_plane, in_plane))
     hu += F32(rng.normal(0, noise_hu / 4))
+
+
+def thicken(hu: Block, heights_mm: Floats, rng: np.random.Generator) -> None:
+    """As if from thick slices, interpolated again. `heights_mm` are those of the block's planes."""
+    slice_mm = rng.uniform(*THICK_MM)
+    slices = np.arange(heights_mm[0] - slice_mm * rng.random(), heights_mm[-1] + slice_mm, slice_mm)
+    # A scanner's slice has soft edges, and is at least as wide as its spacing.
+    profiles = _profiles((slices[:, None] - heights_mm) / (slice_mm * rng.uniform(1, 1.2)))
+    profiles *= np.gradient(heights_mm)
+    profiles /= profiles.sum(axis=1, keepdims=True)
+    between = (1 - np.abs(heights_mm[:, None] - slices) / slice_mm).clip(0)
+    hu[:] = np.tensordot((between @ profiles).astype(F32), hu, 1)
+
+
+def _profiles(widths: Floats) -> Floats:
+    """A slice's sensitivity, so many of its widths from its middle. It is a half at its edges."""
+    return np.asarray(1 / (1 + (2 * widths) ** 6))
 
 
 def noise_like(values: Block, rng: np.random.Generator) -> Block:

@@ -14,12 +14,16 @@ from ctsieve.training.variation import sharpen
 
 @dataclass(frozen=True)
 class Scanner:
-    """`sharpness` runs from -0.25 (soft) through 0 (unchanged) to about 0.5 (a lung kernel)."""
+    """`sharpness` runs from -0.25 (soft) through 0 (unchanged) to about 0.5 (a lung kernel).
+
+    `highest_hu` is lower where a scan was saved through a window.
+    """
 
     slice_mm: float | None = None
     sharpness: float = 0.0
     noise_hu: float = 0.0
     pixel_mm: float | None = None
+    highest_hu: int = MAX_HU
 
     @staticmethod
     def random(rng: np.random.Generator) -> Scanner:
@@ -36,7 +40,7 @@ def imitated(scan: Scan, scanner: Scanner, rng: np.random.Generator) -> Scan:
         scan = rescaled(scan, (scanner.slice_mm, *scan.spacing_mm[1:]))
     if scanner.pixel_mm:
         scan = rescaled(scan, (scan.spacing_mm[0], scanner.pixel_mm, scanner.pixel_mm))
-    if not scanner.sharpness and not scanner.noise_hu:
+    if not scanner.sharpness and not scanner.noise_hu and scanner.highest_hu == MAX_HU:
         return scan
     rows, columns = scan.hu.shape[1:]
     # CT noise is correlated within a slice. Windows into one field are much cheaper than new draws.
@@ -46,7 +50,7 @@ def imitated(scan: Scan, scanner: Scanner, rng: np.random.Generator) -> Scan:
     for source, target in zip(scan.hu, hu, strict=True):
         j, i = rng.integers(rows), rng.integers(columns)
         plane = source.astype(np.float32) + field[j : j + rows, i : i + columns]
-        target[:] = np.rint(_filtered(plane, scanner.sharpness)).clip(AIR_HU, MAX_HU)
+        target[:] = np.rint(_filtered(plane, scanner.sharpness)).clip(AIR_HU, scanner.highest_hu)
     return replace(scan, hu=hu)
 
 

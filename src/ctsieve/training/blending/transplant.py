@@ -24,12 +24,18 @@ def blended_case(
     name: str,
     rng: np.random.Generator,
     masses: Sequence[Donor] = (),
+    tumours: Marks | None = None,
     scanner: Scanner | None = None,
     vary: bool = True,
 ) -> Case:
-    """A copy of the case with more lesions. Their `site` column is "own" for the scan's own."""
+    """A copy of the case with more lesions. Their `site` column is "own" for the scan's own.
+
+    `tumours` are those that have been grown in `scan` already.
+    """
     host = replace(cut_to_region(scan, sites.region), id=name)
-    added = blend(host, case, sites, donors, rng, masses=masses, vary=vary)
+    tumours = renamed(Marks.empty() if tumours is None else tumours, name)
+    occupied = replace(case, lesions=Marks.concatenate([case.lesions, tumours]))
+    added = blend(host, occupied, sites, donors, rng, masses=masses, vary=vary)
     own = Marks.of(
         name,
         case.lesions.centres_mm,
@@ -40,7 +46,7 @@ def blended_case(
         case,
         id=name,
         source=imitated(host, scanner or Scanner(), rng),
-        lesions=Marks.concatenate([own, added]),
+        lesions=Marks.concatenate([own, tumours, added]),
         excluded=renamed(case.excluded, name),
         rejected=renamed(case.rejected, name),
         candidates=None,

@@ -80,9 +80,7 @@ class StoredScan:
     def searched_ml(self) -> float:
         """The volume in which a false mark counts."""
         if self.case.sub_volume:
-            scan = self.scan()
-            edges_mm = (np.array(scan.hu.shape) - 1) * scan.spacing_mm - 2 * EDGE_MM
-            return float(edges_mm.clip(0).prod() / 1000)
+            return inner_ml(self.scan())
         distance = self.volume("distance")
         return float((distance.hu <= self.margin_mm).sum() * distance.spacing_mm.prod() / 1000)
 
@@ -96,6 +94,12 @@ def is_inner(points_mm: Floats, affine: Floats, shape: ArrayLike) -> NDArray[np.
     middle = (np.asarray(shape) - 1) / 2
     edge = EDGE_MM / np.linalg.norm(affine[:3, :3], axis=0)
     return np.asarray((np.abs(to_index(affine, points_mm) - middle) <= middle - edge).all(axis=-1))
+
+
+def inner_ml(scan: Scan) -> float:
+    """The volume of a sub-volume, without its edges."""
+    edges_mm = (np.array(scan.hu.shape) - 1) * scan.spacing_mm - 2 * EDGE_MM
+    return float(edges_mm.clip(0).prod() / 1000)
 
 
 class LazyScans(Sequence[Scan]):

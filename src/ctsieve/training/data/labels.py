@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,19 +12,25 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
 from ctsieve.core.dataset import Case
+from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Floats, Scan
+from ctsieve.datasets.crops import Crop
 from ctsieve.datasets.lesions import counted_once
 from ctsieve.evaluation.matching import Reference
 from ctsieve.recipe import Recipe
 from ctsieve.training.blending.transplant import renamed
+from ctsieve.training.blending.tumours import SIMULATED
 
 TRUE, FALSE, UNKNOWN = 1, 0, -1
 RIM_MM = 3.0  # a mark this near a lesion's edge is neither a hit nor healthy tissue
 EXCLUDED_RADIUS_MM = 5.0  # LUNA16's, for a finding without a size
 SAME_PLACE_MM = 4.0
 PRESUMED_BELOW = 0.0  # tier one's logit, below which an unmarked place may be presumed healthy
-FAINT_BELOW_HU, FAINT_CHANCE = -350, 2.0  # such lung nodules are rare and hard, so drawn more often
+FAINT_BELOW_HU, FAINT_CHANCE = -350, 2.0  # at a lesion's centre, so a cavity counts too
+LARGE_FROM_MM, LARGE_CHANCE = 10.0, 1.4
+SPICULATED, SPICULATED_FROM = "spiculated", 3.0  # a column of ours, and LIDC's rating from 1 to 5
+IRREGULAR_CHANCE = 2.0  # of spiculated nodules and simulated tumours
 MASS_FROM_MM = 30.0  # the larger a mass, the rarer it is and the worse to miss
 REAL_SHARES, HALF_REAL_AT = (0.05, 0.72), 300  # of the lesions drawn; the count that gives half
 
@@ -80,11 +88,37 @@ def training_labels(marks: Marks, case: Case, recipe: Recipe) -> NDArray[np.int_
     return np.where(unlikely, label_marks(marks, presumed, recipe), labels)
 
 
-def lesion_chances(scan: Scan, lesions: Marks, recipe: Recipe) -> NDArray[np.float64]:
-    """How often each is drawn, relative to the others."""
-    chances = np.fmax(1.0, lesions.diameters_mm / MASS_FROM_MM) ** 2
-    if recipe.region == "lung" and len(lesions):
-        chances[scan.sample(lesions.centres_mm) < FAINT_BELOW_HU] *= FAINT_CHANCE
+def with_spiculation(cases: Sequence[Case], crops: Sequence[Crop]) -> tuple[Case, ...]:
+    """Marks the lesions whose crop has a high rating in the column `spiculation`."""
+    places: defaultdict[str, list[Floats]] = defaultdict(list)
+    for crop in crops:
+        with suppress(InputError):  # a column on another scale only costs the extra weight
+            if (crop.rating("spiculation", 5) or 0) >= SPICULATED_FROM:
+                places[crop.patient_id].append(crop.centre_mm)
+
+    def marked(case: Case) -> Case:
+        rated = _within(case.lesions, Marks.of(case.id, places[case.patient_id]), SAME_PLACE_MM)
+        columns = {**case.lesions.columns, SPICULATED: rated}
+        return replace(case, lesions=replace(case.lesions, columns=columns))
+
+    return tuple(marked(case) if case.patient_id in places else case for case in cases)
+
+
+def lesion_chances(scan: Scan, marks: Marks, lesions: Marks, recipe: Recipe) -> Floats:
+    """How often each mark on one of the scan's `lesions` is drawn, relative to the others.
+
+    In lung, the kinds that are rare and worst to miss come more often.
+    """
+    chances = np.fmax(1.0, marks.diameters_mm / MASS_FROM_MM) ** 2
+    if recipe.region != "lung" or not len(marks):
+        return chances
+    chances[marks.diameters_mm >= LARGE_FROM_MM] *= LARGE_CHANCE
+    chances[scan.sample(marks.centres_mm) < FAINT_BELOW_HU] *= FAINT_CHANCE
+    irregular = lesions.columns.get(SPICULATED, np.zeros(len(lesions), bool))
+    if "donor" in lesions.columns:
+        irregular = irregular | (lesions.columns["donor"] == SIMULATED)
+    those = lesions.take(irregular.astype(bool))
+    chances[_within(marks, those, those.diameters_mm / 2)] *= IRREGULAR_CHANCE
     return chances
 
 

@@ -8,9 +8,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsieve.core.scan import Floats
 from ctsieve.recipe import Recipe
 from ctsieve.training.experts.examples import Examples, Rows, WeightedRows
-from ctsieve.training.variation import cut_sides, noise_like, sharpen, vary_lung
+from ctsieve.training.variation import cut_sides, noise_like, sharpen, thicken, vary_lung
+from ctsieve.views.grids import grid
 from ctsieve.views.poses import Poses, copy_poses, random_poses
 
 LESION_SHARES = (0.05, 0.9)  # a natural balance is kept within these, so both classes are seen
@@ -69,7 +71,7 @@ class Sampler:
             poses = poses.zoomed(1 / enlarged)
         views = self.examples.views(rows, poses, self.recipe)
         if augmented and self.recipe.vary_tissue:
-            _vary_tissue(views, self.recipe, rng)
+            _vary_tissue(views, self.examples.zooms[rows], self.recipe, rng)
         if augmented:
             views = augment(views, self.recipe, rng)
         return ExpertBatch(views, labels, self.kinds[rows])
@@ -79,14 +81,20 @@ class Sampler:
         return copy_poses(self.recipe)[copies * (labels | self.recipe.copy_negatives)]
 
 
-def _vary_tissue(cubes: NDArray[np.float32], recipe: Recipe, rng: np.random.Generator) -> None:
+def _vary_tissue(
+    cubes: NDArray[np.float32], zooms: Floats, recipe: Recipe, rng: np.random.Generator
+) -> None:
     """What only a cube can show: other lungs, thicker slices and the ends of a scan. In place."""
     low, high = recipe.window_hu
-    for (cube,) in cubes:
+    heights = grid("3d", recipe.view_pixels, fovea=recipe.fovea)[0, :, 0, 0, 2] / recipe.view_pixels
+    for (cube,), zoom in zip(cubes, zooms, strict=True):
         hu = cube * np.float32(high - low) + np.float32(low)
         if recipe.region == "lung":
             vary_lung(hu, rng)
-        sharpen(hu, (rng.uniform(-0.25, 0.15),))
+        if recipe.thick_slice_share and zoom < 2 and rng.random() < recipe.thick_slice_share:
+            thicken(hu, heights * recipe.scales_mm[0] * zoom, rng)
+        else:
+            sharpen(hu, (rng.uniform(-0.25, 0.15),))
         if rng.random() < CUT_SHARE:
             cut_sides(hu, rng)
         cube[:] = (hu - low) / (high - low)

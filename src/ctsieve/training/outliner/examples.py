@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.datasets.crops import Crop
@@ -63,24 +61,12 @@ def example_of(crop: Crop) -> Example:
 
 def rated_types(crop: Crop) -> Floats | None:
     """A rating between two types counts for both."""
-    texture = _rating(crop, "texture", 5)
+    texture = crop.rating("texture", 5)
     if texture is None:
         return None
     glass = np.interp(texture, (2, 3), (1, 0))
     solid = np.interp(texture, (3, 4, 4.5), (0, 0.8, 1))
     types = glass * GLASS + solid * SOLID + (1 - glass - solid) * PART_SOLID
-    rating = _rating(crop, "calcification", NO_CALCIUM) or NO_CALCIUM
+    rating = crop.rating("calcification", NO_CALCIUM) or NO_CALCIUM
     calcium = 1.0 if rating <= ALL_CALCIUM else 0.5 if rating < NO_CALCIUM else 0.0
     return calcium * CALCIFIED + (1 - calcium) * types
-
-
-def _rating(crop: Crop, column: str, highest: float) -> float | None:
-    cell = crop.columns.get(column, "")
-    if not cell:
-        return None
-    with suppress(ValueError):
-        if 1 <= (value := float(cell.replace(",", "."))) <= highest:
-            return value
-    raise InputError(
-        f"{crop.image}: its {column} is {cell!r}. Give a rating from 1 to {highest:g}, or none."
-    )

@@ -19,7 +19,7 @@ from ctsieve.store.arrays import Arrays
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import lesion_chances, real_boost, with_presumed_negatives
 from ctsieve.training.proposer.targets import CROP, GRID, Targets, takes, targets_for
-from ctsieve.training.variation import vary_lung, vary_scanner
+from ctsieve.training.variation import thicken, vary_lung, vary_scanner
 
 LESION_SHARE, HARD_NEGATIVE_SHARE = 0.5, 0.32
 COARSE_SHARE = 0.25
@@ -100,7 +100,7 @@ class CropSampler:
             taken = takes(lesions.diameters_mm / spacings[level], level, len(spacings))
             rows += [row] * int(taken.sum())
             centres += list(lesions.centres_mm[taken])
-            chances += list(lesion_chances(scan.scan(), lesions.take(taken), self.recipe))
+            chances += list(lesion_chances(scan.scan(), lesions.take(taken), lesions, self.recipe))
             real += [scan.copy_of is None] * int(taken.sum())
         weights = np.array(chances) * real_boost(np.array(real, bool))
         return np.array(rows, int), np.array(centres), np.cumsum(weights)
@@ -137,6 +137,8 @@ class CropSampler:
         if recipe.region == "lung":
             vary_lung(hu, rng)
         vary_scanner(hu, rng, noise_hu=NOISE_SHARE * (high - low))
+        if recipe.thick_slice_share and level == 0 and rng.random() < recipe.thick_slice_share:
+            thicken(hu, np.arange(CROP) * np.linalg.norm(affine[:3, 0]), rng)
         if rng.random() < CUT_SHARE:
             case = _cut(hu, affine, case, centre_mm, rng)
         targets = targets_for(case, affine, level, len(recipe.proposer_spacings_mm))

@@ -1,0 +1,76 @@
+"""Train a lung model on the real data, as the bundled one was. Run it again to go on.
+
+Further arguments are recipe fields, such as `steps=60000`. With `--fold K/N`, every Nth patient of
+each kind is left out from the Kth on, so that the benchmark `held_out` can judge the model on them.
+"""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import ctsieve
+from benchmarks.accuracy.arguments import data_parser
+from benchmarks.accuracy.data import cancer_cases, subsets_of
+from ctsieve.io.scan_lists import read_scan_list
+from ctsieve.recipe import parse_settings
+
+TEST_SUBSET, TRAINING_PATIENT = "7", "LIDC-IDRI-0007"
+SETTINGS = {"presume_healthy": True}
+
+
+def in_fold(groups: Sequence[Sequence[str]], fold: str) -> set[str]:
+    """The patients of fold `K/N`. One who is in several groups goes with the first."""
+    number, count = map(int, fold.split("/"))
+    chosen, dealt = set(), set()
+    for group in groups:
+        patients = sorted(set(group) - dealt)
+        chosen.update(patients[number - 1 :: count])
+        dealt.update(patients)
+    return chosen
+
+
+def main() -> None:
+    parser = data_parser(__doc__, work=True)
+    parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
+    parser.add_argument("--output", "-o", type=Path, required=True, help="a new model folder")
+    parser.add_argument("--from", dest="start_from", help="a model to train on from, or `bundled`")
+    parser.add_argument("--fold", metavar="K/N")
+    parser.add_argument("--cancers", action="store_true", help="learn from the cancer chests too")
+    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--model-version", default="")
+    arguments = parser.parse_intermixed_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+
+    data = arguments.data
+    scans, subsets = ctsieve.read_dataset(data / "scans").cases, subsets_of(data)
+    cancers = cancer_cases(data) if arguments.cancers else []
+    leave_out = {name for name, subset in subsets.items() if subset == TEST_SUBSET}
+    leave_out -= {TRAINING_PATIENT}
+    leave_out |= set(read_scan_list(data / "reserved_patients.txt").values())
+    if arguments.fold:
+        whole = [case for case in scans if case.split != "test"]
+        groups = [
+            [c.patient_id for c in whole if c.fully_annotated is kind] for kind in (True, False)
+        ]
+        groups += [[case.patient_id for case in cancers], list(subsets)]
+        leave_out |= in_fold(groups, arguments.fold)
+    model = ctsieve.train(
+        ctsieve.Dataset((*scans, *cancers), "chests"),
+        output=arguments.output,
+        task="lung-nodule",
+        recipe=None if arguments.start_from else "volume",
+        settings=SETTINGS | parse_settings(arguments.settings),
+        cubes=data / "cubes",
+        patches=data / "patches/patches.csv",
+        leave_out=leave_out,
+        start_from=arguments.start_from,
+        minutes=arguments.minutes,
+        work=arguments.work,
+        name="lung-nodule",
+        model_version=arguments.model_version,
+    )
+    print(*model.card.notes, model.card.validation, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
