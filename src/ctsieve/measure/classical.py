@@ -6,7 +6,7 @@ import numpy as np
 
 from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
-from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.masks import filled
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import consistent_type, nodule_type, solid_part
@@ -39,12 +39,5 @@ def classical_lesion(
         has_solid_part=bool(core.mask.any()),
     )
     least_free = LEAKED_NODE_FREE_SHARE if region == "soft-tissue" else LEAKED_FREE_SHARE
-    return OutlinedLesion(
-        outline=outline,
-        centre_mm=transform(outline.affine, np.argwhere(outline.mask).mean(axis=0)),
-        volume_mm3=volume_mm3,
-        axes_mm=axial_axes_mm(outline),
-        solid_axes_mm=axial_axes_mm(core),
-        type=kind,
-        leaked=bool(envelope.free.mean() < least_free),
-    )
+    leaked = bool(envelope.free.mean() < least_free)
+    return OutlinedLesion.of_voxels(outline, kind, axial_axes_mm(core), leaked=leaked)

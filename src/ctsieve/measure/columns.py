@@ -16,6 +16,12 @@ MEASURED_NUMBERS = (
     "mean_hu",
     "mean_axis_mm",
     "solid_mm",
+    "spiculation",
+    "pleura_mm",
+    "cavity_mm",
+    "max_axis_mm",
+    "core_hu",
+    "mass_mg",
 )
 MEASURED_WORDS = ("side", "type", "image_number", "lobe", "size_note")
 
@@ -55,4 +61,10 @@ FINDING_COLUMNS = {
     "image_number": 0,
     "lobe": 0,
     "size_note": 0,
+    "spiculation": 3,
+    "pleura_mm": 1,
+    "cavity_mm": 1,
+    "max_axis_mm": 2,
+    "core_hu": 1,
+    "mass_mg": 1,
 }

@@ -12,6 +12,7 @@ from ctsieve.geometry.masks import IN_PLANE, largest_part
 
 TYPES = ("solid", "part-solid", "ground-glass", "calcified")
 SUBSOLID = TYPES[1:3]
+METAL = "metal"  # no type of nodule, and so not one that the outliner gives
 
 CALCIUM_HU = 260.0
 SOLID_HU = -190.0

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.geometry.kernel import render
+from ctsieve.measure.surface import sphere
 from ctsieve.measure.thresholds import SOFT_TISSUE_HU, Levels, find_levels
 
 RAYS, STEPS = 256, 48
@@ -44,7 +45,7 @@ class Envelope:
 
     @property
     def points_mm(self) -> Floats:
-        return self.centre_mm + directions() * self.radii_mm[:, None]
+        return self.centre_mm + sphere(RAYS) * self.radii_mm[:, None]
 
     def depth(self, x: Floats, y: Floats, z: Floats) -> Floats:
         """Offsets from the centre as fractions of the way to the envelope: 1 is on it."""
@@ -75,7 +76,7 @@ def cast(scan: Scan, centre_mm: Floats, radius_mm: float, guess: Guess) -> Envel
     """The envelope about a point, taking the lesion to be about `radius_mm` in size."""
     step_mm = (REACH * radius_mm + 3) / STEPS
     along_mm = (np.arange(STEPS) + 0.5) * step_mm
-    points = centre_mm + directions()[:, None] * along_mm[:, None]
+    points = centre_mm + sphere(RAYS)[:, None] * along_mm[:, None]
     hu, seen = sampled(scan, points), scan.contains(points)
     core = seen & (along_mm < max(CORE * radius_mm, 1.5)) & (along_mm > 0.2 * radius_mm)
     around = seen & (along_mm > 1.3 * radius_mm + 1)
@@ -101,7 +102,7 @@ def cast(scan: Scan, centre_mm: Floats, radius_mm: float, guess: Guess) -> Envel
     lengths = (last + 1) * step_mm
     if guess.lungs is not None and radius_mm > MASS_RADIUS_MM:
         beyond_mm = lengths[:, None, None] + np.array([[2.0], [5.0], [8.0]])
-        ended &= guess.lungs.in_mask(centre_mm + directions()[:, None] * beyond_mm).any(axis=1)
+        ended &= guess.lungs.in_mask(centre_mm + sphere(RAYS)[:, None] * beyond_mm).any(axis=1)
     if ended.sum() <= MIN_FREE_SHARE * max((~cut_off).sum(), RAYS / 4):
         return None
     smooth = _smooth_surface(lengths, ended, guess.radius_mm, guess.trust)
@@ -127,21 +128,13 @@ def _smooth_surface(
 
 
 @cache
-def directions() -> Floats:
-    """Unit vectors spread evenly over the sphere: a Fibonacci lattice."""
-    z = 1 - (2 * np.arange(RAYS) + 1) / RAYS
-    turn = np.arange(RAYS) * np.pi * (3 - np.sqrt(5))
-    return np.stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z], 1)
-
-
-@cache
 def _neighbours() -> NDArray[np.intp]:
-    return np.argsort(-directions() @ directions().T, axis=1)[:, :7]
+    return np.argsort(-sphere(RAYS) @ sphere(RAYS).T, axis=1)[:, :7]
 
 
 @cache
 def _harmonics() -> Floats:
-    x, y, z = directions().T
+    x, y, z = sphere(RAYS).T
     basis = np.stack([x**0, x, y, z, x * y, x * z, y * z, x * x - y * y, 3 * z * z - 1], axis=1)
     return basis / np.sqrt(np.mean(basis**2, axis=0))
 
@@ -152,5 +145,5 @@ def _map_weights() -> Floats:
     angles = (np.arange(2 * LATITUDES) + 0.5) * np.pi / LATITUDES
     polar, turn = np.meshgrid(angles[:LATITUDES], angles - np.pi, indexing="ij")
     cells = np.stack([np.sin(polar) * np.cos(turn), np.sin(polar) * np.sin(turn), np.cos(polar)])
-    weights = np.exp(RAYS / 4 * (cells.reshape(3, -1).T @ directions().T - 1))
+    weights = np.exp(RAYS / 4 * (cells.reshape(3, -1).T @ sphere(RAYS).T - 1))
     return weights / weights.sum(axis=1, keepdims=True)

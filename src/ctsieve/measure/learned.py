@@ -15,7 +15,8 @@ from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import FAINTEST_SOLID_HU, SUBSOLID, TYPES, consistent_type, solid_part
 from ctsieve.measure.lesion import OutlinedLesion, hu_in_box
-from ctsieve.measure.shares import axes_of_shares, outline_of_shares
+from ctsieve.measure.shares import axes_of_shares, edge_share, outline_of_shares
+from ctsieve.measure.surface import surface_points
 from ctsieve.measure.thresholds import AERATED_HU
 from ctsieve.measure.window import (
     SIZE,
@@ -183,4 +184,5 @@ def _lesion(scan: Scan, seen: WindowOutline, *, leaked: bool) -> OutlinedLesion:
         solid_axes_mm=solid_axes_mm,
         type=kind,
         leaked=leaked,
+        surface_mm=surface_points(seen.shares, edge_share(seen.shares), seen.window),
     )

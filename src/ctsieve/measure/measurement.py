@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 from statistics import fmean
 
@@ -12,12 +12,15 @@ from numpy.typing import ArrayLike
 from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.measure.cavity import widest_cavity
 from ctsieve.measure.classical import classical_lesion
 from ctsieve.measure.columns import SizeNote
-from ctsieve.measure.density import TOO_THICK_MM
+from ctsieve.measure.density import METAL, TOO_THICK_MM, core_mean_hu
 from ctsieve.measure.learned import learned_lesion
 from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, first_voxel, hu_in_box
+from ctsieve.measure.metal import metal_at
 from ctsieve.measure.side import side_of
+from ctsieve.measure.surface import longest_axis_mm, outline_surface
 from ctsieve.measure.window import Network
 from ctsieve.recipe import Recipe
 
@@ -33,8 +36,8 @@ class Measurement:
     part. `size_note` says why the sizes are less certain than usual, if they are.
 
     Where nothing stands out from its surroundings there is no outline, and the numbers are NaN.
-    Words are empty where they are unknown; only lung nodules have a type. `Model.measure` also
-    fills in `image_number` and `lobe`.
+    Words are empty where they are unknown. Only lung nodules have a type, `spiculation`,
+    `cavity_mm` and `pleura_mm`. `Model.measure` fills in `image_number`, `lobe` and `pleura_mm`.
     """
 
     outline: Outline | None = None
@@ -50,12 +53,17 @@ class Measurement:
     image_number: str = ""
     lobe: str = ""
     size_note: str = ""
+    centre_mm: Floats | None = None
+    spiculation: float = nan
+    pleura_mm: float = nan
+    cavity_mm: float = nan
+    max_axis_mm: float = nan
+    core_hu: float = nan
+    mass_mg: float = nan
 
     @property
     def size_notes(self) -> frozenset[SizeNote]:
         return SizeNote.of_cell(self.size_note)
-
-    centre_mm: Floats | None = None
 
 
 def measure(
@@ -79,12 +87,29 @@ def measure(
     in_lung = recipe.region == "lung"
     lungs = region if in_lung and region is not None and region.mask.any() else None
     side = side_of(scan, centre, lungs)
-    if outliner is None:
-        lesion = classical_lesion(scan, centre, diameter_hint_mm, recipe.region, lungs)
-    else:
-        lesion = learned_lesion(scan, centre, diameter_hint_mm, outliner)
+
+    def outlined(voxels: Scan, hint_mm: float = diameter_hint_mm) -> OutlinedLesion | None:
+        if outliner is None:
+            return classical_lesion(voxels, centre, hint_mm, recipe.region, lungs)
+        return learned_lesion(voxels, centre, hint_mm, outliner)
+
+    lesion = outlined(scan)
+    if in_lung and (metal := metal_at(scan, centre, lesion.outline if lesion else None)):
+        # The hint may be the size of the metal, and say nothing of the tissue.
+        lesion = outlined(metal.cleared) or outlined(metal.cleared, nan)
+        if metal.is_embedded or (lesion and metal.leaves_tissue(lesion)):
+            scan = metal.cleared
+        else:
+            lesion = metal.as_lesion()
     if lesion is None:
         return Measurement(side=side)
+    found = _sized(scan, lesion, side)
+    return _as_nodule(scan, lesion, found) if in_lung else found
+
+
+def _sized(scan: Scan, lesion: OutlinedLesion, side: str) -> Measurement:
+    mean_hu = float(hu_in_box(scan, lesion.outline)[lesion.outline.mask].mean())
+    surface_mm = outline_surface(lesion.outline) if lesion.surface_mm is None else lesion.surface_mm
     return Measurement(
         outline=lesion.outline,
         centre_mm=lesion.centre_mm,
@@ -92,20 +117,27 @@ def measure(
         long_axis_mm=lesion.axes_mm[0],
         short_axis_mm=lesion.axes_mm[1],
         mean_axis_mm=fmean(lesion.axes_mm),
-        solid_mm=_solid_mm(lesion) if in_lung else nan,
+        max_axis_mm=max(lesion.axes_mm[0], longest_axis_mm(surface_mm)),
         volume_mm3=lesion.volume_mm3,
-        mean_hu=float(hu_in_box(scan, lesion.outline)[lesion.outline.mask].mean()),
+        mean_hu=mean_hu,
+        core_hu=core_mean_hu(scan, lesion.outline),
+        mass_mg=lesion.volume_mm3 * max(0.0, 1 + mean_hu / 1000),
         side=side,
-        type=lesion.type if in_lung else "",
         size_note=_size_note(scan, lesion),
     )
 
 
-def _solid_mm(lesion: OutlinedLesion) -> float:
-    whole_mm = fmean(lesion.axes_mm)
-    if lesion.type == "part-solid":
-        return min(fmean(lesion.solid_axes_mm), whole_mm)
-    return 0.0 if lesion.type == "ground-glass" else whole_mm
+def _as_nodule(scan: Scan, lesion: OutlinedLesion, found: Measurement) -> Measurement:
+    """With what is measured only in the lung."""
+    if lesion.type == METAL:
+        return replace(found, type=METAL, solid_mm=0.0)
+    cavity, kind = widest_cavity(scan, lesion.outline), lesion.type
+    solid_mm = 0.0 if kind == "ground-glass" else found.mean_axis_mm
+    if kind == "part-solid":
+        solid_mm = min(fmean(lesion.solid_axes_mm), solid_mm)
+    return replace(
+        found, type=kind, solid_mm=solid_mm, cavity_mm=cavity.width_mm if cavity else 0.0
+    )
 
 
 def _size_note(scan: Scan, lesion: OutlinedLesion) -> str:

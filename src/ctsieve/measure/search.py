@@ -6,7 +6,8 @@ import numpy as np
 
 from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.measure.envelope import RAYS, Envelope, Guess, cast, directions, sampled
+from ctsieve.measure.envelope import RAYS, Envelope, Guess, cast, sampled
+from ctsieve.measure.surface import sphere
 
 MIN_RADIUS_MM, MAX_RADIUS_MM = 1.5, 60.0
 TRIAL_RADII_MM = (2.5, 5.0, 10.0, 20.0, 40.0)
@@ -55,11 +56,11 @@ def _plausible(found: Envelope, point_mm: Floats, hinted_mm: float) -> bool:
 def _with_halo(scan: Scan, core: Envelope, lungs: Region | None) -> Envelope:
     """A part-solid nodule's first envelope may hold only its solid part. Take in the rest."""
     # Along z, thick slices smear any nodule into something like a halo.
-    rays = core.free & (np.abs(directions()[:, 2]) < 0.4)
+    rays = core.free & (np.abs(sphere(RAYS)[:, 2]) < 0.4)
     if rays.sum() < RAYS / 8:
         return core
     beyond_mm = np.linspace(HALO_MM, 2 * core.radius_mm + 12, 24)
-    points = core.points_mm[rays, None] + directions()[rays, None] * beyond_mm[:, None]
+    points = core.points_mm[rays, None] + sphere(RAYS)[rays, None] * beyond_mm[:, None]
     profile = np.percentile(sampled(scan, points), 25, axis=0)
     halo_hu, lung_hu = profile[0], np.percentile(profile, 15)
     if halo_hu - lung_hu < HALO_HU:

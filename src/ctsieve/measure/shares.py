@@ -20,14 +20,18 @@ FINER = 6  # pixels along a voxel's edge, where the axes are taken
 RIM = 0.3  # of the highest share; the outline's box holds all that is above it
 
 
-def axes_of_shares(shares: Values, window: Floats) -> tuple[float, float]:
-    """The axes of the largest axial section, to a fraction of a voxel.
+def edge_share(shares: Values) -> float:
+    """The share that encloses the lesion's volume.
 
-    The edge lies at the share that encloses the lesion's volume. One half would cut a small
-    nodule short, as its shares are blurred.
+    One half would cut a small nodule short, as its shares are blurred.
     """
     ranked = np.sort(shares[shares > 0])[::-1]
-    level = np.interp(shares.sum() - 0.5, np.arange(len(ranked)), ranked)
+    return float(np.interp(shares.sum() - 0.5, np.arange(len(ranked)), ranked))
+
+
+def axes_of_shares(shares: Values, window: Floats) -> tuple[float, float]:
+    """The axes of the largest axial section, to a fraction of a voxel."""
+    level = edge_share(shares)
     areas = shares.sum(axis=(1, 2))
     beside = np.abs(np.arange(SIZE) - areas.argmax()) <= 1
     finer = np.diag([1, 1 / FINER, 1 / FINER, 1])

@@ -11,6 +11,7 @@ from ctsieve.anatomy.lobes import lobes_at
 from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.measure.measurement import Measurement, measure
+from ctsieve.measure.pleura import pleura_distance_mm
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
 from ctsieve.workers.threads import map_threads
@@ -36,13 +37,21 @@ class Measurer:
         return map_threads(lambda pair: self.at(*pair), pairs, self.threads)
 
     def placed(self, found: Sequence[Measurement], points_mm: Floats) -> list[Measurement]:
-        """Each with the image number and, in the lung, the lobe of its row of (N, 3) points."""
-        in_lung = self.recipe.region == "lung" and len(found)
-        lobes = lobes_at(self.scan, self.region, points_mm) if in_lung else [""] * len(found)
+        """Each with the image number of its row of (N, 3) points, and its place in the lung."""
+        images = self.image_numbers(points_mm)
+        found = [replace(each, image_number=n) for each, n in zip(found, images, strict=True)]
+        if self.recipe.region != "lung" or not found:
+            return found
+        lobes = lobes_at(self.scan, self.region, points_mm)
         return [
-            replace(each, image_number=image, lobe=lobe)
-            for each, image, lobe in zip(found, self.image_numbers(points_mm), lobes, strict=True)
+            replace(each, lobe=lobe, pleura_mm=self._pleura_mm(each))
+            for each, lobe in zip(found, lobes, strict=True)
         ]
+
+    def _pleura_mm(self, found: Measurement) -> float:
+        if found.outline is None or not self.region.mask.any():
+            return np.nan
+        return pleura_distance_mm(self.scan, found.outline, self.region)
 
     def image_numbers(self, points_mm: Floats) -> list[str]:
         """As text, which keeps them whole numbers in a column that has blanks."""

@@ -1,0 +1,73 @@
+"""Markers, clips and coils: metal is no lesion, but tissue around it is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from ctsieve.core.findings import Outline
+from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.geometry.masks import bounding_box, dilate, parts_touching
+from ctsieve.measure.axes import axial_axes_mm
+from ctsieve.measure.density import METAL
+from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, hu_in_box
+from ctsieve.measure.outline import box_around, moved
+
+METAL_HU = 2900  # scales of 12 bits end at 2,976 or 3,071, which calcium hardly reaches
+BLOOM_HU = 400  # what is this dense and joins metal is its blur
+AT_POINT_MM, BLOOM_MM = 2.0, 6.0
+TISSUE_HU, EMBEDDED_SHARE = -500, 0.75
+SMALLEST_TISSUE_MM = 3.0  # the guidelines measure nothing smaller
+
+
+@dataclass(frozen=True, eq=False)
+class Metal:
+    """`bloom` is the metal with all the voxels that its blur has spoiled.
+
+    In `cleared`, the scan, each of those has the value of the nearest unspoiled voxel. Metal
+    that `is_embedded` has tissue nearly all round it.
+    """
+
+    outline: Outline
+    bloom: Outline
+    cleared: Scan
+    is_embedded: bool
+
+    def leaves_tissue(self, lesion: OutlinedLesion) -> bool:
+        """Whether a lesion of the cleared scan is more than what was filled in."""
+        outline = lesion.outline
+        seen = ~self.bloom.contains(transform(outline.affine, np.argwhere(outline.mask)))
+        return ball_diameter_mm(lesion.volume_mm3 * float(seen.mean())) >= SMALLEST_TISSUE_MM
+
+    def as_lesion(self) -> OutlinedLesion:
+        return OutlinedLesion.of_voxels(self.outline, METAL, axial_axes_mm(self.outline))
+
+
+def metal_at(scan: Scan, point_mm: Floats, outline: Outline | None) -> Metal | None:
+    """The metal at an LPS point or in the outline of the lesion there, if there is any."""
+    corners_mm = point_mm + AT_POINT_MM * np.array([[-1], [1]])
+    found = (scan.hu[box_around(scan, corners_mm)] >= METAL_HU).any()
+    if outline is not None:
+        found |= (hu_in_box(scan, outline)[outline.mask] >= METAL_HU).any()
+        corners_mm = np.r_[corners_mm, transform(outline.affine, [(0, 0, 0), outline.mask.shape])]
+    if not found:
+        return None
+    reach_mm = BLOOM_MM + scan.spacing_mm.max()
+    box = box_around(scan, np.r_[corners_mm - reach_mm, corners_mm + reach_mm])
+    hu, affine = scan.hu[box], moved(scan.affine, box)
+    metal = parts_touching(hu > BLOOM_HU, hu >= METAL_HU, in_plane=False)
+    bloom = dilate(metal)
+    nearest = ndimage.distance_transform_edt(
+        bloom, scan.spacing_mm, return_distances=False, return_indices=True
+    )
+    cleared = scan.hu.copy()
+    cleared[box] = hu[tuple(nearest)]
+    tight = bounding_box(metal)
+    return Metal(
+        Outline(metal[tight], moved(affine, tight)),
+        Outline(bloom, affine),
+        replace(scan, hu=cleared),
+        bool((hu[dilate(bloom) & ~bloom] > TISSUE_HU).mean() > EMBEDDED_SHARE),
+    )

@@ -1,0 +1,100 @@
+"""What is measured of a nodule besides its size, against analytic phantoms."""
+
+import numpy as np
+import pytest
+
+import ctsieve
+from ctsieve.anatomy.region import Region
+from ctsieve.geometry.resampling import resampled
+from ctsieve.measure import measure
+from ctsieve.measure.pleura import pleura_distance_mm
+from ctsieve.recipe import load_recipe
+from tests.measure.shapes import LUNG, ball, scanned, tube, wall
+
+RECIPE = load_recipe()
+
+
+@pytest.fixture(scope="module", params=["learned", "classical"])
+def measured(request):
+    outliner = ctsieve.load_model().tier_two.outliner if request.param == "learned" else None
+
+    def at_origin(scan, hint_mm):
+        return measure(scan, (0.3, 0, 0), hint_mm, None, RECIPE, outliner=outliner)
+
+    return at_origin
+
+
+def with_marker(scan):
+    return ctsieve.Scan(scan.hu.clip(max=3071), scan.affine)
+
+
+@pytest.mark.parametrize("shear", [0, 0.4])
+def test_a_tall_nodule_is_longest_along_the_body(measured, shear):
+    found = measured(scanned(LUNG, [(ball((3.5, 3.5, 7)), 30)], shear=shear), 9)
+    assert found.max_axis_mm == pytest.approx(14, abs=1.6)
+    assert found.long_axis_mm == pytest.approx(7, abs=1)
+
+
+@pytest.mark.parametrize(("diameter", "slice_mm"), [(5, 1), (6, 2.5), (12, 2.5), (20, 1.25)])
+def test_a_ball_is_no_longer_in_any_plane(measured, diameter, slice_mm):
+    found = measured(scanned(LUNG, [(ball(diameter / 2), 30)], slice_mm=slice_mm), diameter)
+    assert (
+        found.long_axis_mm
+        <= found.max_axis_mm
+        == pytest.approx(diameter, abs=max(1, 0.65 * slice_mm))
+    )
+    assert found.cavity_mm == 0
+
+
+@pytest.mark.parametrize("hu", [-550, -90, 40])
+def test_core_and_mass_are_those_of_the_tissue(measured, hu):
+    found = measured(scanned(LUNG, [(ball(8), hu)]), 16)
+    assert found.core_hu == pytest.approx(hu, abs=10)
+    assert found.mass_mg == pytest.approx(4 / 3 * np.pi * 8**3 * (1 + hu / 1000), rel=0.15)
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(9, 6), (9, 4), (16, 6), (24, 16)])
+def test_a_cavity_has_the_width_of_its_air(measured, outer, inner):
+    scan = scanned(LUNG, [(ball(outer / 2), 30), (ball(inner / 2), -950)])
+    assert measured(scan, outer).cavity_mm == pytest.approx(inner, abs=1.2)
+
+
+def test_noisy_ground_glass_has_no_cavity(measured):
+    assert measured(scanned(LUNG, [(ball(8), -620)], noise=70), 16).cavity_mm == 0
+
+
+@pytest.mark.parametrize("slice_mm", [1, 2.5])
+@pytest.mark.parametrize("marker", [ball(1.5), ball((0.8, 3, 0.8))], ids=["bead", "clip"])
+def test_a_marker_alone_is_metal(measured, marker, slice_mm):
+    found = measured(with_marker(scanned(LUNG, [(marker, 20000)], slice_mm=slice_mm)), 5)
+    assert (found.type, found.solid_mm) == ("metal", 0)
+    assert found.outline.contains((0, 0, 0))
+
+
+@pytest.mark.parametrize(("diameter", "hint"), [(9, 9), (14, 4), (26, 4)])
+def test_tissue_around_a_marker_is_measured_as_if_it_were_not_there(measured, diameter, hint):
+    tumour = (ball(diameter / 2), 30)
+    plain = measured(scanned(LUNG, [tumour]), diameter)
+    marked = measured(with_marker(scanned(LUNG, [tumour, (ball(1.5), 20000)])), hint)
+    assert marked.type == "solid"
+    assert marked.diameter_mm == pytest.approx(plain.diameter_mm, abs=0.6)
+    assert marked.mean_hu == pytest.approx(plain.mean_hu, abs=60)
+
+
+def test_dense_calcium_is_no_metal(measured):
+    assert measured(scanned(LUNG, [(ball(3), 1800)]), 6).type == "calcified"
+
+
+@pytest.mark.parametrize("gap_mm", [-2, 0, 2, 5, 12])
+def test_the_distance_to_the_pleura_is_taken_from_the_surface(measured, gap_mm):
+    vessel = tube(1.2, (0, 0, 1), (-8, 0, 0))
+    layers = [(wall((1, 0.5, 0.3), 5 + gap_mm), 30), (vessel, 30), (ball(5), 30)]
+    scan = scanned(LUNG, layers, width=64)
+    coarse = resampled(scan, 2.5)
+    lungs = Region(~wall((1, 0.5, 0.3), 5 + gap_mm)(_points(coarse)), coarse.affine, 7.5)
+    found = pleura_distance_mm(scan, measured(scan, 10).outline, lungs)
+    assert found == pytest.approx(max(gap_mm, 0), abs=1)
+
+
+def _points(scan):
+    return scan.to_mm(np.moveaxis(np.indices(scan.hu.shape), 0, -1))
