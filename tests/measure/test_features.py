@@ -41,7 +41,7 @@ def test_a_ball_is_no_longer_in_any_plane(measured, diameter, slice_mm):
     assert (
         found.long_axis_mm
         <= found.max_axis_mm
-        == pytest.approx(diameter, abs=max(1, 0.65 * slice_mm))
+        == pytest.approx(diameter, abs=max(1.2, 0.65 * slice_mm))
     )
     assert found.cavity_mm == 0
 

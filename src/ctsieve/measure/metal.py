@@ -59,6 +59,8 @@ def metal_at(scan: Scan, point_mm: Floats, outline: Outline | None) -> Metal | N
     hu, affine = scan.hu[box], moved(scan.affine, box)
     metal = parts_touching(hu > BLOOM_HU, hu >= METAL_HU, in_plane=False)
     bloom = dilate(metal)
+    if bloom.all():
+        return None
     nearest = ndimage.distance_transform_edt(
         bloom, scan.spacing_mm, return_distances=False, return_indices=True
     )
