@@ -11,7 +11,7 @@ from ctsieve.batch.export import export_run
 from ctsieve.batch.run import open_run
 from ctsieve.core.limits import LimitKind
 from ctsieve.datasets.layouts import write_dataset
-from ctsieve.verdicts.runs import reviewed_findings, run_verdicts
+from ctsieve.verdicts.runs import chosen_verdicts, reviewed_findings
 from tests.batch.builders import rows_of
 from tests.compatibility.archives import assert_same, numbers, unpacked
 from tests.compatibility.making import phantom
@@ -56,7 +56,7 @@ def test_a_run_has_its_findings_its_model_and_the_kinds_of_its_limits(home, name
 
 def test_two_readers_verdicts_keep_their_corrections_additions_and_disputes(home):
     run = open_run(home / "run")
-    verdicts, scan_id = run_verdicts(run, home / "run"), run.scan_ids[-1]
+    verdicts, scan_id = chosen_verdicts(run, home / "run"), run.scan_ids[-1]
     found = reviewed_findings(run, scan_id, verdicts)
     assert found.columns["verdict"][[0, 1, -1]].tolist() == ["accept", "disputed", "accept"]
     assert found.columns["mean_axis_mm"][0] == 16

@@ -3,15 +3,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from ctsieve import InputError, read_scan
 from ctsieve.batch.run import open_run
+from ctsieve.cli.main import app
 from ctsieve.core.findings import Outline
 from ctsieve.review.dataset import reviewed_dataset
 from ctsieve.verdicts import Verdict, read_verdicts
+from ctsieve.verdicts.answers import ExamAnswers
 from ctsieve.verdicts.files import write_rows
 from ctsieve.verdicts.outlines import outline_text
-from ctsieve.verdicts.runs import reviewed_findings, run_verdicts
+from ctsieve.verdicts.runs import chosen_verdicts, exam_answers, reviewed_findings
 from tests.batch.builders import write_chest
 from tests.dicom_files import write_series
 from tests.small_datasets import HEADER, lung, save_text, save_volume, two_scans
@@ -64,7 +67,7 @@ def test_a_run_of_scans_in_a_data_set_keeps_its_test_patients(tmp_path, ctsieve)
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (["a,1,2,3,4,accept,3"], "newer verdicts format 3"),
+        (["a,1,2,3,4,accept,4"], "newer verdicts format 4"),
         (["a,1,2,3,4,maybe,1"], "row 2, column verdict"),
         (["a,1,2,3,4,,1"], "holds no verdict"),
         (["c,1,2,3,4,accept,1"], "'c' is not in"),
@@ -139,7 +142,56 @@ def test_verdicts_on_other_scans_are_named(run, caplog):
     stray = replace(on_nodule(run, "a", "accept"), scan_id="c")
     written(stray)
     with pytest.raises(InputError, match="no verdict is on a scan of run"):
-        run_verdicts(run, "verdicts.csv")
+        chosen_verdicts(run, "verdicts.csv")
     written(stray, on_nodule(run, "a", "accept"))
-    run_verdicts(run, "verdicts.csv")
+    chosen_verdicts(run, "verdicts.csv")
     assert "such as 'c'" in caplog.text
+
+
+def test_export_applies_the_runs_own_verdicts_and_says_whose(run, caplog):
+    def exported(*more):
+        words = ["export", "run", "--to", "slicer", "-o", "out", *more]
+        return "a.mrk.json: 1 flagged" in CliRunner().invoke(app, words).output
+
+    assert chosen_verdicts(run) is None
+    rows = [on_nodule(run, "a", "reject"), on_nodule(run, "b", "accept", reader="bo")]
+    write_rows([replace(rows[0], verdict="", time="2020-01-01")], Path("run/verdicts/ann.csv"))
+    assert chosen_verdicts(run) is None
+    write_rows(rows, Path("run/verdicts/ann.csv"))
+    with caplog.at_level("INFO"):
+        assert not exported()
+    assert "the run's own verdicts, by ann and bo" in caplog.text
+    assert exported("--no-verdicts")
+
+
+def test_an_exams_answers_come_from_all_its_scans_and_the_more_urgent_stands(run):
+    def answering(scan_id, reader, **words):
+        answers = {f"answer_{name}": word for name, word in words.items()}
+        return Verdict(scan_id, None, "", reader=reader, answers=answers)
+
+    given = written(
+        answering("a", "ann", category="4A", significant="yes"), answering("b", "bo", category="0")
+    )
+    assert exam_answers(run, ["b"], given) == ExamAnswers(category="0", readers=("bo",))
+    assert exam_answers(run, ["a", "b"], given) == ExamAnswers(
+        category="4A", significant=True, disputed=frozenset({"category"}), readers=("ann", "bo")
+    )
+
+
+def test_verdicts_are_checked_against_the_scan(run, caplog, monkeypatch):
+    row = on_nodule(run, "a", "accept")
+    x, y, z = row.centre_mm
+    outside = written(replace(row, centre_mm=(x, y, z + 1000)))
+    with pytest.raises(InputError, match="lies outside the scan a"):
+        reviewed_findings(run, "a", outside)
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="lies outside"):
+        patch.setattr("ctsieve.batch.run.read_review", lambda *_, **__: {})  # as in 0.2.0
+        reviewed_findings(run, "a", outside)
+    for verdict in ("accept", "reject"):
+        with pytest.raises(InputError, match="seem to be in RAS"):
+            reviewed_findings(
+                run, "a", written(replace(row, verdict=verdict, centre_mm=(-x, -y, z)))
+            )
+    astray = written(replace(row, verdict="reject", centre_mm=(x, y + 20, z)))
+    assert reviewed_findings(run, "a", astray).flagged[0]
+    assert "1 rejection(s) or correction(s) on a" in caplog.text

@@ -8,8 +8,9 @@ from ctsieve.core.findings import Findings, Outline
 from ctsieve.core.marks import Marks
 from ctsieve.verdicts import Verdict, read_verdicts
 from ctsieve.verdicts.agreement import reading_of
+from ctsieve.verdicts.answers import Cyst, NoduleAnswers
 from ctsieve.verdicts.files import write_rows
-from ctsieve.verdicts.findings import judged_findings
+from ctsieve.verdicts.findings import judged_findings, nodule_answers
 from ctsieve.verdicts.outlines import outline_of, outline_text
 
 AFFINE = np.array([[0, 0, 0.7, -3.5], [0.2, 0.7, 0, -3.5], [1.25, 0, 0, -5], [0, 0, 0, 1]])
@@ -21,7 +22,14 @@ def said(reader, verdict, x=0.0, **more):
 
 def two_findings():
     """A flagged and outlined one at x = 0, and one below the threshold at x = 50."""
-    columns = {"flagged": [True, False], "type": "solid", "views": 4, "volume_mm3": 268.0}
+    columns = {
+        "flagged": [True, False],
+        "type": "solid",
+        "lobe": "LUL",
+        "side": "left",
+        "views": 4,
+        "volume_mm3": 268.0,
+    }
     columns |= dict.fromkeys(("long_axis_mm", "short_axis_mm", "mean_axis_mm"), 8.0)
     marks = Marks.of(
         "a", [(0, 0, 0), (50, 0, 0)], diameters_mm=8, probabilities=[0.9, 0.1], columns=columns
@@ -30,7 +38,7 @@ def two_findings():
 
 
 def judged(*rows):
-    return judged_findings(two_findings(), reading_of(rows))
+    return judged_findings(two_findings(), rows)
 
 
 def test_a_row_survives_the_file_whole(tmp_path):
@@ -40,6 +48,7 @@ def test_a_row_survives_the_file_whole(tmp_path):
         probability=0.5,
         comment='=1+1, "near" a vessel; <b>',
         corrected={"corrected_long_mm": 7.5, "corrected_type": "part-solid"},
+        answers={"answer_lobe": "RML", "answer_cyst": "thick-walled", "answer_infection": "no"},
         measured={"mean_hu": -20.5, "side": "left"},
         outline=outline_text(outline),
         other={"site": "007"},
@@ -65,6 +74,9 @@ def test_version_1_files_in_a_folder_are_readers_named_after_them(tmp_path):
         ("corrected_short_mm", "1,2,3,accept,4", "needs a corrected_long_mm"),
         ("corrected_type", "1,2,3,accept,fatty", "Write one of: solid"),
         ("outline", "1,2,3,accept,2 2 2 1 0 0 0 0 1 0 0 0 0 1 0 eNo=", "is damaged"),
+        ("answer_cyst", "1,2,3,accept,maybe", "Write one of: thin-walled"),
+        ("answer_category", "1,2,3,accept,4B", "speaks of the exam"),
+        ("answer_lobe", ",,,read,RUL", "speaks of a finding"),
         ("comment", "1,2,3,read,", "Leave the position blank"),
         ("comment", ",,,accept,", "is blank"),
     ],
@@ -118,3 +130,78 @@ def test_corrections_replace_measurements_and_differing_ones_are_named(caplog):
     found = judged(correcting("ann", 6, "ground-glass"), correcting("bo", 10, "part-solid"))
     assert (found.columns["long_axis_mm"][0], found.columns["type"][0]) == (8, "")
     assert "'ann' says 6, 'bo' says 10" in caplog.text
+
+
+def test_an_accept_and_a_reject_on_one_finding_are_a_dispute_wherever_they_lie():
+    found = judged(said("ann", "accept"), said("bo", "reject", 2))
+    assert list(found.columns["verdict"]) == ["disputed", ""]
+
+
+def test_rejecting_a_speck_at_its_edge_does_not_reject_a_mass():
+    mass = replace(two_findings(), diameters_mm=np.array([60.0, 8]))
+    found = judged_findings(
+        mass, [said("ann", "reject", 4.5), said("ann", "accept", -20, added=True)]
+    )
+    assert list(found.columns["verdict"]) == ["", "", "accept"]
+
+
+def test_a_consensus_replaces_only_what_it_speaks_of():
+    sized = [
+        said(n, "accept", corrected={"corrected_long_mm": s}) for n, s in (("a", 16), ("b", 17))
+    ]
+    rows = [*sized, said("c", "reject")]
+    assert judged(*rows, said("consensus", "accept")).diameters_mm[0] == 16.5
+    settled = replace(sized[0], reader="consensus", corrected={"corrected_long_mm": 20})
+    assert judged(*rows, settled).diameters_mm[0] == 20
+
+
+@pytest.mark.parametrize("names", [("ann", "bo"), ("bo", "ann")])
+@pytest.mark.parametrize("other_mm", [np.nan, 7])
+def test_no_name_decides_the_size_of_a_lesion_that_two_readers_added(names, other_mm):
+    one, other = (said(name, "accept", 100, added=True) for name in names)
+    assert judged(one, replace(other, diameter_mm=other_mm)).diameters_mm[2:].tolist() == [8]
+
+
+def test_of_differing_answers_the_more_worrying_stands_until_they_are_settled(caplog):
+    def answering(reader, verdict="accept", **words):
+        return said(reader, verdict, answers={f"answer_{n}": word for n, word in words.items()})
+
+    yes = dict.fromkeys(("suspicious", "benign_calcium", "juxtapleural", "infection"), "yes")
+    ann = answering("ann", **yes, cyst="thin-walled", lobe="RML")
+    bo = answering("bo", **dict.fromkeys(yes, "no"), cyst="no", lobe="RUL")
+    alone = judged(ann, said("bo", "accept"))
+    assert nodule_answers(alone, 0) == NoduleAnswers(
+        **dict.fromkeys(yes, True), cyst=Cyst.THIN_WALLED, lobe="RML", readers=("ann",)
+    )
+    cells = [alone.columns[name][0] for name in ("lobe", "side", "corrected")]
+    assert cells == ["RML", "right", False] and not nodule_answers(alone, 1) and not caplog.text
+    both = nodule_answers(judged(ann, bo), 0)
+    assert [getattr(both, name) for name in yes] == [True, False, False, True]
+    assert (both.cyst, both.lobe, both.disputed) == (Cyst.NONE, "", {*yes, "cyst", "lobe"})
+    assert "for answer_cyst, 'ann' says thin-walled, 'bo' says no" in caplog.text
+    settled = nodule_answers(judged(ann, bo, answering("consensus", benign_calcium="yes")), 0)
+    assert settled.benign_calcium and both.disputed - settled.disputed == {"benign_calcium"}
+    assert not nodule_answers(judged(replace(ann, verdict="reject")), 0)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_readers_latest_word_counts_however_the_name_is_spelled(tmp_path, caplog, order):
+    early, late = "2020-01-01T12:00:00Z", "2020-01-01T12:00:01Z"
+    first = [said("eve", "accept", x, time=early, comment="so far") for x in (0, 20, 40)]
+    second = [said("Eve", "reject", 0, time=late), said("Eve", "", 20, time=late)]
+    for name, rows in zip("ab"[::order], (first, second), strict=True):
+        write_rows(rows, tmp_path / f"{name}.csv")
+    verdicts = read_verdicts(tmp_path)
+    left = sorted((r.centre_mm[0], r.verdict, r.comment) for r in verdicts.by_scan["a"])
+    assert left == [(0, "reject", ""), (40, "accept", "so far")] and verdicts.readers == ("eve",)
+    assert "2 verdict(s) are not used" in caplog.text
+
+
+def test_a_version_2_file_keeps_its_comments_and_its_own_columns_of_any_name(tmp_path):
+    (tmp_path / "v.csv").write_text(
+        "seriesuid,x,y,z,verdict,format_version,time,comment,answer_cyst\n"
+        "a,1,2,3,accept,2,2020-01-01T12:00:00Z,round,ask Bo\n"
+        "a,1,2,3,accept,2,2020-01-02T12:00:00Z,,\n"
+    )
+    (row,) = read_verdicts(tmp_path / "v.csv").by_scan["a"]
+    assert (row.comment, row.other, row.answers) == ("round", {"own_answer_cyst": "ask Bo"}, {})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ctsieve.io.tables import read_table
 from ctsieve.verdicts import Verdict, read_verdicts
 from ctsieve.verdicts.agreement import reading_of
 from ctsieve.verdicts.cases import judged_case
+from ctsieve.verdicts.checks import refuse_misplaced
 from ctsieve.verdicts.files import FOLDER
 from ctsieve.verdicts.rows import FULLY_READ
 
@@ -52,6 +54,9 @@ def annotations_or_readings(annotations: Any, *marks: Any) -> Any:
         rows = verdicts.of_scan(scan_id, next(iter(keys), ""))
         if any(row.verdict == FULLY_READ for row in rows):
             read[scan_id] = rows
+        for run in [each for each in runs if each.has_result(scan_id)][:1]:
+            bounds_mm = partial(run.bounds_mm, scan_id)
+            refuse_misplaced(rows, run.findings(scan_id), bounds_mm, verdicts.name)
     if not read:
         raise InputError(
             f"{named}: no scan is marked as fully read, so nothing is known of what the "

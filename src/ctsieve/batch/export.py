@@ -19,7 +19,7 @@ from ctsieve.exports.slicer import is_our_markups, write_markups
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import name_tag
 from ctsieve.verdicts import Verdicts
-from ctsieve.verdicts.runs import reviewed_findings, run_verdicts
+from ctsieve.verdicts.runs import VerdictsChoice, chosen_verdicts, reviewed_findings
 
 SUFFIXES = {
     "slicer": ".mrk.json",
@@ -51,13 +51,13 @@ def export_run(
     *,
     to: str,
     output: str | os.PathLike[str],
-    verdicts: str | os.PathLike[str] | None = None,
+    verdicts: VerdictsChoice = None,
 ) -> Iterator[Exported]:
     """Write one file per scan into `output`, yielding each outcome as it comes.
 
-    `to` is `slicer`, `mask`, `dicom-sr` or `dicom-seg`. A file of `verdicts` decides which findings
-    count. A scan that fails costs only its own file. Those that failed in the run come last, each
-    with an error.
+    `to` is `slicer`, `mask`, `dicom-sr` or `dicom-seg`. `verdicts` decide which findings count:
+    those of a file or folder, by default the run's own, or none if it is False. A scan that fails
+    costs only its own file. Those that failed in the run come last, each with an error.
     """
     if to not in SUFFIXES:
         raise InputError(f"cannot export to {to!r}. Give one of: {', '.join(SUFFIXES)}.")
@@ -66,7 +66,7 @@ def export_run(
         raise InputError(f"{run.folder}: no scan of this run has a result. See its run.json.")
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Give a folder to write into.")
-    given = None if verdicts is None else run_verdicts(run, verdicts)
+    given = chosen_verdicts(run, verdicts)
     exported = (
         _export_scan(run, scan_id, given, to, target / f"{stem}{SUFFIXES[to]}")
         for scan_id, stem in zip(run.scan_ids, file_stems(run.scan_ids), strict=True)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from ctsieve.batch.folder import FINDINGS, INDEX, INFO, RESULTS, SCORED, WORK
 from ctsieve.batch.record import RunRecord, ScanEntry
@@ -16,9 +19,10 @@ from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Scan
+from ctsieve.core.scan import Floats, Scan
 from ctsieve.io.sources.storage import digests_noted
 from ctsieve.io.tables import Table, read_table
+from ctsieve.review.page.stored import read_review
 from ctsieve.store.keys import files_key, sha256
 from ctsieve.store.records import RUN
 
@@ -74,6 +78,14 @@ class Run(RunRecord):
     def findings(self, scan_id: str) -> Findings:
         """Ranked as in findings.csv, with their outlines."""
         return self.store.load(self.result_name(scan_id), scan_id).findings
+
+    def bounds_mm(self, scan_id: str) -> tuple[Floats, Floats] | None:
+        """As `Scan.bounds_mm`. Release 0.2.0 stored none, so its runs need the scan for them."""
+        with suppress(InputError, OSError):
+            review = read_review(self.store.review_path(self.result_name(scan_id)), pictures=False)
+            low, high = review.get("bounds_mm") or self.read_scan(scan_id).bounds_mm
+            return np.array(low), np.array(high)
+        return None
 
     def to_pandas(self, table: Literal["findings", "scans"] = "findings") -> pandas.DataFrame:
         """The rows of findings.csv, each with its scan's `status`, or else a row for each scan.

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -110,3 +110,20 @@ Coordinates = Annotated[
         help="The frame of the points in the table: lps, ras, voxel, or one that `check` names.",
     ),
 ]
+VerdictsFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--verdicts",
+        metavar="FILE",
+        help="Readers' verdicts, which decide what counts. [default: the run's own]",
+    ),
+]
+NoVerdicts = Annotated[
+    bool, typer.Option("--no-verdicts", help="Take the model's findings as they are.")
+]
+
+
+def verdicts_choice(verdicts: Path | None, no_verdicts: bool) -> Path | Literal[False] | None:
+    if no_verdicts and verdicts:
+        raise typer.BadParameter("give either --verdicts or --no-verdicts.")
+    return False if no_verdicts else verdicts

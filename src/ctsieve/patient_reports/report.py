@@ -28,7 +28,7 @@ from ctsieve.patients.guidelines import guideline_named
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import code_key, content_key
 from ctsieve.verdicts import Verdicts
-from ctsieve.verdicts.runs import reviewed_findings, run_verdicts
+from ctsieve.verdicts.runs import chosen_verdicts, reviewed_findings
 from ctsieve.workers.executor import map_jobs
 from ctsieve.workers.threads import thread_count
 
@@ -93,7 +93,7 @@ def report(
         secrets.token_hex(8),
     )
     asked = [code_key(), load_model(model_path, device="cpu").hash, guideline, dicom_sr]
-    judged = None if verdicts is None else run_verdicts(opened, verdicts)
+    judged = None if verdicts is None else chosen_verdicts(opened, verdicts)
     for scan_id in judged.by_scan.keys() & set(opened.scan_ids) if judged else ():
         reviewed_findings(opened, scan_id, judged)  # refuses verdicts on another scan of that id
     entries = opened.scans

@@ -46,7 +46,9 @@ def reviewed_dataset(path: str | os.PathLike[str], verdicts: str | os.PathLike[s
             return case
         if run:
             run.unchanged_source(case.id)
-            return judged_case(case, reading_of(verdicts_on(run, case.id, given)))
+            findings = run.findings(case.id)
+            rows = verdicts_on(run, findings, case.id, given)
+            return judged_case(case, reading_of(rows, findings))
         key = ""
         if isinstance(case.source, ScanSource) and any(r.scan_key for r in given.by_scan[case.id]):
             key = scan_key(case.source, files_key(source_files(case.source)))

@@ -62,7 +62,7 @@ class Format:
 
 MODEL = Format("model", 3)
 RUN = Format("run", 2)
-VERDICTS = Format("verdicts", 2)
+VERDICTS = Format("verdicts", 3)
 STUDY = Format("study", 1)
 DATASET = Format("dataset", 1, always_named=False)
 REPORT = Format("report", 1)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
 from ctsieve.io.tables import Table, read_table, write_table
-from ctsieve.verdicts.rows import Verdict, table_of, verdicts_of
+from ctsieve.verdicts.parsing import Parsed, verdicts_of
+from ctsieve.verdicts.repeats import Line, last_words
+from ctsieve.verdicts.rows import Verdict, reader_key, table_of
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +22,32 @@ FOLDER = "verdicts"  # in a run, where `ctsieve review` keeps a file for each re
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:
-    """The rows of a file or a folder, by scan id. `tables` are its files, for messages."""
+    """The rows of a file or a folder, by scan id. `tables` are its files, for messages.
+
+    `is_own` says that they are a run's own, which nobody had to name.
+    """
 
     name: str
     by_scan: dict[str, list[Verdict]]
     tables: tuple[Table, ...] = ()
+    is_own: bool = False
+
+    @property
+    def readers(self) -> tuple[str, ...]:
+        return reader_names(row for rows in self.by_scan.values() for row in rows)
+
+    @property
+    def described(self) -> str:
+        """Which verdicts these are and whose, in words that hold no path."""
+        file = Path(self.name).absolute().name
+        which = "the run's own verdicts" if self.is_own else f"the verdicts of {file}"
+        *others, last = [name or "an unnamed reader" for name in self.readers] or ["nobody"]
+        return f"{which}, by {', '.join(others)}{' and ' * bool(others)}{last}"
+
+    def only(self, scan_ids: Iterable[str]) -> Verdicts | None:
+        """Those on some scans, if there are any, and small enough to send to a worker."""
+        rows = {name: self.by_scan[name] for name in scan_ids if name in self.by_scan}
+        return replace(self, by_scan=rows, tables=()) if rows else None
 
     def of_scan(self, scan_id: str, scan_key: str) -> list[Verdict]:
         """The rows on the scan with this id and content, never on another with the same id."""
@@ -46,19 +70,34 @@ class Verdicts:
 def read_verdicts(path: str | os.PathLike[str]) -> Verdicts:
     """The verdicts in a file, in a folder of files, or in a run that `ctsieve review` has served.
 
-    Readers may differ from each other, but one who contradicts themselves is refused.
+    Readers may differ from each other. Of one reader's rows on one place, the latest counts.
     """
+    verdicts = stored_verdicts(path)
+    if not verdicts.by_scan:
+        raise InputError(f"{path}: holds no verdict. Judge some findings and save them again.")
+    return verdicts
+
+
+def stored_verdicts(path: str | os.PathLike[str]) -> Verdicts:
+    """As `read_verdicts`, but there may be none."""
     place = Path(path)
     if place.is_dir():
         own = (place / FOLDER).is_dir() or (place / "run.json").is_file()
         files = verdict_files(place / FOLDER if own else place)
-        parts = [read_rows(file, unnamed=file.stem) for file in files]
+        parts = [named_rows(read_table(file), file.stem) for file in files]
     else:
-        parts = [read_rows(place)]
-    by_scan = without_repeats(parts)
-    if not by_scan:
-        raise InputError(f"{path}: holds no verdict. Judge some findings and save them again.")
-    return Verdicts(os.fspath(path), by_scan, tuple(table for table, _ in parts))
+        parts = [named_rows(read_table(place), "")]
+    by_scan, outdated = {}, Counter[str]()
+    for scan_id, lines in lines_by_scan(parts).items():
+        last = last_words(lines)
+        outdated.update(_outdated(lines, last) if parts[1:] else ())
+        if rows := [line.row for line in last if not line.row.is_withdrawn]:
+            by_scan[scan_id] = rows
+    for name, count in outdated.items():
+        problem = f"{count} verdict(s) are not used, since their reader changed them later"
+        log.warning("warning: %s: %s in another file.", name, problem)
+    tables = (part.table.take([r.scan_id in by_scan for r in part.rows] or []) for part in parts)
+    return Verdicts(os.fspath(path), by_scan, tuple(tables))
 
 
 def verdict_files(folder: Path) -> list[Path]:
@@ -66,33 +105,43 @@ def verdict_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("[!.~]*.[cC][sS][vV]"))
 
 
-def read_rows(file: Path, *, unnamed: str = "") -> tuple[Table, list[Verdict]]:
+def named_rows(table: Table, unnamed: str) -> Parsed:
     """Rows that name no reader become those of `unnamed`."""
-    table, rows = verdicts_of(read_table(file))
-    return table, [row if row.reader else replace(row, reader=unnamed) for row in rows]
+    parsed = verdicts_of(table)
+    rows = [row if row.reader else replace(row, reader=unnamed) for row in parsed.rows]
+    return replace(parsed, rows=rows)
+
+
+def lines_by_scan(parts: Iterable[Parsed]) -> dict[str, list[Line]]:
+    lines: dict[str, list[Line]] = {}
+    for part in parts:
+        for number, row in enumerate(part.rows):
+            lines.setdefault(row.scan_id, []).append(Line(row, part.table, number))
+    return lines
+
+
+def reader_names(rows: Iterable[Verdict]) -> tuple[str, ...]:
+    """Each reader once, in order."""
+    names = {reader_key(name): name for name in sorted({row.reader for row in rows})}
+    return tuple(names[key] for key in sorted(names))
 
 
 def write_rows(rows: Iterable[Verdict], file: Path) -> None:
     write_table(table_of([row.cells() for row in rows]), file)
 
 
-def without_repeats(parts: Sequence[tuple[Table, list[Verdict]]]) -> dict[str, list[Verdict]]:
-    """Files of several sittings get joined. They may repeat each other, but not disagree."""
-    seen: dict[str, list[tuple[Verdict, Table, int]]] = {}
-    for table, rows in parts:
-        for number, row in enumerate(rows):
-            earlier = seen.setdefault(row.scan_id, [])
-            twin = next((each for each in earlier if each[0].same_subject(row)), None)
-            if twin is None:
-                earlier.append((row, table, number))
-                continue
-            first, home, at = twin
-            if (first.verdict, first.corrected) != (row.verdict, row.corrected):
-                where = f"row {home.row_numbers[at]}"
-                where += "" if home is table else f" of {home.name}"
-                remedy = "Keep one of the two, or name their readers in a column `reader`."
-                raise table.error(number, "verdict", f"contradicts {where}. {remedy}")
-            comment = " / ".join(dict.fromkeys(filter(None, (first.comment, row.comment))))
-            joined = replace(first, comment=comment, scan_key=first.scan_key or row.scan_key)
-            earlier[earlier.index(twin)] = joined, home, at
-    return {scan_id: [row for row, _, _ in rows] for scan_id, rows in seen.items()}
+def _outdated(lines: list[Line], last: list[Line]) -> list[str]:
+    """The file of each line that another file has overruled."""
+    standing = {(line.table.name, line.number) for line in last}
+    return [
+        line.table.name
+        for line in lines
+        if (line.table.name, line.number) not in standing
+        and line.row.judgement
+        and any(
+            each.table is not line.table
+            and each.row.same_subject(line.row)
+            and each.row.judgement != line.row.judgement
+            for each in last
+        )
+    ]

@@ -11,25 +11,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.core.findings import Findings
-from ctsieve.verdicts.agreement import Decision, Reading
+from ctsieve.verdicts.agreement import Decision, reading_of
+from ctsieve.verdicts.answers import LOBE_SIDES, NoduleAnswers
 from ctsieve.verdicts.outlines import outline_of
-from ctsieve.verdicts.rows import SAME_PLACE_MM, Verdict
+from ctsieve.verdicts.rows import Verdict
 
+ANSWERS = "answers"
 _BLANKS = {"f": math.nan, "b": False, "i": 0, "u": 0}  # by NumPy's kind; all else is text
 
 
-def judged_findings(findings: Findings, reading: Reading) -> Findings:
+def judged_findings(findings: Findings, rows: Sequence[Verdict]) -> Findings:
     """The findings in their order, and after them the lesions that none of them stands for."""
-    rows = matching_rows(findings, [decision.lead for decision in reading.decisions])
-    decided = {row: d for row, d in zip(rows, reading.decisions, strict=True) if row is not None}
-    unmatched = [d for row, d in zip(rows, reading.decisions, strict=True) if row is None]
-    added = [decision for decision in unmatched if decision.verdict not in ("reject", "")]
+    decisions = reading_of(rows, findings).decisions
+    decided = {each.finding: each for each in decisions if each.finding is not None}
+    added = [d for d in decisions if d.finding is None and d.verdict not in ("reject", "")]
     result = _with_added(findings, [decision.lead for decision in added])
     for row, decision in (decided | dict(enumerate(added, len(findings)))).items():
         cells = _corrected_cells(result, row, decision)
-        cells |= {"verdict": decision.verdict, "corrected": bool(cells)}
+        cells |= {"verdict": decision.verdict, "corrected": bool(cells), ANSWERS: decision.answers}
         if decision.accepted_by_any or decision.verdict == "reject":
             cells["flagged"] = decision.accepted_by_any
+        if (lobe := decision.answers.lobe) or "lobe" in decision.answers.disputed:
+            cells |= {"lobe": lobe} | ({"side": LOBE_SIDES[lobe]} if lobe else {})
         for name in cells.keys() & result.columns.keys():
             result.columns[name][row] = cells[name]
         if decision.corrected_axes_mm:
@@ -37,31 +40,13 @@ def judged_findings(findings: Findings, reading: Reading) -> Findings:
     return result
 
 
-def matching_rows(findings: Findings, verdicts: Sequence[Verdict]) -> list[int | None]:
-    """The finding that each verdict is on, if any. No finding gets two.
-
-    That is the one at its place or else, since another model marks a lesion elsewhere, the one
-    whose outline holds it. An added lesion has its own outline, and yields only to a flagged one.
-    """
-    pairs = []
-    for number, verdict in enumerate(verdicts):
-        centre_mm = np.array(verdict.centre_mm)
-        apart_mm = np.linalg.norm(findings.centres_mm - centre_mm, axis=1)
-        near = apart_mm <= SAME_PLACE_MM
-        for row, outline in findings.outlines.items():
-            near[row] |= bool(outline.contains(centre_mm))
-        if verdict.added:
-            near &= findings.flagged.astype(bool)
-        pairs += [(verdict.added, apart_mm[row], number, int(row)) for row in np.flatnonzero(near)]
-    rows: list[int | None] = [None] * len(verdicts)
-    for *_, number, row in sorted(pairs):
-        if rows[number] is None and row not in rows:
-            rows[number] = row
-    return rows
+def nodule_answers(findings: Findings, row: int) -> NoduleAnswers:
+    """What readers answered on a row of `judged_findings`. Other findings have no answers."""
+    return findings.columns[ANSWERS][row] if ANSWERS in findings.columns else NoduleAnswers()
 
 
 def _with_added(findings: Findings, lesions: list[Verdict]) -> Findings:
-    """A copy with more rows, and with the columns `verdict`, `added` and `corrected`."""
+    """A copy with more rows, and with the columns `verdict`, `added`, `corrected` and `answers`."""
     count = len(findings)
     given = {
         **findings.columns,
@@ -76,6 +61,7 @@ def _with_added(findings: Findings, lesions: list[Verdict]) -> Findings:
         more = [each.get(name, _BLANKS.get(values.dtype.kind, "")) for each in cells]
         return np.concatenate([values.astype(dtype), np.array(more, dtype)])
 
+    unanswered = {ANSWERS: np.full(count + len(lesions), NoduleAnswers(), object)}
     outlined = {row: each.outline for row, each in enumerate(lesions, count) if each.outline}
     centres_mm = np.array([each.centre_mm for each in lesions]).reshape(-1, 3)
     return replace(
@@ -84,7 +70,7 @@ def _with_added(findings: Findings, lesions: list[Verdict]) -> Findings:
         centres_mm=np.r_[findings.centres_mm, centres_mm],
         diameters_mm=np.r_[findings.diameters_mm, [each.diameter_mm for each in lesions]],
         probabilities=np.r_[findings.probabilities, np.full(len(lesions), np.nan)],
-        columns={name: longer(name, values) for name, values in given.items()},
+        columns={name: longer(name, values) for name, values in given.items()} | unanswered,
         outlines={**findings.outlines, **{row: outline_of(text) for row, text in outlined.items()}},
     )
 

@@ -1,18 +1,25 @@
 """Apply readers' verdicts to a run's findings."""
 
 import logging
-import math
 import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
-from ctsieve.verdicts import Verdict, Verdicts, read_verdicts
-from ctsieve.verdicts.agreement import reading_of
-from ctsieve.verdicts.findings import judged_findings, matching_rows
+from ctsieve.verdicts.agreement import agreed_on_exam
+from ctsieve.verdicts.answers import ExamAnswers
+from ctsieve.verdicts.checks import Bounds, check_places
+from ctsieve.verdicts.files import FOLDER, Verdicts, read_verdicts, stored_verdicts
+from ctsieve.verdicts.findings import judged_findings
+from ctsieve.verdicts.rows import Verdict
 
 log = logging.getLogger(__name__)
+
+VerdictsChoice = str | os.PathLike[str] | Literal[False] | None
 
 
 class ReviewedRun(Protocol):
@@ -28,46 +35,70 @@ class ReviewedRun(Protocol):
 
     def findings(self, scan_id: str) -> Findings: ...
 
+    def bounds_mm(self, scan_id: str) -> Bounds | None: ...
 
-def run_verdicts(run: ReviewedRun, path: str | os.PathLike[str]) -> Verdicts:
-    """`read_verdicts`, which also says when some are on scans that are not the run's."""
-    verdicts = read_verdicts(path)
-    strays = sorted(verdicts.by_scan.keys() - set(run.scan_ids))
-    if len(strays) == len(verdicts.by_scan):
+
+def chosen_verdicts(run: ReviewedRun, verdicts: VerdictsChoice = None) -> Verdicts | None:
+    """Those of a file or folder, or by default the run's own if it has any. False gives none.
+
+    Verdicts on scans that are not the run's are named in a warning, and left out.
+    """
+    own = run.folder / FOLDER
+    if verdicts is False or (verdicts is None and not own.is_dir()):
+        return None
+    given = (
+        replace(stored_verdicts(own), is_own=True) if verdicts is None else read_verdicts(verdicts)
+    )
+    strays = sorted(given.by_scan.keys() - set(run.scan_ids))
+    if len(strays) == len(given.by_scan) and not given.is_own:
         raise InputError(
-            f"{path}: no verdict is on a scan of {run.folder}; the first is on {strays[0]!r}. "
-            "Give the verdicts that were made on this run."
+            f"{given.name}: no verdict is on a scan of {run.folder}; the first is on "
+            f"{strays[0]!r}. Give the verdicts that were made on this run."
         )
     if strays:
         log.warning(
             "warning: %s: the verdicts on %d scan(s), such as %r, are not used, since %s has no "
             "result for them.",
-            *(path, len(strays), strays[0], run.folder),
+            *(given.name, len(strays), strays[0], run.folder),
         )
-    return verdicts
+    if used := given.only(run.scan_ids):
+        log.info(
+            "Applying %s.%s", used.described, " Use --no-verdicts to go without." * used.is_own
+        )
+    return used
 
 
 def reviewed_findings(run: ReviewedRun, scan_id: str, verdicts: Verdicts | None) -> Findings:
-    """A scan's findings after the verdicts, which come from `run_verdicts` or `read_verdicts`.
+    """A scan's findings after the verdicts, which come from `chosen_verdicts` or `read_verdicts`.
 
     `flagged` is what counts: all that some reader accepted or added, and what the model flagged
-    unless it was rejected without dispute. Corrected sizes and types replace the measured ones.
-    Added lesions follow the run's rows, with their outlines and a probability of NaN. There are
-    three more columns: `verdict` (accept, reject, unsure, disputed or blank), `added` and
-    `corrected`. Verdicts on another scan with the same id raise an `InputError`.
+    unless it was rejected without dispute. Corrected sizes, types and lobes replace the measured
+    ones. Added lesions follow the run's rows, with their outlines and a probability of NaN. There
+    are four more columns: `verdict` (accept, reject, unsure, disputed or blank), `added`,
+    `corrected`, and `answers` for `nodule_answers`. Verdicts that cannot be of this scan raise an
+    `InputError`.
     """
-    rows = verdicts_on(run, scan_id, verdicts) if verdicts else []
-    return judged_findings(run.findings(scan_id), reading_of(rows))
+    findings = run.findings(scan_id)
+    return judged_findings(
+        findings, verdicts_on(run, findings, scan_id, verdicts) if verdicts else []
+    )
 
 
-def verdicts_on(run: ReviewedRun, scan_id: str, verdicts: Verdicts) -> list[Verdict]:
-    """Version 1 recorded no scan's content, so its findings' places have to vouch for it."""
+def exam_answers(
+    run: ReviewedRun, scan_ids: Iterable[str], verdicts: Verdicts | None
+) -> ExamAnswers:
+    """What readers answered for an exam, on any of its scans that have results."""
+    if verdicts is None:
+        return ExamAnswers()
+    return agreed_on_exam(
+        [r for name in scan_ids for r in verdicts.of_scan(name, run.scan_key(name))]
+    )
+
+
+def verdicts_on(
+    run: ReviewedRun, findings: Findings, scan_id: str, verdicts: Verdicts
+) -> list[Verdict]:
+    """The rows on a scan, checked against it and its `findings`."""
     rows = verdicts.of_scan(scan_id, run.scan_key(scan_id))
-    unkeyed = [row for row in rows if not row.scan_key and not math.isnan(row.probability)]
-    if unkeyed and all(row is None for row in matching_rows(run.findings(scan_id), unkeyed)):
-        raise InputError(
-            f"{verdicts.name}: none of the {len(unkeyed)} verdict(s) on {scan_id} that have no "
-            "scan_key is on a finding of this run, so they may be another scan's. Remove those "
-            "rows or, if the scan is the same, empty their probability."
-        )
+    check_places(rows, findings, partial(run.bounds_mm, scan_id), verdicts.name)
     return rows

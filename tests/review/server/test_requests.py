@@ -97,7 +97,7 @@ def test_a_copy_in_the_folder_counts_once_and_must_agree(tmp_path):
         (tmp_path / f"{name}.csv").write_text(
             "seriesuid,x,y,z,verdict,reader\na,1,2,3,accept,ann\n"
         )
-    assert len(VerdictStore(tmp_path).read()[1]) == 1
+    assert len(VerdictStore(tmp_path).read()[1]["a"]) == 1
     (tmp_path / "copy.csv").write_text("seriesuid,x,y,z,verdict,reader\na,1,2,3,reject,ann\n")
     with pytest.raises(InputError, match=r"copy.csv, row 2.*contradicts row 2 of .*ann.csv"):
         VerdictStore(tmp_path).read()
@@ -112,7 +112,7 @@ def test_two_servers_on_one_run_lose_nothing(tmp_path):
     with ThreadPoolExecutor() as pool:
         list(pool.map(write, (0.0, 50.0)))
     verdicts = VerdictStore(tmp_path)
-    row, *rest = verdicts.read()[1]
+    row, *rest = verdicts.read()[1]["a"]
     assert len(rest) == 19
     change = (row, replace(row, verdict="reject"))
     verdicts.apply([change])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ctsieve.review.dataset import reviewed_dataset
-from ctsieve.review.server import verdict_store
+from ctsieve.review.server import verdict_file
 from ctsieve.verdicts import read_verdicts
 from ctsieve.verdicts.runs import reviewed_findings
 from tests.review.server.builders import (
@@ -184,7 +184,7 @@ def test_two_tabs_keep_each_others_verdicts(page, show, serve, run):
     page.press("u")
     page.click("#findings button:nth-child(1)")
     page.press("r")
-    page.expect("#message", "Another tab had changed")
+    page.expect("#message", "had been changed")
     page.script("window.deaf = false")
     page.until(lambda: page.texts("#findings small:last-child")[:2] == ["Accept", "Unsure"])
     assert sorted(row.verdict for row in on_disk(run)) == ["accept", "unsure"]
@@ -196,7 +196,7 @@ def test_a_failed_save_is_shown_and_tried_again(page, show, serve, run, monkeypa
 
     show(serve().address)
     with monkeypatch.context() as patch:
-        patch.setattr(verdict_store, "write_rows", full)
+        patch.setattr(verdict_file, "write_table", full)
         page.press("a")
         assert page.text("#saved") == "Not saved" and "No space left" in page.text("#unsaved")
     page.until(lambda: page.text("#saved") == "Saved")

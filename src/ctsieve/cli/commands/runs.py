@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ctsieve.cli.options import NoVerdicts, VerdictsFile, verdicts_choice
 from ctsieve.cli.summary import counted, print_summary, printable
 
 
@@ -58,10 +59,8 @@ def export(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")
     ],
-    verdicts: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Readers' verdicts, which decide what findings count."),
-    ] = None,
+    verdicts: VerdictsFile = None,
+    no_verdicts: NoVerdicts = False,
 ) -> None:
     """Write a run's flagged findings for 3D Slicer, as masks or as DICOM, one file per scan.
 
@@ -74,8 +73,8 @@ def export(
     """
     from ctsieve.batch.export import export_run
 
-    failed = False
-    for result in export_run(run, to=to.value, output=output, verdicts=verdicts):
+    failed, chosen = False, verdicts_choice(verdicts, no_verdicts)
+    for result in export_run(run, to=to.value, output=output, verdicts=chosen):
         if result.error:
             failed = True
             typer.echo(f"error: {printable(result.error)}", err=True)

@@ -57,6 +57,7 @@ def scan_review(
         "description": scan.description,
         "spacing_mm": scan.spacing_mm.round(2).tolist(),
         "slices": len(scan.hu),
+        "bounds_mm": np.round(scan.bounds_mm, 2).tolist(),
         "window_hu": recipe.window_hu,
         "region": recipe.region,
         "limits": findings.limits,

@@ -76,7 +76,7 @@ class Review:
 
     def read_ahead(self) -> None:
         """Read the scan that the page is likely to open, while the browser starts."""
-        rows = self.store.read()[1]
+        rows = [row for rows in self.store.read()[1].values() for row in rows if row.verdict]
         said = Counter(row.scan_id for row in rows if row.reader == self.described["reader"])
         for scan in self.described["scans"]:
             if sum(finding["flagged"] for finding in scan["findings"]) > said[scan["id"]]:
@@ -109,8 +109,9 @@ class Review:
 
     def verdicts(self, request: Request) -> Response:
         """Those of one reader, unless none is named, so that a page can be blind to the others."""
-        edition, rows = self.store.read()
-        if request.query_params.get("known") == edition:
+        edition, by_scan = self.store.read()
+        rows = [row for rows in by_scan.values() for row in rows if not row.is_withdrawn]
+        if request.query_params.get("known") == str(edition):
             return Response(status_code=204)
         reader = request.query_params.get("reader", "").lower()
         shown = [row.cells() for row in rows if reader in ("", row.reader.lower())]

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import re
+import shutil
 import threading
 import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from filelock import FileLock
 
 from ctsieve.core.errors import CtsieveError, InputError
-from ctsieve.store.keys import content_key
-from ctsieve.verdicts import Verdict
-from ctsieve.verdicts.files import read_rows, verdict_files, without_repeats, write_rows
-from ctsieve.verdicts.rows import table_of, verdicts_of
+from ctsieve.review.server.verdict_file import VerdictFile
+from ctsieve.verdicts.files import verdict_files
+from ctsieve.verdicts.parsing import verdicts_of
+from ctsieve.verdicts.repeats import last_words
+from ctsieve.verdicts.rows import Verdict, reader_key, table_of
 
+LOCK = ".saving"  # not `.lock`, which release 0.2.0 left writable by one account only
 LOCK_SECONDS = 10
+TICK = timedelta(milliseconds=1)
 MAX_NAME_LETTERS = 60
 MAX_CELL_LETTERS = 100_000  # Python's csv module reads no cell past 131,072
 
@@ -46,7 +52,7 @@ def checked_rows(rows: Sequence[Cells]) -> list[Verdict]:
         raise InputError(f"a verdict has a cell of more than {MAX_CELL_LETTERS:,} characters.")
     for row in clean:
         row["reader"] = checked_reader(row.get("reader", ""))
-    verdicts = verdicts_of(table_of(clean))[1]
+    verdicts = verdicts_of(table_of(clean)).rows
     if len(verdicts) < len(rows):
         raise InputError("a row has no verdict, correction or comment.")
     return verdicts
@@ -54,88 +60,129 @@ def checked_rows(rows: Sequence[Cells]) -> list[Verdict]:
 
 @dataclass(eq=False)
 class VerdictStore:
+    """A reader's changes go into the file that is named after them, and never into another."""
+
     folder: Path
-    _known: dict[Path, tuple[object, list[Verdict]]] = field(default_factory=dict)
+    _files: dict[Path, VerdictFile] = field(default_factory=dict)
+    _rows: dict[str, list[Verdict]] = field(default_factory=dict)  # by scan, from all the files
+    _changed_in: dict[str, int] = field(default_factory=dict)  # each scan's latest edition
+    _edition: int = 0
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
-    def read(self) -> tuple[str, list[Verdict]]:
-        """A word that changes whenever the files do, and every reader's rows, each once."""
+    def read(self, known: int = 0) -> tuple[int, dict[str, list[Verdict]]]:
+        """The present edition, and the rows on each scan that has changed since `known`."""
         with self._turn:
-            files = self._files()
-            edition = content_key([(file.name, self._known[file][0]) for file in files])
-        readers = [name for rows in files.values() for name in {row.reader for row in rows}]
-        if len(readers) == len(set(readers)):
-            return edition, [row for rows in files.values() for row in rows]
-        # One reader has several files, as when a download was put here. They must agree.
-        by_scan = without_repeats([read_rows(file, unnamed=file.stem) for file in files])
-        return edition, [row for rows in by_scan.values() for row in rows]
+            self._refresh()
+            changed = [name for name, edition in self._changed_in.items() if edition > known]
+            return self._edition, {name: self._rows_on(name) for name in changed}
 
     def apply(self, changes: Sequence[Change]) -> None:
-        """All of the changes or, if another tab has changed one of their rows, none."""
-        self.folder.mkdir(exist_ok=True)
-        with self._turn, FileLock(self.folder / ".lock", timeout=LOCK_SECONDS):
-            before = self._files()
-            held: dict[str, list[tuple[Path, Verdict]]] = {}
-            for file, rows in before.items():
-                for row in rows:
-                    held.setdefault(row.scan_id, []).append((file, row))
+        """All of the changes or, if one of their rows has been changed elsewhere, none."""
+        with self._turn, self._locked():
+            self._refresh()
+            held: dict[str, list[Verdict]] = {}
+            saved: list[Verdict] = []
+            removals: list[Verdict] = []
             for was, now in changes:
-                self._change(held, was, now)
-            after: dict[Path, list[Verdict]] = {file: [] for file in before}
-            for scan_id in sorted(held):
-                for file, row in held[scan_id]:
-                    after.setdefault(file, []).append(row)
-            for file, rows in after.items():
-                if set(map(id, rows)) != set(map(id, before.get(file, ()))):
-                    write_rows(rows, file)
-                    self._known[file] = _state(file), rows
+                if (subject := was or now) is None:
+                    continue
+                rows = held.setdefault(subject.scan_id, list(self._rows_on(subject.scan_id)))
+                if was and not (now and now.same_subject(was)):
+                    removal = _replace_in(rows, was, _withdrawal(was))
+                    saved, removals, was = [*saved, *removal], [*removals, *removal], None
+                saved += _replace_in(rows, was, now) if now else []
+            self._save(saved, removals)
 
-    def _change(
-        self, held: dict[str, list[tuple[Path, Verdict]]], was: Verdict | None, now: Verdict | None
-    ) -> None:
-        if (subject := was or now) is None:
-            return
-        entries = held.setdefault(subject.scan_id, [])
-        twins = [(file, row) for file, row in entries if row.same_subject(subject)]
-        others = [(file, row) for file, row in entries if not row.same_subject(subject)]
-        # A change that is there already was sent again because its answer got lost.
-        unexpected = _said(twins[0][1] if twins else None) not in (_said(was), _said(now))
-        if unexpected or (now and any(row.same_subject(now) for _, row in others)):
-            raise ConflictError(
-                f"Another tab had changed that verdict on {subject.scan_id}, so this change was "
-                "not saved. The page now shows what is saved."
-            )
-        entries[:] = others
-        if now:
-            file = twins[0][0] if twins else self._file_of(now.reader)
-            held.setdefault(now.scan_id, []).append((file, now))
+    def tidy(self) -> None:
+        """Take out of long files the rows that later ones have replaced."""
+        if any(file.has_outdated_rows for file in self._files.values()):
+            with self._turn, self._locked():
+                self._refresh()
+                for file in (each for each in self._files.values() if each.has_outdated_rows):
+                    file.tidy()
 
-    def _file_of(self, reader: str) -> Path:
+    def _save(self, rows: list[Verdict], removals: list[Verdict]) -> None:
+        by_file: dict[Path, list[Verdict]] = {}
+        paths = {reader: self._path_of(reader) for reader in {row.reader for row in rows}}
+        for row in rows:
+            by_file.setdefault(paths[row.reader], []).append(row)
+        for path, own in by_file.items():
+            file = self._files.get(path) or VerdictFile(path)
+            file.save(own, [row for row in removals if not self._is_elsewhere(row, path)])
+            self._files[path] = file
+            self._note_change({row.scan_id for row in own})
+
+    def _is_elsewhere(self, row: Verdict, path: Path) -> bool:
+        others = (file for file in self._files.values() if file.path != path)
+        return any(a.row.same_subject(row) for f in others for a in f.lines.get(row.scan_id, ()))
+
+    def _locked(self) -> AbstractContextManager[object]:
+        """Whoever may write in the run's folder may write here, whatever the first one's umask."""
+        with suppress(FileExistsError):
+            self.folder.mkdir()
+            with suppress(PermissionError):  # some shares have no modes
+                shutil.copymode(self.folder.parent, self.folder)
+        return FileLock(self.folder / LOCK, timeout=LOCK_SECONDS, mode=0o666)
+
+    def _path_of(self, reader: str) -> Path:
         """Names that differ only in signs share a file, and each row still names its reader."""
         stem = re.sub(r"\W+", "-", reader.lower()).strip("-")[:50]
-        device = re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem)  # no file's name on Windows
-        name = f"{stem}.csv" if stem and not device else "reader.csv"
-        same = (file for file in self._known if file.name.lower() == name)
-        return next(same, self.folder / name)
+        if not stem or re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem):  # no names on Windows
+            stem = "reader"
+        by_stem = {reader_key(path.stem): path for path in sorted(self._files)}
+        return by_stem.get(stem) or by_stem.get(reader_key(reader)) or self.folder / f"{stem}.csv"
 
-    def _files(self) -> dict[Path, list[Verdict]]:
-        """Only a file that has changed is read again."""
-        known = {}
-        for file in verdict_files(self.folder):
-            state = _state(file)
-            if self._known.get(file, (None,))[0] == state:
-                known[file] = self._known[file]
-            else:
-                by_scan = without_repeats([read_rows(file, unnamed=file.stem)])
-                known[file] = state, [row for rows in by_scan.values() for row in rows]
-        self._known = known
-        return {file: rows for file, (_, rows) in known.items()}
+    def _rows_on(self, scan_id: str) -> list[Verdict]:
+        if scan_id not in self._rows:
+            lines = [line for file in self._files.values() for line in file.lines.get(scan_id, ())]
+            self._rows[scan_id] = [line.row for line in last_words(lines)]
+        return self._rows[scan_id]
+
+    def _refresh(self) -> None:
+        paths = verdict_files(self.folder)
+        for gone in self._files.keys() - set(paths):
+            self._note_change(self._files.pop(gone).lines)
+        for path in paths:
+            self._note_change(self._files.setdefault(path, VerdictFile(path)).refresh())
+
+    def _note_change(self, scan_ids: Collection[str]) -> None:
+        self._edition += bool(scan_ids)
+        for scan_id in scan_ids:
+            self._changed_in[scan_id] = self._edition
+            self._rows.pop(scan_id, None)
 
 
-def _state(file: Path) -> tuple[int, ...]:
-    status = file.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _replace_in(rows: list[Verdict], was: Verdict | None, now: Verdict) -> list[Verdict]:
+    """Put `now` among a scan's rows, and give it as it is to be saved, unless it is there."""
+    held = next((row for row in rows if row.same_subject(now)), None)
+    own = {name: cell for name, cell in now.other.items() if not was or was.other.get(name) != cell}
+    # A change that is there already was sent again because its answer got lost.
+    if _said(held) not in (_said(was), _said(now)):
+        raise ConflictError("It had been changed elsewhere. The page now shows what is saved.")
+    if held:
+        now = replace(now, other={**held.other, **own})
+        if replace(now, time=held.time).cells() == held.cells():
+            return []
+        rows.remove(held)
+        earliest = held.moment + TICK if held.moment else None
+        if not now.moment or (earliest and now.moment < earliest):  # clocks differ
+            now = replace(now, time=_time_text(max(filter(None, (earliest, datetime.now(UTC))))))
+    rows.append(now)
+    return [now]
+
+
+def _withdrawal(row: Verdict) -> Verdict:
+    time = _time_text(datetime.now(UTC))
+    return Verdict(
+        row.scan_id, row.centre_mm, "", reader=row.reader, time=time, scan_key=row.scan_key
+    )
+
+
+def _time_text(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _said(row: Verdict | None) -> object:
-    return row and (row.verdict, row.corrected, row.time)
+    if row is None or row.is_withdrawn:
+        return None
+    return row.judgement, _UNFIT.sub(" ", row.comment), row.outline
