@@ -52,12 +52,13 @@ def test_markups_mark_the_nodule_and_spare_an_edited_list(run, tmp_path):
 
 
 def test_dicom_is_written_for_the_dicom_scan_alone(run, tmp_path):
-    for to in ("dicom-sr", "dicom-seg", "dicom-seg"):
+    for to in ("dicom-sr", "dicom-seg", "dicom-seg", "dicom-sc"):
         result = ctsieve("export", run, "--to", to, "-o", tmp_path)
         assert result.exit_code == 1
         assert result.output.count("error:") == 1
         assert "volume.nii: this scan is not DICOM" in result.output
-    assert sorted(path.name for path in tmp_path.iterdir()) == [f"{UID}.seg.dcm", f"{UID}.sr.dcm"]
+    files = [f"{UID}.{kind}.dcm" for kind in ("sc-001", "sc-002", "seg", "sr")]
+    assert sorted(path.name for path in tmp_path.iterdir()) == files
     (points_mm,) = segments_by_dcmqi(tmp_path / f"{UID}.seg.dcm")
     assert points_mm.mean(axis=0) == pytest.approx(NODULE_MM, abs=1)
     (group,) = report_by_dcmqi(tmp_path / f"{UID}.sr.dcm")["Measurements"]
@@ -103,7 +104,8 @@ def test_verdicts_decide_what_every_format_holds(run, tmp_path):
     report = report_by_dcmqi(tmp_path / f"{UID}.sr.dcm")
     (group,) = report["Measurements"]
     assert group["TrackingIdentifier"] == f"Finding {number}"
-    assert [each["quantity"]["CodeMeaning"] for each in group["measurementItems"]] == ["Diameter"]
+    quantities = [each["quantity"]["CodeMeaning"] for each in group["measurementItems"]]
+    assert quantities == ["Number", "Diameter"]
     assert "reviewed" in report["SeriesDescription"]
     unjudged_mm = mask_centre_mm(tmp_path / "volume.mask.nii.gz", 1)
     assert unjudged_mm == pytest.approx(NODULE_MM, abs=1)

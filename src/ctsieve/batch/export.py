@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.limits import Limit
-from ctsieve.exports.flagged import Category, Origin, Tracking
+from ctsieve.exports.flagged import Origin
 from ctsieve.exports.slicer import is_our_markups, write_markups
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import name_tag
@@ -26,6 +27,7 @@ SUFFIXES = {
     "mask": ".mask.nii.gz",
     "dicom-sr": ".sr.dcm",
     "dicom-seg": ".seg.dcm",
+    "dicom-sc": ".sc-001.dcm",
 }
 SHEARED_MASK_SUFFIX = ".mask.nrrd"
 MAX_STEM_BYTES = 180
@@ -55,9 +57,10 @@ def export_run(
 ) -> Iterator[Exported]:
     """Write one file per scan into `output`, yielding each outcome as it comes.
 
-    `to` is `slicer`, `mask`, `dicom-sr` or `dicom-seg`. `verdicts` decide which findings count:
-    those of a file or folder, by default the run's own, or none if it is False. A scan that fails
-    costs only its own file. Those that failed in the run come last, each with an error.
+    `to` is `slicer`, `mask`, `dicom-sr`, `dicom-seg` or `dicom-sc`, whose `path` is the first of
+    several pages. `verdicts` decide which findings count: those of a file or folder, by default the
+    run's own, or none if it is False. A scan that fails costs only its own file. Those that failed
+    in the run come last, each with an error.
     """
     if to not in SUFFIXES:
         raise InputError(f"cannot export to {to!r}. Give one of: {', '.join(SUFFIXES)}.")
@@ -76,39 +79,6 @@ def export_run(
         for scan_id, failure in run.failures.items()
     )
     return chain(exported, unexamined)
-
-
-def export_report(
-    run: Run,
-    scan_id: str,
-    findings: Findings,
-    path: Path,
-    *,
-    tracking: Mapping[int, Tracking] | None = None,
-    categories: Mapping[int, Category] | None = None,
-    exam_category: Category | None = None,
-) -> None:
-    """Write one scan's DICOM SR, with what following its patient has added.
-
-    `findings` come from `reviewed_findings`, and `tracking` and `categories` go by their rows.
-    A scan that is not DICOM, or has changed, raises an `InputError`.
-    """
-    from ctsieve.exports.dicom.instance import is_our_dicom  # pydicom is slow to import
-    from ctsieve.exports.dicom.series import read_source_series
-    from ctsieve.exports.dicom.structured_report import write_report
-
-    _refuse_to_replace(path, is_our_dicom)
-    series = read_source_series(run.unchanged_source(scan_id))
-    with atomic_write(path) as temporary:
-        write_report(
-            temporary,
-            findings,
-            series,
-            _origin(run, findings),
-            tracking=tracking,
-            categories=categories,
-            exam_category=exam_category,
-        )
 
 
 def file_stems(scan_ids: Sequence[str]) -> list[str]:
@@ -130,9 +100,7 @@ def _export_scan(
     write: Callable[[Run, str, Findings, Path], Path | None] = {
         "slicer": _export_markups,
         "mask": _export_mask,
-        "dicom-sr": export_report,
-        "dicom-seg": _export_segmentation,
-    }[to]
+    }.get(to, partial(_export_dicom, to))
     try:
         findings = reviewed_findings(run, scan_id, verdicts)
         copy = write(run, scan_id, findings, path)
@@ -163,15 +131,19 @@ def _export_mask(run: Run, scan_id: str, findings: Findings, path: Path) -> Path
     return copy if grid.is_sheared else None
 
 
-def _export_segmentation(run: Run, scan_id: str, findings: Findings, path: Path) -> None:
-    from ctsieve.exports.dicom.instance import is_our_dicom
-    from ctsieve.exports.dicom.segmentation import write_segmentation
+def _export_dicom(to: str, run: Run, scan_id: str, findings: Findings, path: Path) -> None:
+    from ctsieve.exports.dicom.exam import Examined, ExamResults  # pydicom is slow to import
+    from ctsieve.exports.dicom.files import write_dicom
+    from ctsieve.exports.dicom.formats import DicomFormat
     from ctsieve.exports.dicom.series import read_source_series
 
-    _refuse_to_replace(path, is_our_dicom)
     series = read_source_series(run.unchanged_source(scan_id))
-    with atomic_write(path) as temporary:
-        write_segmentation(temporary, findings, series, _origin(run, findings))
+    scan = Examined(series, findings, partial(run.read_scan, scan_id))
+    write_dicom(
+        ExamResults(scan, _origin(run, findings)),
+        DicomFormat(to.removeprefix("dicom-")),
+        path.with_name(path.name.removesuffix(SUFFIXES[to])),
+    )
 
 
 def _origin(run: Run, findings: Findings) -> Origin:

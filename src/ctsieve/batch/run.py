@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,6 +29,8 @@ from ctsieve.store.records import RUN
 
 if TYPE_CHECKING:
     import pandas
+
+RENEWAL_SECONDS = 2.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -157,13 +160,12 @@ class Run(RunRecord):
 def open_run(folder: str | os.PathLike[str]) -> Run:
     """The run that `detect`, `score`, `demo` or `merge` wrote into `folder`."""
     place = Path(folder)
-    info = RUN.read(place / INFO)
+    info, index = _records(place)
     if info is None and not (place / WORK).is_dir():
         raise InputError(
             f"{place}: not a run, as it has no {INFO} of ctsieve's. "
             "Give a folder that `ctsieve detect` or `ctsieve score` wrote."
         )
-    index = RUN.read(place / INDEX)
     if info is not None and index is None:
         raise InputError(
             f"{place}: the run's working folder {WORK} is missing or damaged. "
@@ -172,6 +174,17 @@ def open_run(folder: str | os.PathLike[str]) -> Run:
     if info is None or index is None or index.get("run_key") != info.get("run_key"):
         raise InputError(f"{place}: the run is not finished. Run its command again to finish it.")
     return Run(place, info, index)
+
+
+def _records(folder: Path) -> tuple[dict[str, Any] | None, dict[str, Any] | None]:
+    """A node renews its run while it is read, and replaces these two one after the other."""
+    deadline = time.monotonic() + RENEWAL_SECONDS
+    while True:
+        info, index = RUN.read(folder / INFO), RUN.read(folder / INDEX)
+        is_torn = info and index and index.get("run_key") != info.get("run_key")
+        if not is_torn or time.monotonic() > deadline:
+            return info, index
+        time.sleep(0.05)
 
 
 def is_run(folder: Path) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from ctsieve.batch import folder as layout
 from ctsieve.batch.record import RunRecord
 from ctsieve.batch.results import Failure, Finished, Outcomes, ResultStore, scan_key
-from ctsieve.batch.run import earlier_scan_ids
+from ctsieve.batch.run import Run, earlier_scan_ids
 from ctsieve.batch.scan_registry import ScanRegistry
 from ctsieve.batch.tables import findings_table, scored_table
 from ctsieve.core.marks import Marks
@@ -43,18 +43,16 @@ class Summary(RunRecord):
         return [name for name, outcome in self.outcomes.items() if isinstance(outcome, Failure)]
 
 
-def publish(
-    claim: OwnedFolder,
+def run_of(
+    folder: Path,
     header: dict[str, Any],
     outcomes: Outcomes,
     *,
-    skipped: Sequence[tuple[str, str]],
-    datasets: Sequence[str],
-    candidates: Table | None = None,
+    skipped: Sequence[tuple[str, str]] = (),
+    datasets: Sequence[str] = (),
     model: Path | str | None = None,
-) -> Summary:
-    """Replace the files of the claimed folder. `header` is what run.json says of the whole."""
-    folder, store = claim.path, ResultStore(claim.path / layout.RESULTS)
+) -> Run:
+    """The run of these outcomes, whose results lie in `folder`. Nothing is written."""
     finished = {name: item for name, item in outcomes.items() if isinstance(item, Finished)}
     run_key = content_key([item.name for item in finished.values()])
     reasons = Counter(reason for _, reason in skipped)
@@ -72,10 +70,33 @@ def publish(
         "skipped": skipped,
         "datasets": datasets,
         "model": model and str(model),  # its folder, unless it is the bundled one
-        "owners": ScanRegistry.of(folder).with_scans(finished.values()),
     }
+    return Run(folder, info, index)
+
+
+def publish(
+    claim: OwnedFolder,
+    header: dict[str, Any],
+    outcomes: Outcomes,
+    *,
+    skipped: Sequence[tuple[str, str]],
+    datasets: Sequence[str],
+    candidates: Table | None = None,
+    model: Path | str | None = None,
+    growing: bool = False,
+) -> Summary:
+    """Replace the files of the claimed folder. `header` is what run.json says of the whole.
+
+    Scans come and go in a `growing` run, whose writer looks after their ids and stored results.
+    """
+    folder, store = claim.path, ResultStore(claim.path / layout.RESULTS)
+    finished = {name: item for name, item in outcomes.items() if isinstance(item, Finished)}
+    run = run_of(folder, header, outcomes, skipped=skipped, datasets=datasets, model=model)
+    info, index = run.info, run.index
     summary = Summary(folder, info, outcomes)
-    _warn_of_dropped(folder, outcomes)
+    if not growing:
+        index["owners"] = ScanRegistry.of(folder).with_scans(finished.values())
+        _warn_of_dropped(folder, outcomes)
     # All are written before any is put in place, run.json last, so a full disk spoils nothing.
     with ExitStack() as files:
 
@@ -93,7 +114,8 @@ def publish(
         _write_pages(claim, summary, store, finished)
     if candidates is None:
         claim.remove(layout.SCORED)
-    store.drop_superseded([item.name for item in finished.values()])
+    if not growing:
+        store.drop_superseded([item.name for item in finished.values()])
     return summary
 
 

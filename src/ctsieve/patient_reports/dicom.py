@@ -1,35 +1,28 @@
-"""An exam's DICOM SR, with each nodule's lobe, tracking UID and category."""
+"""An exam's DICOM results, with each nodule's name, growth, earlier self and category."""
 
 from __future__ import annotations
 
-import io
-import tempfile
-import warnings
+import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
-from pydicom import dcmread
 
 from ctsieve.batch.run import Run
 from ctsieve.core.findings import Findings
-from ctsieve.core.limits import Limit
 from ctsieve.core.marks import Marks
-from ctsieve.exports.dicom.items import derived_uid
-from ctsieve.exports.dicom.series import read_source_series
-from ctsieve.exports.dicom.structured_report import write_report
+from ctsieve.exports.dicom.exam import EarlierSelf, Examined, ExamResults, FollowUp
+from ctsieve.exports.dicom.formats import DicomFormat
+from ctsieve.exports.dicom.results import dicom_objects
+from ctsieve.exports.dicom.series import read_source_series, tracking_uid
 from ctsieve.exports.flagged import Category, Origin, Tracking
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.patient_reports.rows import finding_cells
 from ctsieve.patients.assessment import Assessed
 from ctsieve.patients.exams import Exam
-from ctsieve.patients.following import Course, Nodule
+from ctsieve.patients.following import Course, Nodule, Sighting
+from ctsieve.patients.growth import ChangeKind
 from ctsieve.patients.guidelines.terms import Assessment
 from ctsieve.patients.visits import Visit
-
-COLUMNS = (*MEASURED_NUMBERS, *MEASURED_WORDS, "verdict", "added", "corrected")
-# Required to be there, but allowed to be empty. The study's description is typed by hand.
-EMPTIED = ("PatientName", "PatientBirthDate", "ReferringPhysicianName", "StudyDescription")
 
 
 def structured_report(
@@ -43,45 +36,90 @@ def structured_report(
 ) -> bytes:
     """Of the nodules that count in the exam `index`."""
     scan_id, visit = exams[index].scan_id, visits[index]
-    here = [(n, s) for n in course.nodules for s in n.sightings if s.visit == index and s.counted]
-    cells = [finding_cells(sighting, visit) for _, sighting in here]
-    marks = Marks.of(
-        scan_id,
-        [sighting.lesion.centre_mm for _, sighting in here],
-        diameters_mm=[each["diameter_mm"] for each in cells],
-        probabilities=[each["probability"] for each in cells],
-        columns={"flagged": True} | {n: np.array([c[n] for c in cells], object) for n in COLUMNS},
-    )
-    outlines = {row: o for row, (_, s) in enumerate(here) if (o := s.lesion.size.outline)}
-    findings = Findings(
-        **vars(marks),
-        limits=tuple(Limit(str(note)) for note in assessed.exam.for_human),
-        outlines=outlines,
-    )
-    reviewed = bool((visit.findings.columns["verdict"] != "").any())
+    here = [
+        (number, nodule, sighting)
+        for number, nodule in enumerate(course.nodules, 1)
+        for sighting in nodule.sightings
+        if sighting.visit == index and sighting.counted
+    ]
 
     def category(assessment: Assessment) -> Category:
         return Category(guideline, assessment.category, assessment.rule)
 
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        write_report(
-            path := Path(folder, "report.dcm"),
-            findings,
-            read_source_series(run.unchanged_source(scan_id)),
-            Origin(run.model, run.task, run.region, reviewed),
-            tracking={row: _tracking(nodule, exams) for row, (nodule, _) in enumerate(here)},
-            categories={row: category(assessed.nodules[n.id]) for row, (n, _) in enumerate(here)},
-            exam_category=category(assessed.exam),
+    followed = {
+        row: FollowUp(
+            number,
+            _tracking(nodule, exams),
+            category(assessed.nodules[nodule.id]),
+            _change(sighting, visits),
+            sighting.change.volume_percent,
+            sighting.change.doubling_days,
+            _earlier_self(nodule, sighting, visits),
         )
-        document = dcmread(path)
-        for keyword in EMPTIED:
-            setattr(document, keyword, "")
-        document.save_as(encoded := io.BytesIO())
-    return encoded.getvalue()
+        for row, (number, nodule, sighting) in enumerate(here)
+    }
+    series = read_source_series(run.unchanged_source(scan_id))
+    findings = _findings(scan_id, visit, [sighting for *_, sighting in here])
+    is_reviewed = bool((visit.findings.columns["verdict"] != "").any())
+    exam = ExamResults(
+        Examined(series, findings, visit.read, followed),
+        Origin(run.model, run.task, run.region, is_reviewed),
+        category(assessed.exam),
+        remarks=tuple(map(str, assessed.exam.for_human)),
+        names=False,
+    )
+    return dicom_objects(exam, [DicomFormat.SR])[0].data
+
+
+def _findings(scan_id: str, visit: Visit, sightings: Sequence[Sighting]) -> Findings:
+    """With the sizes that the categories rest on, which may have been measured again."""
+    cells = [finding_cells(sighting, visit) for sighting in sightings]
+    columns = {n: np.array([each[n] for each in cells], float) for n in MEASURED_NUMBERS}
+    for name in (*MEASURED_WORDS, "verdict", "added", "corrected"):
+        columns[name] = np.array([each[name] or "" for each in cells], object)
+    marks = Marks.of(
+        scan_id,
+        [sighting.lesion.centre_mm for sighting in sightings],
+        diameters_mm=[each["diameter_mm"] for each in cells],
+        probabilities=[each["probability"] for each in cells],
+        columns={"flagged": True} | columns,
+    )
+    outlines = {row: o for row, s in enumerate(sightings) if (o := s.lesion.size.outline)}
+    return Findings(**vars(marks), limits=visit.findings.limits, outlines=outlines)
 
 
 def _tracking(nodule: Nodule, exams: Sequence[Exam]) -> Tracking:
     """By where it first counted. Its number would pass to another if a reader rejected it."""
     first = next(sighting for sighting in nodule.sightings if sighting.counted)
-    place = [round(float(value), 1) for value in first.lesion.centre_mm]
-    return Tracking(nodule.id, derived_uid("nodule", exams[first.visit].scan_id, *place))
+    source = exams[first.visit].best.source
+    return Tracking(nodule.id, tracking_uid(source.series_uid or source.id, first.lesion.centre_mm))
+
+
+def _change(sighting: Sighting, visits: Sequence[Visit]) -> str:
+    change = sighting.change
+    if change.kind is ChangeKind.BASELINE or change.since is None:
+        return ""
+    word = "with" if change.kind is ChangeKind.NOT_COMPARABLE else "since"
+    parts = [f"{change.kind} {word} {_day(visits[change.since])}"]
+    if math.isfinite(change.volume_percent):
+        parts.append(f"volume {change.volume_percent:+.0f}%")
+    if change.kind is ChangeKind.GROWING and 0 < change.doubling_days < math.inf:
+        parts.append(f"doubling in {change.doubling_days:.0f} days")
+    return ", ".join(parts)
+
+
+def _earlier_self(nodule: Nodule, now: Sighting, visits: Sequence[Visit]) -> EarlierSelf | None:
+    """In the exam that its change is measured against."""
+    for then in filter(None, (nodule.before, *nodule.sightings)):
+        if then.visit == now.change.since:
+            size, visit = then.lesion.size, visits[then.visit]
+            sizes = [f"{size.mean_axis_mm:.1f} mm"] * math.isfinite(size.mean_axis_mm)
+            sizes += [f"{size.volume_mm3:,.0f} mm³"] * math.isfinite(size.volume_mm3)
+            words = ", ".join(sizes) or "not measured" if then.seen else "not seen"
+            caption = f"Earlier, {_day(visit)}: {words}"
+            return EarlierSelf(caption, visit.read, then.lesion.centre_mm, size.outline)
+    return None
+
+
+def _day(visit: Visit) -> str:
+    return str(visit.date or "an undated exam")

@@ -11,18 +11,26 @@ import SimpleITK as sitk
 from pydicom import dcmread
 
 from ctsieve import find_scans, read_scan
-from ctsieve.exports.dicom.segmentation import write_segmentation
+from ctsieve.exports.dicom.exam import Examined, ExamResults
+from ctsieve.exports.dicom.files import write_dicom
+from ctsieve.exports.dicom.formats import DicomFormat
 from ctsieve.exports.dicom.series import read_source_series
-from ctsieve.exports.dicom.structured_report import write_report
 from tests.exports.exports import ORIGIN, findings_in
 
 
+def exam_of(source, origin=ORIGIN, followed=None, **options):
+    scan, series = read_scan(source), read_source_series(find_scans(source).sources[0])
+    findings = findings_in(scan, **options)
+    return ExamResults(Examined(series, findings, lambda: scan, followed or {}), origin)
+
+
+def written(exam, kind, out):
+    return write_dicom(exam, DicomFormat(kind), out / "results")
+
+
 def exported(source, out, origin=ORIGIN, **options):
-    findings = findings_in(read_scan(source), **options)
-    series = read_source_series(find_scans(source).sources[0])
-    write_report(out / "sr.dcm", findings, series, origin)
-    write_segmentation(out / "seg.dcm", findings, series, origin)
-    return findings, out / "sr.dcm", out / "seg.dcm"
+    exam = exam_of(source, origin, **options)
+    return exam.scan.findings, *written(exam, "sr", out), *written(exam, "seg", out)
 
 
 def images_in(folder):
@@ -57,7 +65,8 @@ def validator_errors(path):
     if not shutil.which("dciodvfy"):
         pytest.skip("needs dciodvfy, from dicom3tools")
     output = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace")
-    assert {"Segmentation", "ComprehensiveSR", "Comprehensive3DSR"} & set(output.stderr.split())
+    kinds = {"Segmentation", "ComprehensiveSR", "Comprehensive3DSR", "SCImage"}
+    assert kinds & set(output.stderr.split())
     return [line for line in output.stderr.splitlines() if "Error" in line]
 
 

@@ -8,13 +8,11 @@ import pytest
 from pydicom import dcmread, uid
 from pydicom.sr.codedict import codes
 
-from ctsieve import find_scans, read_scan
-from ctsieve.exports.dicom.series import read_source_series
-from ctsieve.exports.dicom.structured_report import write_report
+from ctsieve.exports.dicom.exam import FollowUp
 from ctsieve.exports.flagged import Category, Tracking
 from tests.exports.dicom import readers
-from tests.exports.dicom.readers import exported, report_by_dcmqi, validator_errors
-from tests.exports.exports import FORMS, ORIGIN, findings_in, voxels_mm, write_form
+from tests.exports.dicom.readers import exam_of, exported, report_by_dcmqi, validator_errors
+from tests.exports.exports import FORMS, ORIGIN, voxels_mm, write_form
 
 BOXED = ("axial", "uneven", "jittered, with duplicates", "anonymised")
 
@@ -41,6 +39,7 @@ def test_dcmqi_reads_each_finding_and_the_report_is_valid(form, tmp_path):
         centre = re.findall(r"-?\d+\.\d+", evaluations(group)[codes.DCM.Comment.value])
         assert np.array(centre, float) == pytest.approx(findings.centres_mm[row], abs=0.006)
         assert measured(group) == {
+            "NUMBER": row + 1,
             codes.DCM.CertaintyOfFinding.value: pytest.approx(100 * findings.probabilities[row]),
             codes.SCT.Diameter.value: 8,
             codes.SCT.Volume.value: 268,
@@ -106,21 +105,22 @@ def test_a_finding_outside_any_known_organ_still_has_a_site(tmp_path):
 
 
 def test_the_report_carries_lobe_sizes_tracking_and_categories(tmp_path):
-    source, path = write_form("axial", tmp_path / "ct"), tmp_path / "sr.dcm"
     columns = {"type": "part-solid", "mean_axis_mm": 7.5, "solid_mm": [3.25, np.nan, 0]}
-    findings = findings_in(read_scan(source), lobe=["LLL", "", "RUL"], **columns)
-    write_report(
-        path,
-        findings.take([2, 1, 0]),
-        read_source_series(find_scans(source).sources[0]),
-        ORIGIN,
-        tracking={2: Tracking("Nodule 7", "2.25.77")},
-        categories={
-            2: Category("Lung-RADS 2022", "4A", "solid part ≥ 6 mm"),
-            1: Category("Fleischner 2017", "CT at 3 to 6 months"),
-        },
-        exam_category=Category("Lung-RADS 2022", "4B"),
+    lung_rads = Category("Lung-RADS 2022", "4A", "solid part ≥ 6 mm")
+    fleischner = Category("Fleischner 2017", "CT at 3 to 6 months")
+    followed = {
+        2: FollowUp(7, Tracking("Nodule 7", "2.25.77"), lung_rads, "growing", 80, 210),
+        1: FollowUp(2, Tracking("Finding 2", "2.25.78"), fleischner),
+    }
+    source = write_form("axial", tmp_path / "ct")
+    exam = exam_of(source, followed=followed, lobe=["LLL", "", "RUL"], **columns)
+    exam = replace(
+        exam,
+        scan=replace(exam.scan, findings=exam.scan.findings.take([2, 1, 0])),
+        category=Category("Lung-RADS 2022", "4B"),
+        reader_category=Category("Lung-RADS 2022", "4X", "by ann"),
     )
+    (path,) = readers.written(exam, "sr", tmp_path)
     first, second = report_by_dcmqi(path)["Measurements"]
     assert (first["TrackingIdentifier"], second["TrackingIdentifier"]) == ("Nodule 7", "Finding 2")
     assert first["TrackingUniqueIdentifier"] == "2.25.77"
@@ -133,6 +133,11 @@ def test_the_report_carries_lobe_sizes_tracking_and_categories(tmp_path):
     assert evaluations(first)["111005"] == "Lung-RADS 2022: 4A (solid part ≥ 6 mm)"
     assert evaluations(second)["111005"] == "Fleischner 2017: CT at 3 to 6 months"
     assert "RID50134" not in evaluations(second)
-    exam = dcmread(path).ContentSequence[-1].ContentSequence[0]
-    assert exam.ConceptCodeSequence[0].CodeValue == "RID50140"
+    # OHIF labels a region with its first five numbers.
+    assert list(measured(first))[:4] == ["NUMBER", codes.SCT.Volume.value, "RID50155", "RID50154"]
+    assert [measured(first)[n] for n in ("NUMBER", "VOLUMECHANGE", "DOUBLINGTIME")] == [7, 80, 210]
+    coded, _, final, *_ = dcmread(path).ContentSequence[-1].ContentSequence
+    assert coded.ConceptCodeSequence[0].CodeValue == "RID50140"
+    assert "reader" in final.ConceptNameCodeSequence[0].CodeMeaning
+    assert final.TextValue == "Lung-RADS 2022: 4X (by ann)"
     assert validator_errors(path) == []

@@ -44,6 +44,7 @@ class ExportFormat(StrEnum):
     mask = "mask"
     dicom_sr = "dicom-sr"
     dicom_seg = "dicom-seg"
+    dicom_sc = "dicom-sc"
 
 
 def export(
@@ -53,7 +54,8 @@ def export(
     to: Annotated[
         ExportFormat,
         typer.Option(
-            "--to", help="3D Slicer points, a label volume, a DICOM report, or DICOM outlines."
+            "--to",
+            help="3D Slicer points, a label volume, or a DICOM report, outlines or pictures.",
         ),
     ],
     output: Annotated[

@@ -1,76 +1,85 @@
-"""Make a data set a new series in the study of its source, and write it."""
+"""Make data sets a new series in the study of their source, and encode them."""
 
 import hashlib
 import io
 import re
-from datetime import datetime
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydicom import dcmwrite, uid
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.sr.coding import Code
 
-from ctsieve.core.model_id import ModelId
-from ctsieve.exports.dicom.items import derived_uid, item
+from ctsieve.exports.dicom.exam import ExamResults
+from ctsieve.exports.dicom.formats import DicomFormat, DicomObject, ObjectName
+from ctsieve.exports.dicom.items import coded, derived_uid, item
+from ctsieve.exports.dicom.patient import DATE, TIME, inherit
 from ctsieve.exports.flagged import PRODUCT
-from ctsieve.io.dicom.header import Header, parsing, read_header, text
+from ctsieve.io.dicom.header import Header, read_header, text
 from ctsieve.io.scans import ScanError
 from ctsieve.io.sources.storage import File
 from ctsieve.version import __version__
 
-UTF_8 = "ISO_IR 192"
-DATE, TIME = r"\d{8}", r"\d{2}(\d{2}(\d{2}(\.\d{1,6})?)?)?"
-# These must be present, if only empty. Anonymisers remove them, or write "ANON" into a date.
-REQUIRED = {
-    "PatientName": None,
-    "PatientID": None,
-    "PatientBirthDate": DATE,
-    "PatientSex": "[MFO]",
-    "StudyDate": DATE,
-    "StudyTime": TIME,
-    "StudyID": None,
-    "AccessionNumber": None,
-    "ReferringPhysicianName": None,
-}
-OPTIONAL = ("IssuerOfPatientID", "StudyDescription", "DeidentificationMethod")
-COMMON = {
-    "SpecificCharacterSet": UTF_8,
-    "InstanceNumber": 1,
-    "Manufacturer": PRODUCT,
-    "ManufacturerModelName": PRODUCT,
-    "DeviceSerialNumber": "0",
-}
+DEVICE_UID = derived_uid("device")
+PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
+UNDATED = "19000101", "000000"
 
 
-def save_in_study(dataset: Dataset, source: Header, model: ModelId, path: Path) -> None:
-    """The UIDs come from all that the object says, except for the time of writing.
+def as_series(
+    datasets: Sequence[Dataset], kind: DicomFormat, exam: ExamResults
+) -> list[DicomObject]:
+    """The UIDs come from all that the objects say, and nothing in them from the time of writing.
 
-    So a PACS keeps one copy of an export that is repeated, and takes a changed one as new.
+    So a PACS keeps one copy of results that are sent again, and takes changed ones as new.
     """
-    dataset.update(item(**COMMON, SoftwareVersions=[__version__, f"model {model}"]))
-    _inherit(dataset, source)
-    encoded = io.BytesIO()
-    dcmwrite(encoded, dataset, implicit_vr=False, little_endian=True)
-    digest = hashlib.sha256(encoded.getbuffer()).hexdigest()
-    dataset.SeriesInstanceUID = derived_uid("series", digest)
-    dataset.SOPInstanceUID = derived_uid("instance", digest)
-    dataset.ContentDate, dataset.ContentTime = datetime.now().strftime("%Y%m%d %H%M%S").split()
-    dataset.file_meta = FileMetaDataset()
-    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    dcmwrite(path, dataset, enforce_file_format=True)
+    digest = hashlib.sha256()
+    for number, dataset in enumerate(datasets, 1):
+        dataset.update(_common(kind, exam))
+        dataset.InstanceNumber = number
+        inherit(dataset, exam.header, names=exam.names)
+        dcmwrite(encoded := io.BytesIO(), dataset, implicit_vr=False, little_endian=True)
+        digest.update(encoded.getbuffer())
+    objects = []
+    for number, dataset in enumerate(datasets, 1):
+        dataset.SeriesInstanceUID = derived_uid("series", digest.hexdigest())
+        dataset.SOPInstanceUID = derived_uid("instance", digest.hexdigest(), number)
+        dataset.file_meta = FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+        dcmwrite(encoded := io.BytesIO(), dataset, enforce_file_format=True)
+        uids = dataset.SeriesInstanceUID, dataset.SOPClassUID, dataset.SOPInstanceUID
+        objects.append(DicomObject(ObjectName(kind, number, *map(str, uids)), encoded.getvalue()))
+    return objects
 
 
-def _inherit(dataset: Dataset, source: Header) -> None:
-    """Copy the patient and the study as they are in the source."""
-    dataset.StudyInstanceUID = source.study_uid
-    with parsing(source.file):
-        for keyword, pattern in REQUIRED.items():
-            value = source.words(keyword)
-            setattr(dataset, keyword, value if re.fullmatch(pattern or ".*", value) else "")
-        for keyword in OPTIONAL:
-            if source.words(keyword):
-                setattr(dataset, keyword, source.dataset.get(keyword))
-    if "DeidentificationMethod" in dataset and source.words("PatientIdentityRemoved") == "YES":
-        dataset.PatientIdentityRemoved = "YES"
+def _common(kind: DicomFormat, exam: ExamResults) -> Dataset:
+    equipment = {
+        "Manufacturer": PRODUCT,
+        "ManufacturerModelName": PRODUCT,
+        "DeviceSerialNumber": "0",
+        "SoftwareVersions": [__version__, f"model {exam.origin.model}"],
+    }
+    purpose = coded(PROCESSING_EQUIPMENT)
+    algorithm = item(**equipment, DeviceUID=DEVICE_UID, PurposeOfReferenceCodeSequence=purpose)
+    common = item(
+        **equipment,
+        ContributingEquipmentSequence=[algorithm],
+        SeriesNumber=exam.series_number(kind),
+    )
+    common.ContentDate, common.ContentTime = _moment(exam.header)
+    # An SR has a place of its own for its predecessor.
+    replaced = {name.series_uid for name in exam.predecessors if name.format is kind}
+    if replaced and kind is not DicomFormat.SR:
+        study = {"StudyInstanceUID": exam.header.study_uid, "PurposeOfReferenceCodeSequence": []}
+        common.RelatedSeriesSequence = [item(**study, SeriesInstanceUID=each) for each in replaced]
+    return common
+
+
+def _moment(source: Header) -> tuple[str, str]:
+    for event in ("Content", "Series", "Study"):
+        date, time = (text(source.dataset, f"{event}{part}") for part in ("Date", "Time"))
+        if re.fullmatch(DATE, date):
+            return date, time if re.fullmatch(TIME, time) else UNDATED[1]
+    return UNDATED
 
 
 def is_our_dicom(path: Path) -> bool:

@@ -5,10 +5,6 @@ Its frames are the source's own slices and pixels, unless the gantry was tilted.
 are squarely stacked. Those name no source image, or OHIF would lay them on it pixel for pixel.
 """
 
-import warnings
-from collections.abc import Mapping
-from pathlib import Path
-
 import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset
@@ -16,18 +12,16 @@ from pydicom.sr.codedict import codes
 from pydicom.tag import Tag
 from pydicom.valuerep import format_number_as_ds
 
-from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Floats
-from ctsieve.exports.dicom.instance import save_in_study
+from ctsieve.exports.dicom.exam import Examined, ExamResults
 from ctsieve.exports.dicom.items import coded, derived_uid, item
 from ctsieve.exports.dicom.series import SourceSeries
 from ctsieve.exports.dicom.terms import ABNORMAL_STRUCTURE, finding_kind, searched_site
-from ctsieve.exports.flagged import PRODUCT, FlaggedFinding, Origin, Tracking, flagged_findings
+from ctsieve.exports.flagged import PRODUCT, FlaggedFinding, Origin, Tracking
 from ctsieve.exports.planes import Pixels, SlicePlanes
 from ctsieve.io.dicom.header import Header, text
 from ctsieve.version import __version__
 
-SERIES_NUMBER = 9002
 SQUARE_PIXELS = 0.25  # how far sideways slices may drift and still count as squarely stacked
 # Amber, blue, pink, green and violet, in DICOM's scaled CIELab.
 COLOURS = (
@@ -40,7 +34,6 @@ COLOURS = (
 BINARY_IMAGE = {
     "SOPClassUID": uid.SegmentationStorage,
     "Modality": "SEG",
-    "SeriesNumber": SERIES_NUMBER,
     "ImageType": ["DERIVED", "PRIMARY"],
     "SegmentationType": "BINARY",
     "ContentLabel": "FINDINGS",
@@ -56,40 +49,29 @@ BINARY_IMAGE = {
 }
 
 
-def write_segmentation(
-    path: Path,
-    findings: Findings,
-    series: SourceSeries,
-    origin: Origin,
-    *,
-    tracking: Mapping[int, Tracking] | None = None,
-) -> None:
-    """`tracking` goes by row of `findings`, as for the SR."""
-    flagged, tracking = flagged_findings(findings), tracking or {}
+def segmentation(exam: ExamResults, scan: Examined) -> Dataset:
+    series, origin = scan.series, exam.origin
     planes = _squarely_stacked(series)
-    remarks = ["research use", *["reviewed"] * origin.is_reviewed]
-    remarks += ["limited scan"] * bool(findings.limits)
     segments = [
-        _segment(n, finding, origin, tracking.get(finding.row) or series.tracking(finding, origin))
-        for n, finding in enumerate(flagged, 1)
+        _segment(number, finding, origin, follow_up.tracking)
+        for number, (finding, follow_up) in enumerate(scan.flagged, 1)
     ]
-    with warnings.catch_warnings(action="ignore"):  # about the source's values, which we must keep
-        source = item(SeriesInstanceUID=series.header.series_uid)
-        source.ReferencedInstanceSequence = series.instances()
-        segmentation = item(
-            **BINARY_IMAGE,
-            SeriesDescription=f"{PRODUCT} outlines ({', '.join(remarks)})",
-            FrameOfReferenceUID=series.frame_of_reference_uid,
-            ReferencedSeriesSequence=[source],
-            # A SEG cannot be empty, so one without findings has one blank frame of one segment.
-            SegmentSequence=segments or [_description(1, "No finding flagged", origin)],
-        )
-        if planes is not series.planes:
-            segmentation.ReferencedImageSequence = series.instances()
-        segmentation.update(_frames([planes.covered(each) for each in flagged], planes, series))
-        segmentation.update(_dimensions())
-        segmentation.update(_lossiness(series.header))
-        save_in_study(segmentation, series.header, origin.model, path)
+    source = item(SeriesInstanceUID=series.header.series_uid)
+    source.ReferencedInstanceSequence = series.instances()
+    dataset = item(
+        **BINARY_IMAGE,
+        SeriesDescription=exam.description("outlines"),
+        FrameOfReferenceUID=series.frame_of_reference_uid,
+        ReferencedSeriesSequence=[source],
+        # A SEG cannot be empty, so one without findings has one blank frame of one segment.
+        SegmentSequence=segments or [_description(1, "No finding flagged", origin)],
+    )
+    if planes is not series.planes:
+        dataset.ReferencedImageSequence = series.instances()
+    dataset.update(_frames([planes.covered(each) for each, _ in scan.flagged], planes, series))
+    dataset.update(_dimensions())
+    dataset.update(_lossiness(series.header))
+    return dataset
 
 
 def _squarely_stacked(series: SourceSeries) -> SlicePlanes:
@@ -128,7 +110,9 @@ def _description(number: int, label: str, origin: Origin) -> Dataset:
 
 
 def _segment(number: int, finding: FlaggedFinding, origin: Origin, tracking: Tracking) -> Dataset:
-    segment = _description(number, finding.label, origin)
+    volume_mm3 = finding.measures.get("volume_mm3")
+    size = "" if volume_mm3 is None else f", {volume_mm3:.0f} mm3"
+    segment = _description(number, f"{tracking.identifier}{size}", origin)
     segment.TrackingID, segment.TrackingUID = tracking.identifier, tracking.uid
     if finding.review:
         segment.SegmentDescription = finding.review
@@ -140,10 +124,7 @@ def _segment(number: int, finding: FlaggedFinding, origin: Origin, tracking: Tra
 def _frames(pixels: list[Pixels], planes: SlicePlanes, series: SourceSeries) -> Dataset:
     """One frame for each slice of each segment, with their pixels and their geometry."""
     frames = [(n, k) for n, own in enumerate(pixels, 1) for k in np.unique(own[:, 0]).tolist()]
-    masks = np.zeros((max(len(frames), 1), *planes.shape), bool)
-    for mask, (n, k) in zip(masks, frames, strict=False):
-        own = pixels[n - 1]
-        mask[tuple(own[own[:, 0] == k, 1:].T)] = True
+    packed = _packed([pixels[n - 1][pixels[n - 1][:, 0] == k, 1:] for n, k in frames], planes.shape)
     frames = frames or [(1, len(planes.positions_mm) // 2)]
     used = sorted({k for _, k in frames})
     groups = [
@@ -166,8 +147,18 @@ def _frames(pixels: list[Pixels], planes: SlicePlanes, series: SourceSeries) -> 
         SharedFunctionalGroupsSequence=[_shared_geometry(series, used)],
         PerFrameFunctionalGroupsSequence=groups,
     )
-    dataset.add_new("PixelData", "OB", np.packbits(masks, bitorder="little").tobytes())
+    dataset.add_new("PixelData", "OB", packed)
     return dataset
+
+
+def _packed(frames: list[Pixels], shape: tuple[int, int]) -> bytes:
+    """One bit for each pixel, set at each frame's (row, column) pairs. There may be thousands."""
+    size = shape[0] * shape[1]
+    packed = np.zeros((max(len(frames), 1) * size + 7) // 8, np.uint8)
+    for index, pixels in enumerate(frames):
+        bits = index * size + pixels @ (shape[1], 1)
+        np.bitwise_or.at(packed, bits // 8, (1 << bits % 8).astype(np.uint8))
+    return packed.tobytes()
 
 
 def _source(series: SourceSeries, k: int) -> Dataset:

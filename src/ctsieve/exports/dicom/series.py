@@ -9,8 +9,8 @@ import numpy as np
 from pydicom.dataset import Dataset
 
 from ctsieve.core.dataset import ScanSource
+from ctsieve.core.scan import Floats
 from ctsieve.exports.dicom.items import derived_uid, item
-from ctsieve.exports.flagged import FlaggedFinding, Origin, Tracking
 from ctsieve.exports.planes import SlicePlanes
 from ctsieve.io.dicom.header import Header, tag, text
 from ctsieve.io.dicom.read import image_header, series_stack
@@ -63,11 +63,13 @@ class SourceSeries:
             image.ReferencedFrameNumber = frame.index + 1
         return image
 
-    def tracking(self, finding: FlaggedFinding, origin: Origin) -> Tracking:
-        """The same in the SR and in the SEG, which is how a viewer links them."""
-        place = finding.centre_mm.round(2).tolist()
-        name = derived_uid(self.header.series_uid, origin.model.hash, finding.number, place)
-        return Tracking(finding.label, name)
+
+def tracking_uid(series_uid: str, centre_mm: Floats, twins: int = 0) -> str:
+    """Of a lesion where it first counted. Viewers link an SR's groups and a SEG's segments by it.
+
+    `twins` counts the findings before it at the very same place.
+    """
+    return derived_uid("lesion", series_uid, (centre_mm.round(2) + 0).tolist(), twins)
 
 
 def read_source_series(source: ScanSource) -> SourceSeries:

@@ -7,9 +7,7 @@ OHIF take every region of a Comprehensive 3D SR for a 3D one, so boxes go into a
 OHIF also fails on a report without an image library.
 """
 
-import warnings
-from collections.abc import Mapping
-from pathlib import Path
+import math
 
 import numpy as np
 from pydicom import uid
@@ -17,9 +15,10 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from ctsieve.core.findings import Findings
 from ctsieve.exports.dicom import terms
-from ctsieve.exports.dicom.instance import save_in_study
+from ctsieve.exports.dicom.exam import Examined, ExamResults, FollowUp
+from ctsieve.exports.dicom.formats import DicomFormat
+from ctsieve.exports.dicom.instance import DEVICE_UID
 from ctsieve.exports.dicom.items import (
     CONTAINS,
     CONTEXT,
@@ -27,72 +26,55 @@ from ctsieve.exports.dicom.items import (
     concept,
     container,
     content,
-    derived_uid,
     item,
     number,
     words,
 )
 from ctsieve.exports.dicom.series import SourceSeries, is_multi_frame
-from ctsieve.exports.flagged import (
-    PRODUCT,
-    Category,
-    FlaggedFinding,
-    Origin,
-    Tracking,
-    flagged_findings,
-)
+from ctsieve.exports.flagged import PRODUCT, Category, FlaggedFinding, Origin
+from ctsieve.io.dicom.header import text
 from ctsieve.io.scans import ScanError
 from ctsieve.version import __version__
 
-SERIES_NUMBER = 9001
 UNMEASURED_DIAMETER_MM = 10.0
 AXIAL_PIXELS = 0.1  # how far a corner of an image that counts as axial may lie from its place
-NOTICE = "Made by research software, which is not a medical device."
-UNREVIEWED, REVIEWED = "Not reviewed by a reader.", "A reader's verdicts have been applied."
 
 ENGLISH = Code("en-US", "RFC5646", "English (United States)")
 SOURCE = Code("260753009", "SCT", "Source")
 BOUNDED_BY = Code("75958009", "SCT", "Bounded by")
 QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
-PERCENT = Code("%", "UCUM", "Percent")
 
 
-def write_report(
-    path: Path,
-    findings: Findings,
-    series: SourceSeries,
-    origin: Origin,
-    *,
-    tracking: Mapping[int, Tracking] | None = None,
-    categories: Mapping[int, Category] | None = None,
-    exam_category: Category | None = None,
-) -> None:
-    """`tracking` and `categories` go by row of `findings`, and need not have every row."""
-    tracking, categories = tracking or {}, categories or {}
-    with warnings.catch_warnings(action="ignore"):  # about the source's values, which we must keep
-        _refuse_private_images(series)
-        groups = [
-            _group(finding, series, origin, tracking.get(finding.row), categories.get(finding.row))
-            for finding in flagged_findings(findings)
-        ]
-        remarks = [
-            *([] if groups else ["No finding was flagged."]),
-            *findings.limits,
-            f"{NOTICE} {REVIEWED if origin.is_reviewed else UNREVIEWED}",
-        ]
-        evaluations = [*_category(exam_category), *map(_comment, remarks)]
-        document = container(
-            codes.DCM.ImagingMeasurementReport,
-            [
-                *_heading(series),
-                container(codes.DCM.ImagingMeasurements, [*_algorithm(origin), *groups]),
-                container(QUALITATIVE_EVALUATIONS, evaluations),
-            ],
-            relation="",
-            template="1500",
-        )
-        document.update(_document(series, origin))
-        save_in_study(document, series.header, origin.model, path)
+def structured_report(exam: ExamResults) -> Dataset:
+    scan, origin = exam.scan, exam.origin
+    if isinstance(scan, Examined):
+        _refuse_private_images(scan.series)
+        images, is_3d = scan.series.instances, not _is_plain_axial(scan.series)
+        groups = [_group(*each, scan.series, origin) for each in scan.flagged]
+    else:
+        images, is_3d, groups = lambda: [_one_image(exam)], False, []
+    evaluations = [
+        *_category(exam.category),
+        *_readers_category(exam.reader_category),
+        *map(_comment, [*exam.statements, exam.notice]),
+    ]
+    document = container(
+        codes.DCM.ImagingMeasurementReport,
+        [
+            *_heading(images()),
+            container(codes.DCM.ImagingMeasurements, [*_algorithm(origin), *groups]),
+            container(QUALITATIVE_EVALUATIONS, evaluations),
+        ],
+        relation="",
+        template="1500",
+    )
+    document.update(_document(exam, images(), is_3d=is_3d))
+    return document
+
+
+def _one_image(exam: ExamResults) -> Dataset:
+    name = text(exam.header.dataset, "SOPInstanceUID")
+    return item(ReferencedSOPClassUID=exam.header.sop_class, ReferencedSOPInstanceUID=name)
 
 
 def _refuse_private_images(series: SourceSeries) -> None:
@@ -107,35 +89,40 @@ def _refuse_private_images(series: SourceSeries) -> None:
             )
 
 
-def _document(series: SourceSeries, origin: Origin) -> Dataset:
-    images = item(SeriesInstanceUID=series.header.series_uid)
-    images.ReferencedSOPSequence = series.instances()
-    study = item(StudyInstanceUID=series.header.study_uid, ReferencedSeriesSequence=[images])
-    is_3d = not _is_plain_axial(series)
-    reviewed = ", reviewed" if origin.is_reviewed else ""
-    return item(
+def _document(exam: ExamResults, images: list[Dataset], *, is_3d: bool) -> Dataset:
+    def in_study(series_uid: str, objects: list[Dataset]) -> list[Dataset]:
+        series = item(SeriesInstanceUID=series_uid, ReferencedSOPSequence=objects)
+        return [item(StudyInstanceUID=exam.header.study_uid, ReferencedSeriesSequence=[series])]
+
+    document = item(
         SOPClassUID=uid.Comprehensive3DSRStorage if is_3d else uid.ComprehensiveSRStorage,
         Modality="SR",
-        SeriesNumber=SERIES_NUMBER,
-        SeriesDescription=f"{PRODUCT} findings (research use{reviewed})",
+        SeriesDescription=exam.description("findings"),
         CompletionFlag="COMPLETE",
         VerificationFlag="UNVERIFIED",
         PreliminaryFlag="PRELIMINARY",
         ReferencedPerformedProcedureStepSequence=[],
         PerformedProcedureCodeSequence=[],
-        CurrentRequestedProcedureEvidenceSequence=[study],
+        CurrentRequestedProcedureEvidenceSequence=in_study(exam.header.series_uid, images),
+        CodingSchemeIdentificationSequence=[
+            item(CodingSchemeDesignator=terms.OWN_SCHEME, CodingSchemeName=PRODUCT)
+        ],
     )
+    for name in exam.predecessors:
+        if name.format is DicomFormat.SR:
+            last = item(ReferencedSOPClassUID=name.sop_class, ReferencedSOPInstanceUID=name.sop_uid)
+            document.PredecessorDocumentsSequence = in_study(name.series_uid, [last])
+    return document
 
 
-def _heading(series: SourceSeries) -> list[Dataset]:
+def _heading(references: list[Dataset]) -> list[Dataset]:
     images = [
-        content("IMAGE", SOURCE, CONTAINS, ReferencedSOPSequence=[image])
-        for image in series.instances()
+        content("IMAGE", SOURCE, CONTAINS, ReferencedSOPSequence=[image]) for image in references
     ]
     return [
         concept(codes.DCM.LanguageOfContentItemAndDescendants, ENGLISH, MODIFIER),
         concept(codes.DCM.ObserverType, codes.DCM.Device, CONTEXT),
-        content("UIDREF", codes.DCM.DeviceObserverUID, CONTEXT, UID=derived_uid("device")),
+        content("UIDREF", codes.DCM.DeviceObserverUID, CONTEXT, UID=DEVICE_UID),
         words(codes.DCM.DeviceObserverName, PRODUCT, CONTEXT),
         concept(codes.DCM.ProcedureReported, codes.LN.CTUnspecifiedBodyRegion, MODIFIER),
         container(codes.DCM.ImageLibrary, [container(codes.DCM.ImageLibraryGroup, images)]),
@@ -152,13 +139,9 @@ def _algorithm(origin: Origin) -> list[Dataset]:
 
 
 def _group(
-    finding: FlaggedFinding,
-    series: SourceSeries,
-    origin: Origin,
-    tracking: Tracking | None,
-    category: Category | None,
+    finding: FlaggedFinding, follow_up: FollowUp, series: SourceSeries, origin: Origin
 ) -> Dataset:
-    tracking = tracking or series.tracking(finding, origin)
+    tracking = follow_up.tracking
     site, side = terms.finding_site(finding, origin)
     laterality = [concept(codes.SCT.Laterality, side, MODIFIER)] if side else []
     density = terms.finding_density(finding, origin)
@@ -171,16 +154,18 @@ def _group(
         concept(codes.DCM.Finding, terms.finding_kind(origin)),
         *(_box(finding, series) if _is_plain_axial(series) else _point(finding, series)),
         concept(codes.SCT.FindingSite, site, MODIFIER, *laterality),
-        *_measurements(finding),
+        *_measurements(finding, follow_up),
         *_algorithm(origin),
         *([concept(terms.DENSITY, density)] if density else []),
-        *_category(category),
+        *_category(follow_up.category),
+        *([words(terms.CHANGE, follow_up.change)] if follow_up.change else []),
         _comment("; ".join(filter(None, notes))),
     ]
     return container(codes.DCM.MeasurementGroup, rows, template="1410")
 
 
-def _measurements(finding: FlaggedFinding) -> list[Dataset]:
+def _measurements(finding: FlaggedFinding, follow_up: FollowUp) -> list[Dataset]:
+    """OHIF labels a region with its first five numbers, and with nothing else."""
     mean = concept(codes.DCM.Derivation, codes.SCT.Mean, MODIFIER)
     known = set(finding.measures)
     if finding.density not in ("part-solid", ""):  # the solid part is then all of it, or none
@@ -190,19 +175,31 @@ def _measurements(finding: FlaggedFinding) -> list[Dataset]:
         for column, (name, unit) in terms.MEASURES.items()
         if column in known
     ]
-    if finding.is_added:
-        return sizes
-    return [number(codes.DCM.CertaintyOfFinding, 100 * finding.probability, PERCENT), *sizes]
+    others = [
+        (terms.VOLUME_CHANGE, follow_up.volume_percent, terms.PERCENT),
+        (terms.DOUBLING_TIME, follow_up.doubling_days, terms.DAY),
+        (codes.DCM.CertaintyOfFinding, 100 * finding.probability, terms.PERCENT),
+    ]
+    return [
+        number(terms.NUMBER, follow_up.number, terms.ORDINAL),
+        *sizes,
+        *(number(name, value, unit) for name, value, unit in others if math.isfinite(value)),
+    ]
 
 
 def _category(category: Category | None) -> list[Dataset]:
     if category is None:
         return []
-    code, rule = terms.lung_rads(category), f" ({category.rule})" if category.rule else ""
+    code = terms.lung_rads(category)
     return [
         *([concept(terms.LUNG_RADS, code)] if code else []),
-        words(codes.DCM.AssessmentCategory, f"{category.guideline}: {category.value}{rule}"),
+        words(codes.DCM.AssessmentCategory, terms.category_words(category)),
     ]
+
+
+def _readers_category(category: Category | None) -> list[Dataset]:
+    """Under a name of its own, so that no program takes it for the guideline's, or that for it."""
+    return [words(terms.READERS_CATEGORY, terms.category_words(category))] if category else []
 
 
 def _is_plain_axial(series: SourceSeries) -> bool:

@@ -1,6 +1,6 @@
 """Coded terms for what a model finds, where, and what a guideline makes of it.
 
-RadLex supplies those that DICOM's own tables lack. What has no code is written as text.
+RadLex supplies those that DICOM's own tables lack, and a private scheme the few that remain.
 """
 
 from pydicom.sr.codedict import codes
@@ -12,17 +12,26 @@ ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure
 DENSITY = Code("RID6037", "RADLEX", "attenuation characteristic")
 LUNG_RADS = Code("RID50134", "RADLEX", "Lung-RADS assessment")
 
+OWN_SCHEME = "99CTSIEVE"
+NUMBER = Code("NUMBER", OWN_SCHEME, "Number")
+CHANGE = Code("CHANGE", OWN_SCHEME, "Change since the earlier exam")
+VOLUME_CHANGE = Code("VOLUMECHANGE", OWN_SCHEME, "Change in volume")
+DOUBLING_TIME = Code("DOUBLINGTIME", OWN_SCHEME, "Volume doubling time")
+READERS_CATEGORY = Code("READERCATEGORY", OWN_SCHEME, "Final category, given by a reader")
+
+PERCENT, DAY = Code("%", "UCUM", "Percent"), Code("d", "UCUM", "day")
+ORDINAL = Code("{#}", "UCUM", "number")
 _MILLIMETRE = Code("mm", "UCUM", "mm")
 MEASURES = {
-    "diameter_mm": (codes.SCT.Diameter, _MILLIMETRE),
-    "long_axis_mm": (codes.SCT.LongAxis, _MILLIMETRE),
-    "short_axis_mm": (codes.SCT.ShortAxis, _MILLIMETRE),
+    "volume_mm3": (codes.SCT.Volume, Code("mm3", "UCUM", "cubic millimeter")),
     "mean_axis_mm": (Code("RID50155", "RADLEX", "average diameter"), _MILLIMETRE),
     "solid_mm": (
         Code("RID50154", "RADLEX", "solid component of part-solid pulmonary nodule"),
         _MILLIMETRE,
     ),
-    "volume_mm3": (codes.SCT.Volume, Code("mm3", "UCUM", "cubic millimeter")),
+    "long_axis_mm": (codes.SCT.LongAxis, _MILLIMETRE),
+    "short_axis_mm": (codes.SCT.ShortAxis, _MILLIMETRE),
+    "diameter_mm": (codes.SCT.Diameter, _MILLIMETRE),
     "mean_hu": (codes.DCM.AttenuationCoefficient, Code("[hnsf'U]", "UCUM", "Hounsfield unit")),
 }
 
@@ -77,6 +86,11 @@ def finding_site(finding: FlaggedFinding, origin: Origin) -> tuple[Code, Code | 
 
 def finding_density(finding: FlaggedFinding, origin: Origin) -> Code | None:
     return _DENSITIES.get(finding.density) if origin.task == "lung-nodule" else None
+
+
+def category_words(category: Category) -> str:
+    rule = f" ({category.rule})" if category.rule else ""
+    return f"{category.guideline}: {category.value}{rule}"
 
 
 def lung_rads(category: Category) -> Code | None:

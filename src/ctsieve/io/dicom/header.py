@@ -20,6 +20,7 @@ from typing import IO, Any
 
 from pydicom import Dataset
 from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.filereader import read_dataset
 from pydicom.tag import BaseTag
 
@@ -81,9 +82,17 @@ class Header:
         return self.syntax != BIG_ENDIAN
 
     def words(self, keyword: str) -> str:
-        """Free text, decoded by the file's character set."""
+        """Free text, decoded by the file's character set. The data set keeps its bytes."""
+        element = self.dataset.get_item(tag(keyword))
+        if element is None:
+            return ""
         with parsing(self.file):
-            return str(self.dataset.get(keyword) or "").strip()
+            if isinstance(element, RawDataElement):
+                encoding = self.dataset.original_character_set
+                element = convert_raw_data_element(element, encoding=encoding, ds=self.dataset)
+            value = element.value
+            values = value if isinstance(value, MutableSequence) else [value]
+            return "\\".join(str(each or "") for each in values).strip()
 
     def unsigned(self, keyword: str, default: int | None = None) -> int | None:
         """The bits of a 16-bit attribute, whichever of US and SS the file calls it."""
