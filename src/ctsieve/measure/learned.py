@@ -14,8 +14,13 @@ from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import FAINTEST_SOLID_HU, SUBSOLID, TYPES, consistent_type, solid_part
-from ctsieve.measure.lesion import OutlinedLesion, hu_in_box
-from ctsieve.measure.shares import axes_of_shares, edge_share, outline_of_shares
+from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, hu_in_box
+from ctsieve.measure.shares import (
+    axes_of_shares,
+    edge_share,
+    long_axis_to_tips_mm,
+    outline_of_shares,
+)
 from ctsieve.measure.surface import surface_points
 from ctsieve.measure.thresholds import AERATED_HU
 from ctsieve.measure.window import (
@@ -43,6 +48,7 @@ STRAY_MM = 3.0  # how far outside its lesion a point may lie
 LEAST_PEAK = 0.25  # of the shares
 LEAST_CONTRAST_HU = 40.0
 SMALLEST_CAVITARY_MM = 10.0
+TIPS_MM = (10.0, 15.0)  # between these sizes a window becomes too coarse for the tips of lobes
 SURE_CORE_MM = 4.0  # a solid part this wide is no vessel
 # The share of the lesion's surface that borders on lung. Elsewhere its edge is a guess.
 LEAST_FREE_SHARE, LEAKED_FREE_SHARE = 0.1, 0.3
@@ -180,9 +186,17 @@ def _lesion(scan: Scan, seen: WindowOutline, *, leaked: bool) -> OutlinedLesion:
         outline=outline,
         centre_mm=seen.centre_mm,
         volume_mm3=volume_mm3,
-        axes_mm=axes_of_shares(seen.shares, seen.window),
+        axes_mm=_axes_mm(scan, seen, ball_diameter_mm(volume_mm3)),
         solid_axes_mm=solid_axes_mm,
         type=kind,
         leaked=leaked,
         surface_mm=surface_points(seen.shares, edge_share(seen.shares), seen.window),
     )
+
+
+def _axes_mm(scan: Scan, seen: WindowOutline, diameter_mm: float) -> tuple[float, float]:
+    """The tips count by degrees, so that a nodule's axis does not jump as it grows."""
+    long_mm, short_mm = axes_of_shares(seen.shares, seen.window)
+    if weight := float(np.interp(diameter_mm, TIPS_MM, (0, 1))):
+        long_mm += weight * max(0, long_axis_to_tips_mm(seen.shares, seen.window, scan) - long_mm)
+    return long_mm, short_mm

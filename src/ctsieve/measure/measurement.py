@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.measure.cavity import widest_cavity
+from ctsieve.measure.cavity import cavity_width_mm
 from ctsieve.measure.classical import classical_lesion
 from ctsieve.measure.columns import SizeNote
 from ctsieve.measure.density import METAL, TOO_THICK_MM, core_mean_hu
@@ -20,6 +20,7 @@ from ctsieve.measure.learned import learned_lesion
 from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, first_voxel, hu_in_box
 from ctsieve.measure.metal import metal_at
 from ctsieve.measure.side import side_of
+from ctsieve.measure.spiculation import spiculation
 from ctsieve.measure.surface import longest_axis_mm, outline_surface
 from ctsieve.measure.window import Network
 from ctsieve.recipe import Recipe
@@ -131,12 +132,15 @@ def _as_nodule(scan: Scan, lesion: OutlinedLesion, found: Measurement) -> Measur
     """With what is measured only in the lung."""
     if lesion.type == METAL:
         return replace(found, type=METAL, solid_mm=0.0)
-    cavity, kind = widest_cavity(scan, lesion.outline), lesion.type
-    solid_mm = 0.0 if kind == "ground-glass" else found.mean_axis_mm
-    if kind == "part-solid":
+    solid_mm = 0.0 if lesion.type == "ground-glass" else found.mean_axis_mm
+    if lesion.type == "part-solid":
         solid_mm = min(fmean(lesion.solid_axes_mm), solid_mm)
     return replace(
-        found, type=kind, solid_mm=solid_mm, cavity_mm=cavity.width_mm if cavity else 0.0
+        found,
+        type=lesion.type,
+        solid_mm=solid_mm,
+        cavity_mm=cavity_width_mm(scan, lesion.outline),
+        spiculation=spiculation(scan, lesion),
     )
 
 

@@ -11,13 +11,15 @@ from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan, transform
 from ctsieve.geometry.masks import bounding_box, largest_part
 from ctsieve.geometry.resampling import regridded
-from ctsieve.measure.axes import axial_axes_mm
+from ctsieve.measure.axes import axial_axes_mm, axial_widths_mm
 from ctsieve.measure.outline import box_around, moved
 from ctsieve.measure.window import SIZE, Values, step_mm
 
 WHOLE = 1000  # shares in thousandths are integers, which the sampling kernel takes
 FINER = 6  # pixels along a voxel's edge, where the axes are taken
 RIM = 0.3  # of the highest share; the outline's box holds all that is above it
+TIP_SHARE, TIP_FINER = 0.1, 3  # dense tissue with this share is the tip of a lobe or a spicule
+TIP_HU = (-850.0, 40.0)  # a tip is denser than half-way from lung to the lesion, or to soft tissue
 
 
 def edge_share(shares: Values) -> float:
@@ -42,6 +44,21 @@ def axes_of_shares(shares: Values, window: Floats) -> tuple[float, float]:
     section = regridded(_thousandths(shares), np.eye(4), finer, shape, fill=0)
     inside = section >= min(WHOLE * level, section.max())
     return axial_axes_mm(Outline(largest_part(inside), window @ finer))
+
+
+def long_axis_to_tips_mm(shares: Values, window: Floats, scan: Scan) -> float:
+    """The longest width of any axial section, out to the tips that coarse shares round off."""
+    level = edge_share(shares)
+    box = bounding_box(shares >= min(TIP_SHARE, level), 1)
+    finer = moved(np.eye(4), box) @ np.diag([1, 1 / TIP_FINER, 1 / TIP_FINER, 1])
+    shape = tuple(np.multiply(shares[box].shape, (1, TIP_FINER, TIP_FINER)))
+    fine = regridded(_thousandths(shares), np.eye(4), finer, shape, fill=0) / WHOLE
+    hu = regridded(scan.hu, scan.affine, window @ finer, shape)
+    body = fine >= min(level, fine.max())
+    dense = hu > (TIP_HU[0] + min(np.median(hu[body]), TIP_HU[1])) / 2
+    whole = largest_part(body | (fine >= TIP_SHARE) & dense)
+    sections = whole[whole.any(axis=(1, 2))]
+    return float(max(axial_widths_mm(each, window @ finer).max() for each in sections))
 
 
 def outline_of_shares(shares: Values, window: Floats, scan: Scan) -> Outline:
