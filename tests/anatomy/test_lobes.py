@@ -6,10 +6,11 @@ import pytest
 from scipy import ndimage
 
 from ctsieve import Scan, read_scan
-from ctsieve.anatomy.lobes import lobes_at
+from ctsieve.anatomy.lobes import fissure_distance_mm, lobes_at
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.scan import transform
 from ctsieve.measure.side import side_of
+from ctsieve.measure.surface import sphere
 
 AFFINE = np.array([[0, 0, 2.0, -150], [0, 2.0, 0, -110], [2.0, 0, 0, -130], [0, 0, 0, 1]])
 Z, Y, X = np.ogrid[-130:130:2, -110:110:2, -150:150:2]
@@ -48,6 +49,25 @@ def test_each_lobe_is_named_and_agrees_with_the_side():
 @pytest.mark.parametrize(("lift_mm", "lobe"), [(-18, "LUL"), (0, ""), (18, "LLL")])
 def test_the_fissure_decides_and_a_point_on_it_has_no_lobe(lift_mm, lobe):
     assert lobes_at(*chest(lift_mm), np.array([(70, 0, 0)])) == [lobe]
+
+
+@pytest.mark.parametrize(("lift_mm", "lobe"), [(-3, "LUL"), (3, "LLL")])
+def test_a_nodule_that_sits_on_a_clear_fissure_has_the_lobe_of_its_centre(lift_mm, lobe):
+    assert lobes_at(*chest(lift_mm), np.array([(70, 0, 0)])) == [lobe]
+
+
+@pytest.mark.parametrize(
+    ("side", "centre_mm", "distance_mm"),
+    [
+        ("left", (70, 0, 0), 0),
+        ("left", (70, -10, 10), 10.1),
+        ("left", (70, 10, -10), 10.1),
+        ("right", (-70, -40, 35), 6),
+    ],
+)
+def test_the_distance_to_a_fissure_is_taken_from_the_surface(side, centre_mm, distance_mm):
+    surface_mm = centre_mm + 4 * sphere(100)
+    assert fissure_distance_mm(*chest(), side, surface_mm) == pytest.approx(distance_mm, abs=2)
 
 
 def test_without_a_fissure_only_points_far_from_its_usual_place_have_a_lobe():

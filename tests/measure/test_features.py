@@ -92,7 +92,7 @@ def test_the_distance_to_the_pleura_is_taken_from_the_surface(measured, gap_mm):
     scan = scanned(LUNG, layers, width=64)
     coarse = resampled(scan, 2.5)
     lungs = Region(~wall((1, 0.5, 0.3), 5 + gap_mm)(_points(coarse)), coarse.affine, 7.5)
-    found = pleura_distance_mm(scan, measured(scan, 10).outline, lungs)
+    found = pleura_distance_mm(scan, measured(scan, 10).outline, lungs, side="")
     assert found == pytest.approx(max(gap_mm, 0), abs=1)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -68,12 +69,20 @@ class Fissure:
             chances.append((nearest * ndtr((level - levels) * LEVEL_MM / stray_mm)).sum())
         return np.array(chances)
 
-    def is_above(self, points_mm: Floats) -> Mask:
-        """Which of (..., 3) LPS points lie on the head's side of the mean surface."""
-        slab, strip, level = np.moveaxis(to_index(self.affine, points_mm), -1, 0)
+    @cached_property
+    def _mean_levels(self) -> Floats:
+        """The mean surface, by slab and strip."""
         heights = self.chances.sum(axis=(1, 2)) @ np.arange(self.chances.shape[-1])
-        surface = heights[:, None] + np.tensordot(self.chances.sum(axis=3), _rises(self.arms))
-        return level > ndimage.map_coordinates(surface, [slab, strip], order=1, mode="nearest")
+        return heights[:, None] + np.tensordot(self.chances.sum(axis=3), _rises(self.arms))
+
+    def height_mm(self, points_mm: Floats) -> Floats:
+        """How far each of (..., 3) LPS points lies on the head's side of the mean surface."""
+        *cells, level = np.moveaxis(to_index(self.affine, points_mm), -1, 0)
+        surface = ndimage.map_coordinates(self._mean_levels, cells, order=1, mode="nearest")
+        return np.asarray((level - surface) * LEVEL_MM)
+
+    def is_above(self, points_mm: Floats) -> Mask:
+        return self.height_mm(points_mm) > 0
 
 
 def find_fissure(

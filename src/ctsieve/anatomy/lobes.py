@@ -1,11 +1,12 @@
-"""The lobe of the lung in which a point lies."""
+"""The lobe of the lung in which a point lies, and how far it is from the next."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctsieve.anatomy.fissures import Expected, Fissure, find_fissure
 from ctsieve.anatomy.region import Region
@@ -15,7 +16,9 @@ from ctsieve.workers.threads import map_threads
 
 OBLIQUE = Expected(48, 70, height_mm=(0, 15), tilt_mm=(-3, 16), bend_mm=(-5, 7), odds=(10, 15))
 HORIZONTAL = Expected(0, 55, height_mm=(20, 15), tilt_mm=(0, 14), bend_mm=(-16, 8), odds=(3.5, 6))
-SURE = 0.95
+# The chance that a point must have of lying on one side. Doubt about a clear oblique fissure means
+# only that the point lies close to it. A faint one, or the horizontal one, may be misplaced.
+STRAYS_MM, OBLIQUE_SURE, HORIZONTAL_SURE = (9.0, 12.0), (0.6, 0.9), 0.9
 CLEAR_OF_OBLIQUE_MM = (0, -5, 5)  # or its signs would count for the horizontal fissure
 OFF_LUNG_MM = 25.0  # the centre of a mass may lie this far from aerated lung
 
@@ -23,46 +26,64 @@ OFF_LUNG_MM = 25.0  # the centre of a mass may lie this far from aerated lung
 _FOUND: WeakKeyDictionary[Region, dict[tuple[str, Expected], Fissure]] = WeakKeyDictionary()
 
 
-def lobes_at(scan: Scan, region: Region, points_mm: Floats) -> list[str]:
+def lobes_at(
+    scan: Scan, region: Region, points_mm: Floats, sides: Sequence[str] | None = None
+) -> list[str]:
     """`RUL`, `RML`, `RLL`, `LUL`, `LLL` or, when in doubt, nothing, for (N, 3) LPS points.
 
-    `region` is the scan's lung region. If it has limits, the lungs' shape is no guide.
+    `region` is the scan's lung region. Pass each point's side if you have it.
     """
     points = np.asarray(points_mm, np.float64).reshape(-1, 3)
     lobes = np.full(len(points), "", object)
-    if region.limits or not len(points):
+    if not _shape_is_a_guide(region) or not len(points):
         return list(lobes)
-    sides = np.array([lung_side(scan, point, region) for point in points])
+    known = np.array([lung_side(scan, p, region) for p in points] if sides is None else sides)
     on_lung = scan.contains(points) & (region.distance_mm(points) <= OFF_LUNG_MM)
 
     def name(side: str) -> None:
-        rows = np.flatnonzero(on_lung & (sides == side))
-        for lobe, chances in _chances(scan, region, side, points[rows]).items():
-            lobes[rows[chances >= SURE]] = lobe
+        rows = np.flatnonzero(on_lung & (known == side))
+        lobes[rows] = _lobes(scan, region, side, points[rows])
 
-    map_threads(name, [side for side in ("right", "left") if side in sides[on_lung]])
+    map_threads(name, [side for side in ("right", "left") if side in known[on_lung]])
     return list(lobes)
 
 
-def _chances(scan: Scan, region: Region, side: str, points_mm: Floats) -> dict[str, Floats]:
-    lung_mm = transform(region.affine, 2 * np.argwhere(region.mask[::2, ::2, ::2]))
-    lung_mm = lung_mm[(lung_mm[:, 0] > region.midline_mm) == (side == "left")]
+def fissure_distance_mm(scan: Scan, region: Region, side: str, surface_mm: Floats) -> float:
+    """From the (N, 3) LPS points on a lesion to the nearest fissure. NaN if none can be traced."""
+    if not _shape_is_a_guide(region) or side not in ("right", "left"):
+        return np.nan
+    heights_mm = [_fissure(scan, region, side, OBLIQUE).height_mm(surface_mm)]
+    if side == "right" and heights_mm[0].min() > 0:
+        heights_mm.append(_fissure(scan, region, side, HORIZONTAL).height_mm(surface_mm))
+    return min(max(0.0, float(each.min()), float(-each.max())) for each in heights_mm)
+
+
+def _shape_is_a_guide(region: Region) -> bool:
+    return not region.limits
+
+
+def _lobes(scan: Scan, region: Region, side: str, points_mm: Floats) -> NDArray[np.str_]:
+    oblique = _fissure(scan, region, side, OBLIQUE)
+    above = oblique.chance_above(points_mm)
+    sure = np.interp(oblique.stray_mm, STRAYS_MM, OBLIQUE_SURE)
+    upper, lower = above >= sure, 1 - above >= sure
+    if side == "left" or not upper.any():
+        return np.select([upper, lower], ["LUL", f"{side[0].upper()}LL"], "")
+    top = _fissure(scan, region, side, HORIZONTAL).chance_above(points_mm)
+    places = [lower, upper & (top >= HORIZONTAL_SURE), upper & (1 - top >= HORIZONTAL_SURE)]
+    return np.select(places, ["RLL", "RUL", "RML"], "")
+
+
+def _fissure(scan: Scan, region: Region, side: str, expected: Expected) -> Fissure:
+    def within(cells_mm: Floats) -> Mask:
+        inside = region.in_mask(cells_mm)
+        if expected is HORIZONTAL:
+            inside &= _fissure(scan, region, side, OBLIQUE).is_above(cells_mm - CLEAR_OF_OBLIQUE_MM)
+        return inside
+
     found = _FOUND.setdefault(region, {})
-
-    def fissure(expected: Expected, within: Callable[[Floats], Mask]) -> Fissure:
-        if (side, expected) not in found:
-            found[side, expected] = find_fissure(scan, lung_mm, expected, within)
-        return found[side, expected]
-
-    oblique = fissure(OBLIQUE, region.in_mask)
-    upper = oblique.chance_above(points_mm)
-    if side == "left":
-        return {"LUL": upper, "LLL": 1 - upper}
-    if upper.max() < SURE:
-        return {"RLL": 1 - upper}
-
-    def in_front(cells_mm: Floats) -> Mask:
-        return region.in_mask(cells_mm) & oblique.is_above(cells_mm - CLEAR_OF_OBLIQUE_MM)
-
-    top = fissure(HORIZONTAL, in_front).chance_above(points_mm)
-    return {"RUL": upper * top, "RML": upper * (1 - top), "RLL": 1 - upper}
+    if (side, expected) not in found:
+        lung_mm = transform(region.affine, 2 * np.argwhere(region.mask[::2, ::2, ::2]))
+        lung_mm = lung_mm[(lung_mm[:, 0] > region.midline_mm) == (side == "left")]
+        found[side, expected] = find_fissure(scan, lung_mm, expected, within)
+    return found[side, expected]

@@ -1,8 +1,9 @@
-"""The columns of a finding. A run's main process reads this, so it imports little."""
+"""The columns of findings and scans. A run's main process reads this, so it imports little."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 
 POSITION_DECIMALS = 3
@@ -68,3 +69,25 @@ FINDING_COLUMNS = {
     "core_hu": 1,
     "mass_mg": 1,
 }
+
+
+class LungNote(StrEnum):
+    """Why the lungs' figures are unreliable. Each value is its wording in `lung_note`."""
+
+    LIMITED = "limited scan"
+    THICK_SLICES = "thick slices"
+    NOISY = "noise or a sharp kernel"
+
+
+@dataclass(frozen=True)
+class LungMeasures:
+    """Each lung's aerated volume, and the percentage of that which is below -950 HU.
+
+    A lung without air has no percentage.
+    """
+
+    right_lung_ml: float
+    left_lung_ml: float
+    right_laa950_percent: float | None
+    left_laa950_percent: float | None
+    lung_note: str

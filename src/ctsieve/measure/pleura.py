@@ -1,4 +1,4 @@
-"""How far a nodule lies from the lung's surface."""
+"""How far a nodule lies from the pleura, which also lines the fissures."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from math import nan
 
 import numpy as np
 
+from ctsieve.anatomy.lobes import fissure_distance_mm
 from ctsieve.anatomy.region import Region
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan
@@ -20,14 +21,22 @@ WALL_HU = -450.0  # half-way from lung to soft tissue
 MOST_POINTS = 400
 
 
-def pleura_distance_mm(scan: Scan, outline: Outline, lungs: Region) -> float:
-    """From the outline's surface to the nearest pleura; NaN if the scan shows none.
-
-    Rays leave the outline until they leave the lungs' mask. The shortest are then followed in the
-    scan, to the last air before the wall. One that meets no air starts on the pleura.
-    """
+def pleura_distance_mm(scan: Scan, outline: Outline, lungs: Region, side: str) -> float:
+    """From the outline's surface to the nearest pleura or fissure; NaN if the scan shows none."""
+    if lungs.mask.all() or not lungs.mask.any():
+        return nan
     surface_mm = outline_surface(outline)
     surface_mm = surface_mm[:: 1 + len(surface_mm) // MOST_POINTS]
+    wall_mm = _wall_distance_mm(scan, surface_mm, lungs)
+    return float(np.fmin(wall_mm, fissure_distance_mm(scan, lungs, side, surface_mm)))
+
+
+def _wall_distance_mm(scan: Scan, surface_mm: Floats, lungs: Region) -> float:
+    """Rays leave the surface until they leave the lungs' mask.
+
+    The shortest are then followed in the scan, to the last air before the wall. One that meets no
+    air starts on the pleura.
+    """
     rays = sphere(RAYS)
     starts_mm = surface_mm[(surface_mm @ rays.T).argmax(axis=0)]
     along_mm = STRIDE_MM * np.arange(1, STRIDES + 1)

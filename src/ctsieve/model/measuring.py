@@ -9,9 +9,13 @@ import numpy as np
 
 from ctsieve.anatomy.lobes import lobes_at
 from ctsieve.anatomy.region import Region
+from ctsieve.candidates.regions import known_region
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.measure.columns import LungMeasures
+from ctsieve.measure.lungs import measure_lungs
 from ctsieve.measure.measurement import Measurement, measure
 from ctsieve.measure.pleura import pleura_distance_mm
+from ctsieve.model.domain import acquisition_of
 from ctsieve.model.sessions import Graph
 from ctsieve.recipe import Recipe
 from ctsieve.workers.threads import map_threads
@@ -42,18 +46,25 @@ class Measurer:
         found = [replace(each, image_number=n) for each, n in zip(found, images, strict=True)]
         if self.recipe.region != "lung" or not found:
             return found
-        lobes = lobes_at(self.scan, self.region, points_mm)
+        lobes = lobes_at(self.scan, self.region, points_mm, [each.side for each in found])
         return [
             replace(each, lobe=lobe, pleura_mm=self._pleura_mm(each))
             for each, lobe in zip(found, lobes, strict=True)
         ]
 
     def _pleura_mm(self, found: Measurement) -> float:
-        if found.outline is None or not self.region.mask.any():
+        if found.outline is None:
             return np.nan
-        return pleura_distance_mm(self.scan, found.outline, self.region)
+        return pleura_distance_mm(self.scan, found.outline, self.region, found.side)
 
     def image_numbers(self, points_mm: Floats) -> list[str]:
         """As text, which keeps them whole numbers in a column that has blanks."""
         numbers = self.scan.image_number_at(points_mm)
         return ["" if np.isnan(number) else f"{number:.0f}" for number in numbers]
+
+
+def lung_measures(scan: Scan, *, is_limited: bool) -> LungMeasures | None:
+    """None if the scan shows no lungs."""
+    lungs = known_region(scan, "lung")
+    noise_hu = acquisition_of(scan, lungs).noise_hu
+    return measure_lungs(scan, lungs, noise_hu=noise_hu, is_limited=is_limited)
