@@ -20,7 +20,6 @@ from ctsieve.datasets.crops import read_crops
 from ctsieve.evaluation.froc import FP_RATES, found_shares
 from ctsieve.evaluation.matching import Matches, hits, match
 from ctsieve.io.scans import as_scan
-from ctsieve.model.scoring import Evidence
 from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.donors import Donor, lift
 from ctsieve.training.blending.scanners import Scanner
@@ -149,7 +148,7 @@ def blended_tables(model: ctsieve.Model, hosts: Sequence[Host], donors: Sequence
             scan = as_scan(case.source)
             survey, tier_two = model.survey(scan), model.tier_two
             candidates = model.proposals(scan, survey)
-            evidence = Evidence.at(candidates, survey.peaks)
+            evidence = survey.evidence(scan, candidates)
             scored = tier_two.score(scan, candidates, evidence)
             firsts.append(merged(candidates, limit=100))
             findings.append(tier_two.rank(scan, scored, survey.region))

@@ -42,7 +42,7 @@ class Surveyed(Model):
 
     known: dict[tuple[str, str], Proposals] = field(default_factory=dict)
 
-    def survey(self, scan: ctsieve.Scan, *, own_only: bool = False) -> Proposals:
+    def survey(self, scan: ctsieve.Scan) -> Proposals:
         key = scan.id, self.card.files[PROPOSER]
         if key not in self.known:
             self.known[key] = super().survey(scan)

@@ -51,7 +51,7 @@ class Searched:
         places = Marks.concatenate([case.lesions, case.rejected])
         marks = marks.take(hits(marks, places).any(axis=1))
         seen = SeenViews(len(marks), len(model.tier_two.poses))
-        return Searched(case, marks, Evidence.at(marks, survey.peaks), seen)
+        return Searched(case, marks, survey.evidence(case.source, marks), seen)
 
     def best(self, model: Model, places: Marks) -> Marks:
         """The best mark on each place that has one."""

@@ -7,7 +7,8 @@ import pytest
 
 from ctsieve.core.errors import InputError
 from ctsieve.model import sessions
-from ctsieve.model.sessions import CPU, CUDA, TRIAL_GRAPH, device_used, open_graph
+from ctsieve.model.sessions import TRIAL_GRAPH, device_used, open_graph
+from ctsieve.workers.graphs import CPU, CUDA
 
 
 @pytest.fixture

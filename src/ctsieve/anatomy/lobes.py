@@ -20,6 +20,7 @@ HORIZONTAL = Expected(0, 55, height_mm=(20, 15), tilt_mm=(0, 14), bend_mm=(-16, 
 # only that the point lies close to it. A faint one, or the horizontal one, may be misplaced.
 STRAYS_MM, OBLIQUE_SURE, HORIZONTAL_SURE = (9.0, 12.0), (0.6, 0.9), 0.9
 CLEAR_OF_OBLIQUE_MM = (0, -5, 5)  # or its signs would count for the horizontal fissure
+MOST_AIRLESS_ML = 250.0  # more may be a collapsed lobe, which moves the fissures
 OFF_LUNG_MM = 25.0  # the centre of a mass may lie this far from aerated lung
 
 # A report measures one lesion after another, and each would seek the fissures again.
@@ -59,7 +60,10 @@ def fissure_distance_mm(scan: Scan, region: Region, side: str, surface_mm: Float
 
 
 def _shape_is_a_guide(region: Region) -> bool:
-    return not region.limits
+    if region.missing is None:
+        return not region.limits
+    is_small = region.missing.volume_ml < MOST_AIRLESS_ML
+    return is_small and set(region.limits) <= set(region.missing.limits())
 
 
 def _lobes(scan: Scan, region: Region, side: str, points_mm: Floats) -> NDArray[np.str_]:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.anatomy.air_spaces import HAZY_BELOW_HU, air_cores
+from ctsieve.anatomy.airless import MissingLung, airless_parts
+from ctsieve.anatomy.dense_lung import without_bulky_tissue
 from ctsieve.anatomy.field_of_view import emptiness
-from ctsieve.anatomy.lung_limits import lung_limits
+from ctsieve.anatomy.lung_limits import is_cut_at_side, lung_limits, shows_lung_shape
+from ctsieve.anatomy.lung_shape import lung_shape
 from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Mask, Scan
 from ctsieve.geometry.masks import (
@@ -33,7 +38,23 @@ def lung_region(coarse: Scan) -> Region:
         box = bounding_box(lung, round(REACH_MM / float(coarse.spacing_mm[0])))
         lung[box] = filled(_with_its_air(lung[box], coarse.hu[box], other_air[box], empty[box]))
     _clear_windpipe(lung, float(coarse.spacing_mm[0]))
-    return Region(lung, coarse.affine, MARGIN_MM, lung_limits(lung, empty, coarse))
+    region = Region(lung, coarse.affine, MARGIN_MM)
+    if shows_lung_shape(lung, empty, coarse):
+        region = replace(region, missing=missing_lung(lung, empty, coarse))
+    return replace(region, limits=lung_limits(region, empty, coarse))
+
+
+def missing_lung(lung: Mask, empty: Mask, coarse: Scan) -> MissingLung:
+    """What the shape of `lung` lacks, as far as it lies in the field of view."""
+    air = without_bulky_tissue(lung, coarse)
+    # The network has not learned which way round a field of view leaves the lungs that it cuts.
+    axes = (0,) if is_cut_at_side(lung, empty, coarse) else (0, 1, 2)
+    shape, excluded = lung_shape(air, coarse.affine, axes), air | empty
+    return MissingLung(
+        shape,
+        parts=airless_parts(shape, shape.missing, coarse, excluded),
+        masses=airless_parts(shape, np.minimum(shape.mass, shape.missing), coarse, excluded),
+    )
 
 
 def _with_its_air(cores: Mask, hu: NDArray[np.int16], other_air: Mask, empty: Mask) -> Mask:

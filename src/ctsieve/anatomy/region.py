@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from ctsieve.anatomy.airless import MissingLung
 from ctsieve.anatomy.midline import dividing_column
 from ctsieve.core.limits import Limit
 from ctsieve.core.scan import Floats, Mask, to_index, transform
 
 REGION_SPACING_MM = 2.5
 FAR_MM = float(np.finfo(np.float32).max)  # from an empty mask
+LONE_LUNG_LACKS_ML = 1000.0
 FIRST_REACH = 2  # voxels
 CORNERS = np.array(list(np.ndindex(2, 2, 2)))
 
@@ -25,13 +27,15 @@ class Region:
     """An organ's mask on a coarse grid. `affine` takes an index into `mask` to LPS millimetres.
 
     Lesions are sought up to `margin_mm` beyond the mask, which takes in the organ's wall. `limits`
-    says, in sentences, why the scan shows too little of the organ to be called clear.
+    says, in sentences, why the scan shows too little of the organ to be called clear. Only the
+    region of lungs that are mostly in view says what is `missing` from them.
     """
 
     mask: Mask
     affine: Floats
     margin_mm: float
     limits: tuple[Limit, ...] = ()
+    missing: MissingLung | None = None
 
     @cached_property
     def volume_ml(self) -> float:
@@ -40,6 +44,9 @@ class Region:
     @cached_property
     def midline_mm(self) -> float:
         """For a mask of the lungs, the x that divides the right one from the left."""
+        # Bowel beside a lone lung can pass for the other, which the shape network sees through.
+        if self.missing and self.missing.volume_ml > LONE_LUNG_LACKS_ML:
+            return self.missing.shape.midline_mm
         return float(transform(self.affine, (0, 0, dividing_column(self.mask) - 0.5))[0])
 
     @property

@@ -36,7 +36,7 @@ CONTEXT = 20  # voxels that the network sees to each side
 AIR_RIM = 4  # voxels around the scan; training, too, sees air past its ends
 SLAB = 280  # slices in one pass, which bounds the memory
 FLOOR_LOGIT = -6.0  # weaker peaks are no candidates
-MOST_PEAKS = 2000
+MOST_PEAKS = 30_000  # in one pass; far more than are ever examined
 
 
 def levels_of(scan: Scan, recipe: Recipe) -> list[Scan]:
@@ -73,21 +73,31 @@ def unpacked(maps: Any) -> Any:
 
 
 def propose(
-    levels: Sequence[Scan], region: Region, network: Network, recipe: Recipe, *, limit: int
+    levels: Sequence[Scan],
+    region: Region,
+    network: Network,
+    recipe: Recipe,
+    *,
+    limit: int,
+    all_above: float = np.inf,
 ) -> Marks:
-    """The best `limit` peaks that touch the region, ranked, with `logit` and `level` columns."""
+    """The best `limit` peaks that touch the region, ranked, with `logit` and `level` columns.
+
+    Those with a logit of `all_above` or more come on top of that number.
+    """
     parts = []
     for number, level in enumerate(levels):
         peaks = Marks.concatenate(_level_peaks(level, number, region, network, recipe))
         outside_mm = region.distance_mm(peaks.centres_mm)
         # A mass is not aerated, so a lung mask leaves it out: its edge need only reach the mask.
         near = peaks.take(outside_mm <= np.maximum(region.margin_mm, 0.6 * peaks.diameters_mm))
+        limit += int((near.columns["logit"] >= all_above).sum()) if len(near) else 0
         parts.append(merged(near, limit=limit))
-    found = Marks.concatenate([_marks("", np.empty((0, 5)), 0), *parts])
+    found = Marks.concatenate([marks_of_rows("", np.empty((0, 5)), 0), *parts])
     return found.ranked().take(slice(limit))
 
 
-def _marks(scan_id: str, rows: NDArray[np.float64], level: int) -> Marks:
+def marks_of_rows(scan_id: str, rows: NDArray[np.float64], level: int) -> Marks:
     """Marks from rows of x, y, z, diameter and logit."""
     return Marks.of(
         scan_id,
@@ -128,7 +138,7 @@ def _level_peaks(
         index = start + (cells + values[:, 1:4]) * CELL + (CELL - 1) / 2
         centres = level.to_mm(index.clip(0.5, shape - 1.5))
         diameters = UNIT_DIAMETER * spacing_mm * np.exp(values[:, 4].clip(-1.5, 1.3))
-        yield _marks(level.id, np.column_stack([centres, diameters, values[:, 0]]), number)
+        yield marks_of_rows(level.id, np.column_stack([centres, diameters, values[:, 0]]), number)
 
 
 def _block(

@@ -43,10 +43,15 @@ def search_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Regio
     return region
 
 
-def known_region(scan: Scan, name: str, *, coarse: Scan | None = None) -> Region:
-    """`search_region`, found only once for as long as the scan lives."""
+def known_region(
+    scan: Scan, name: str, *, coarse: Scan | None = None, anew: bool = False
+) -> Region:
+    """`search_region`, found only once for as long as the scan lives.
+
+    `anew` is for a caller whose result must not depend on who asked first, and with what `coarse`.
+    """
     regions = _KNOWN.setdefault(scan, {})
-    if name not in regions:
+    if anew or name not in regions:
         regions[name] = search_region(scan, name, coarse=coarse)
     return regions[name]
 

@@ -18,6 +18,7 @@ from ctsieve.measure.columns import SizeNote
 from ctsieve.measure.density import METAL, TOO_THICK_MM, core_mean_hu
 from ctsieve.measure.learned import learned_lesion
 from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, first_voxel, hu_in_box
+from ctsieve.measure.masses import whole_mass
 from ctsieve.measure.metal import metal_at
 from ctsieve.measure.side import side_of
 from ctsieve.measure.spiculation import spiculation
@@ -91,8 +92,10 @@ def measure(
 
     def outlined(voxels: Scan, hint_mm: float = diameter_hint_mm) -> OutlinedLesion | None:
         if outliner is None:
-            return classical_lesion(voxels, centre, hint_mm, recipe.region, lungs)
-        return learned_lesion(voxels, centre, hint_mm, outliner)
+            own = classical_lesion(voxels, centre, hint_mm, recipe.region, lungs)
+        else:
+            own = learned_lesion(voxels, centre, hint_mm, outliner)
+        return whole_mass(voxels, centre, own, lungs.missing) if lungs and lungs.missing else own
 
     lesion = outlined(scan)
     if in_lung and (metal := metal_at(scan, centre, lesion.outline if lesion else None)):

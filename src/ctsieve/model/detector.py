@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from ctsieve.anatomy.header_checks import scan_limits
 from ctsieve.anatomy.region import REGION_SPACING_MM, Region
 from ctsieve.candidates.proposer import levels_of, propose
-from ctsieve.candidates.regions import known_region, search_region
+from ctsieve.candidates.regions import known_region
+from ctsieve.candidates.selection import PLAUSIBLE_LOGIT, is_selected, selection_limits
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import INCOMING, OWN, Findings
@@ -41,6 +42,7 @@ from ctsieve.model.card import (
 )
 from ctsieve.model.domain import acquisition_of, departures
 from ctsieve.model.incoming import read_incoming
+from ctsieve.model.masses import mass_evidence, with_masses
 from ctsieve.model.ranking import Sifted
 from ctsieve.model.rejection_filter import RejectionFilter
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
@@ -71,6 +73,12 @@ class Proposals:
     peaks: Marks
     limits: tuple[Limit, ...]
     seconds: dict[str, float]
+
+    def evidence(self, scan: Scan, marks: Marks) -> Evidence:
+        """What the peaks and the shape of the lungs say of any marks in the scan."""
+        evidence = Evidence.at(marks, self.peaks)
+        masses = mass_evidence(scan, self.region, marks.centres_mm, evidence.diameters_mm)
+        return evidence._replace(masses=masses)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,16 +114,20 @@ class Model:
     def candidates(self, scan: Any) -> Findings:
         """Tier one's marks, ranked, with its own probability and diameter. None is flagged yet."""
         scan = as_scan(scan)
-        survey = self.survey(scan, own_only=True)
-        return Findings(**vars(self.proposals(scan, survey)), limits=survey.limits)
+        return self.proposals(scan, self.survey(scan))
 
     def detect(self, scan: Any, *, fp_per_scan: float = 1.0, all_views: bool = False) -> Findings:
-        """The best 100 findings, ranked. Read `limits` before calling a scan clear."""
+        """The findings, ranked. Read `limits` before calling a scan clear.
+
+        They are all that any operating point flags, and the next best up to 100 in all.
+        """
         self.threshold(fp_per_scan)
         scan = as_scan(scan)
-        survey = self.survey(scan, own_only=True)
-        scored = self._score(scan, self.proposals(scan, survey), survey, fp_per_scan, all_views)
-        return self._sift(scan, scored, survey.region).findings
+        survey = self.survey(scan)
+        candidates = self.proposals(scan, survey)
+        scored = self._score(scan, candidates, survey, fp_per_scan, all_views)
+        limits = candidates.limits + self._classical_cap(scored)
+        return self._sift(scan, replace(scored, limits=limits), survey.region).findings
 
     def score(
         self,
@@ -228,10 +240,10 @@ class Model:
             self.threads,
         )
 
-    def survey(self, scan: Scan, *, own_only: bool = False) -> Proposals:
+    def survey(self, scan: Scan) -> Proposals:
         """The search region and, with a learned proposer, its peaks.
 
-        `own_only` leaves out the weak peaks, which serve only as evidence for others' marks.
+        The weak peaks serve only as evidence for others' marks.
         """
         recipe, peaks = self.card.recipe, Marks.empty()
         seconds: dict[str, float] = {}
@@ -239,21 +251,29 @@ class Model:
             levels = levels_of(scan, recipe) if self._proposer else [scan]
             coarse = resampled(levels[0], REGION_SPACING_MM)
         with timed(seconds, "region"):
-            own_limits = in_background(lambda: scan_limits(scan))  # the region is found on one core
-            region = search_region(scan, recipe.region, coarse=coarse)
-            unlike = departures(acquisition_of(scan, region), self.card.known)
-            limits = own_limits() + region.limits + unlike
+            region = known_region(scan, recipe.region, coarse=coarse, anew=True)
+            lungs = region if recipe.region == "lung" else None
+            own_limits = in_background(lambda: scan_limits(scan, lungs))
+            limits = region.limits + departures(acquisition_of(scan, region), self.card.known)
         if self._proposer:
             with timed(seconds, "propose"):
-                limit = max(0 if own_only else EVIDENCE_PEAKS, recipe.max_candidates)
-                peaks = propose(levels, region, self._proposer, recipe, limit=limit)
-        return Proposals(region, peaks, limits, seconds)
+                limit = max(EVIDENCE_PEAKS, recipe.max_candidates)
+                peaks = propose(
+                    levels, region, self._proposer, recipe, limit=limit, all_above=PLAUSIBLE_LOGIT
+                )
+                peaks = with_masses(peaks, scan.id, region.missing)
+        return Proposals(region, peaks, own_limits() + limits, seconds)
 
-    def proposals(self, scan: Scan, survey: Proposals) -> Marks:
-        """The candidates that `detect` scores: the best peaks, or the classical detector's."""
+    def proposals(self, scan: Scan, survey: Proposals) -> Findings:
+        """The candidates that `detect` scores: the best peaks, or the classical detector's.
+
+        Their `limits` are the scan's, and say so if there were too many to keep.
+        """
         recipe = self.card.recipe
         if self._proposer:
-            return replace(survey.peaks.take(slice(recipe.max_candidates)), columns={})
+            marks = survey.peaks.take(is_selected(survey.peaks, recipe.max_candidates))
+            limits = survey.limits + selection_limits(survey.peaks)
+            return Findings(**vars(replace(marks, columns={})), limits=limits)
         if recipe.detector is None:
             raise InputError(
                 f"{self.path}: this model is tier two alone, and its task names no detector. "
@@ -263,7 +283,20 @@ class Model:
 
         region = survey.region if DETECTORS[recipe.detector].region == recipe.region else None
         with timed(survey.seconds, "propose"):
-            return detect_candidates(scan, recipe.detector, region=region)
+            marks = detect_candidates(scan, recipe.detector, region=region)
+        return Findings(**vars(marks), limits=survey.limits)
+
+    def _classical_cap(self, scored: Findings) -> tuple[Limit, ...]:
+        """A classical detector gives a fixed number of marks, and as a rule few are lesions."""
+        if self._proposer or self.card.recipe.detector is None:
+            return ()
+        from ctsieve.candidates.classical import DETECTORS
+
+        most = DETECTORS[self.card.recipe.detector].most
+        if (scored.probabilities >= self.tier_two.strictest).sum() < most / 2:
+            return ()
+        sentence = f"Lesions fill most of the detector's {most} candidates, so there may be more."
+        return (LimitKind.UNSCORED.saying(sentence),)
 
     def _score(
         self,
@@ -274,7 +307,7 @@ class Model:
         all_views: bool,
         incoming: Floats | None = None,
     ) -> Findings:
-        seconds, evidence = dict(survey.seconds), Evidence.at(marks, survey.peaks)
+        seconds, evidence = dict(survey.seconds), survey.evidence(scan, marks)
         with timed(seconds, "score"):
             scored = self.tier_two.score(
                 scan,

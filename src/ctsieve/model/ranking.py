@@ -18,7 +18,7 @@ from ctsieve.model.joining import as_one
 from ctsieve.model.measuring import Measurer
 from ctsieve.workers.threads import thread_count
 
-MOST_FINDINGS = 100  # LUNA16's limit for one scan
+MOST_FINDINGS = 100  # in one scan, unless more than that can be flagged
 ALWAYS_MEASURED = 3
 NEAR_MM, MASS_MM = 1.5, 20.0
 AHEAD = 4  # marks that each further thread outlines before it is known that they are needed
@@ -36,12 +36,14 @@ class Sifted(NamedTuple):
 
 
 def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit: int) -> Sifted:
-    """Marks of at least `measured_from`, and the best few, are measured.
+    """Marks of at least `measured_from`, and the best few, are measured. `limit` cuts only others.
 
     The outlines decide which marks are one lesion, and it has the probability of its best mark.
     """
     inside = np.flatnonzero(measurer.scan.contains(scored.centres_mm))
-    numbered = merged(replace(scored.take(inside), columns={"row": inside}), limit=limit)
+    most = max(limit, int((scored.probabilities >= measured_from).sum()))
+    numbered = merged(replace(scored.take(inside), columns={"row": inside}), limit=most)
+    numbered = numbered.take(slice(max(limit, (numbered.probabilities >= measured_from).sum())))
     rows = numbered.columns["row"]
     kept, measured, lesion_of = _lesions(numbered, measurer, measured_from)
     marks = scored.take(rows[np.array(kept, int)])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from ctsieve.core.scan import Floats, Scan
 from ctsieve.model.aggregate import Scorer, SeenViews, StoppingRule, aggregate
 from ctsieve.model.card import Calibration, OperatingPoint
 from ctsieve.model.fusion import Fusion, VotingFusion
+from ctsieve.model.masses import MassEvidence
 from ctsieve.model.measuring import Measurer
 from ctsieve.model.ranking import MOST_FINDINGS, Sifted, sifted
 from ctsieve.model.rejection_filter import RejectionFilter
@@ -38,12 +39,13 @@ MOST_PASSES_PER_RENDER = 12
 class Evidence(NamedTuple):
     """The learned proposer's logit and diameter at each mark, and the log odds that it came with.
 
-    The last two may be NaN.
+    The last two may be NaN. `masses` is what the shape of the lungs says of each.
     """
 
     logits: Floats
     diameters_mm: Floats
     incoming: Floats | None = None
+    masses: MassEvidence | None = None
 
     @staticmethod
     def at(marks: Marks, peaks: Marks) -> Evidence:
@@ -116,8 +118,12 @@ class TierTwo:
             else np.ones(len(marks))
         )
 
-        def calibrate(rows: Any, means: Floats) -> Floats:
+        def alone(rows: Any, means: Floats) -> Floats:
             own = self.calibration.probability(means, evidence.logits[rows])
+            return evidence.masses.applied(own, rows) if evidence.masses else own
+
+        def calibrate(rows: Any, means: Floats) -> Floats:
+            own = alone(rows, means)
             if evidence.incoming is not None:
                 own = self.fusion_in_use.probability(own, evidence.incoming[rows])
             return np.asarray(kept[rows] * own)
@@ -139,7 +145,7 @@ class TierTwo:
         }
         if evidence.incoming is not None:
             columns[INCOMING] = evidence.incoming
-            columns[OWN] = kept * self.calibration.probability(scores.means, evidence.logits)
+            columns[OWN] = kept * alone(slice(None), scores.means)
         return Findings(
             marks.scan_ids,
             marks.centres_mm,
@@ -152,6 +158,11 @@ class TierTwo:
     def lowest(self) -> float:
         """The least probability that any operating point flags."""
         return min(point.threshold for point in self.points)
+
+    @property
+    def strictest(self) -> float:
+        """The least probability that every operating point flags."""
+        return max(point.threshold for point in self.points)
 
     @property
     def fusion_in_use(self) -> Fusion:
@@ -169,7 +180,15 @@ class TierTwo:
     ) -> Sifted:
         """`rank`, together with the finding that each mark went into."""
         # Whatever any operating point would flag is measured, so the rows never depend on it.
-        return sifted(scored, self.measurer(scan, region), measured_from=self.lowest, limit=limit)
+        measurer = self.measurer(scan, region)
+        findings, marks = sifted(scored, measurer, measured_from=self.lowest, limit=limit)
+        if region.missing is None:
+            return Sifted(findings, marks)
+        # Nor does the status: only what every operating point flags explains missing lung.
+        sure = findings.probabilities >= self.strictest
+        outlines = [outline for row, outline in findings.outlines.items() if sure[row]]
+        limits = region.missing.restated(scored.limits, outlines)
+        return Sifted(replace(findings, limits=limits), replace(marks, limits=limits))
 
     def measurer(self, scan: Scan, region: Region) -> Measurer:
         return Measurer(scan, region, self.recipe, self.outliner, self.threads)

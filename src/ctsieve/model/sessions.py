@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import io
 import logging
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
+from ctsieve.workers.graphs import CUDA, as_function, onnx_session
+from ctsieve.workers.graphs import Graph as Graph
 from ctsieve.workers.threads import thread_count
 
 
@@ -33,12 +32,6 @@ class _Once(logging.Filter):
 
 log = logging.getLogger(__name__)
 log.addFilter(_Once())
-
-Graph = Callable[[NDArray[np.float32]], NDArray[np.float32]]
-
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-# TF32 keeps ten bits, which would move scores between devices.
-PROVIDERS: dict[str, list[Any]] = {"cpu": [CPU], "cuda": [(CUDA, {"use_tf32": "0"}), CPU]}
 
 # cuDNN is first needed by a convolution, so only running a real network shows that CUDA works.
 TRIAL_GRAPH = Path(__file__).parent / "bundled" / "lung-nodule" / "proposer.onnx"
@@ -75,7 +68,7 @@ def device_used(device: str) -> str:
 def open_graph(path: Path, device: str = "cpu", threads: int | None = None) -> Graph:
     used, content, count = device_used(device), path.read_bytes(), threads or thread_count()
     try:
-        session = _session(content, used, count)
+        session = onnx_session(content, used, count)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise InputError(f"{path}: damaged model: ONNX Runtime cannot load it.") from error
     if used == "cuda" and CUDA not in session.get_providers():
@@ -83,24 +76,7 @@ def open_graph(path: Path, device: str = "cpu", threads: int | None = None) -> G
             f"{path}: CUDA works, but could not take this network. Free the GPU's memory, "
             "use fewer workers, or pass --device cpu."
         )
-    name = session.get_inputs()[0].name
-    return lambda values: session.run(None, {name: values})[0]
-
-
-def _session(content: bytes, device: str, threads: int) -> Any:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    # Idle threads that spin would take the cores from the sampling kernel between two runs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Scans differ in size, so a plan for one would only hold on to memory.
-    options.enable_mem_pattern = False
-    session = onnxruntime.InferenceSession(content, options, PROVIDERS[device])
-    session.disable_fallback()  # or it would move to the CPU in mid-run, and the record be wrong
-    return session
+    return as_function(session)
 
 
 @cache
@@ -128,7 +104,7 @@ def _cuda_obstacle() -> str:
 
 
 def _runs_on_cuda() -> bool:
-    session = _session(TRIAL_GRAPH.read_bytes(), "cuda", 1)
+    session = onnx_session(TRIAL_GRAPH.read_bytes(), "cuda", 1)
     if CUDA not in session.get_providers():
         return False
     given = session.get_inputs()[0]

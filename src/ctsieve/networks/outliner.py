@@ -5,17 +5,10 @@ from torch import Tensor, nn
 
 from ctsieve.measure.density import TYPES
 from ctsieve.measure.window import SIZE
-from ctsieve.networks.layers import block
+from ctsieve.networks.layers import block, doubled
 
 FINE, MIDDLE, COARSE = 16, 32, 48
 HALF = SIZE // 2
-
-
-def _doubled(coarse: Tensor, channels: int, size: int) -> Tensor:
-    """Eight channels of a voxel become one channel of 2 x 2 x 2 voxels."""
-    cells = coarse.permute(0, 2, 3, 4, 1).reshape(-1, size, size, size, 2, 2, 2, channels)
-    voxels = cells.permute(0, 1, 4, 2, 5, 3, 6, 7).reshape(-1, *[2 * size] * 3, channels)
-    return voxels.permute(0, 4, 1, 2, 3)
 
 
 class Outliner(nn.Module):
@@ -52,9 +45,9 @@ class Outliner(nn.Module):
         fine = self.fine(fine + (self.place * nearness).to(fine.dtype))
         middle = self.middle(fine)
         coarse = self.coarse(middle)
-        middle = self.middle_join(middle + _doubled(self.to_middle(coarse), MIDDLE, HALF // 4))
-        last = self.fine_join(fine + _doubled(self.to_fine(middle), FINE, HALF // 2))
-        shares = _doubled(self.head(last), 2, HALF).float()
+        middle = self.middle_join(middle + doubled(self.to_middle(coarse)))
+        last = self.fine_join(fine + doubled(self.to_fine(middle)))
+        shares = doubled(self.head(last)).float()
 
         inside = shares[:, :1].detach().sigmoid().square()
         inside = inside / (inside.sum((2, 3, 4), keepdim=True) + 1e-3)

@@ -21,7 +21,6 @@ from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import CARD, PROPOSER
 from ctsieve.model.detector import Model, Proposals, load_model
 from ctsieve.model.ranking import MOST_FINDINGS
-from ctsieve.model.scoring import Evidence
 from ctsieve.store.keys import content_key
 from ctsieve.store.records import TRAINING
 from ctsieve.study.arms import MAX_ARMS
@@ -138,7 +137,7 @@ def scan_scores(
 
     With `ranked`, marks are reported as by `detect`. Without, they stay whole, as by `score`.
     """
-    tier_two, evidence = model.tier_two, Evidence.at(candidates, survey.peaks)
+    tier_two, evidence = model.tier_two, survey.evidence(scan, candidates)
     seen = SeenViews(len(candidates), len(tier_two.poses))
     counts = {views_part(count): count for count in view_counts(len(tier_two.poses))}
     parts = {

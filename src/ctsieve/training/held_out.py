@@ -20,6 +20,7 @@ from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import Calibration, OperatingPoint
 from ctsieve.model.fusion import Fusion
 from ctsieve.model.incoming import read_incoming
+from ctsieve.model.masses import MassEvidence
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.rejection_filter import RejectionFilter
 from ctsieve.model.scoring import Evidence, TierTwo
@@ -135,7 +136,9 @@ class FirstPass(HeldOut):
 
 
 def _evidence(marks: Marks) -> Evidence:
-    return Evidence(marks.columns["logit"], marks.columns["proposed_mm"])
+    shape = [marks.columns[name] for name in MassEvidence._fields if name in marks.columns]
+    masses = MassEvidence(*shape) if shape else None
+    return Evidence(marks.columns["logit"], marks.columns["proposed_mm"], masses=masses)
 
 
 def first_passes(

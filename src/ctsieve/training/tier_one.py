@@ -10,9 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ctsieve.anatomy.lung import lung_region
+from ctsieve.anatomy.region import REGION_SPACING_MM
 from ctsieve.candidates.classical import detect_candidates
+from ctsieve.candidates.selection import is_selected
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
+from ctsieve.geometry.resampling import resampled
+from ctsieve.model.masses import mass_evidence, with_masses
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence
 from ctsieve.model.sessions import Graph, open_graph
 from ctsieve.recipe import Recipe
@@ -183,15 +188,20 @@ def _fair_order(scans: Sequence[StoredScan]) -> list[int]:
 
 def candidates_of(scan: StoredScan, network: Graph | None, recipe: Recipe, *, given: bool) -> Marks:
     """The case's own list if it is `given`, or else those that `detect` would score."""
-    case, peaks = scan.case, Marks.empty()
+    case, peaks, lungs = scan.case, Marks.empty(), None
+    if recipe.region == "lung" and network is not None and not (scan.copy_of or case.sub_volume):
+        lungs = lung_region(resampled(scan.level(0), REGION_SPACING_MM))
     if network is not None:
         peaks = proposals_for(scan, network, recipe, max(EVIDENCE_PEAKS, recipe.max_candidates))
+        peaks = with_masses(peaks, case.id, lungs.missing if lungs else None)
     if given:
         marks = case.candidates if case.candidates is not None else Marks.empty()
     elif network is not None:
         # Marks on blended lesions would crowd out the false ones that a real scan has room for.
         counts = ~near_lesions(peaks, case.lesions.take(~scan.is_real), recipe)
-        marks = peaks.take(np.cumsum(counts) <= recipe.max_candidates)
+        chosen = np.cumsum(counts) <= recipe.max_candidates
+        chosen[counts] = is_selected(peaks.take(counts), recipe.max_candidates)
+        marks = peaks.take(chosen)
     elif recipe.detector is not None:
         marks = detect_candidates(scan.scan(), recipe.detector)
     else:
@@ -201,6 +211,10 @@ def candidates_of(scan: StoredScan, network: Graph | None, recipe: Recipe, *, gi
         )
     evidence = Evidence.at(marks, peaks)
     columns = {"logit": evidence.logits, "proposed_mm": evidence.diameters_mm}
+    if lungs and (
+        masses := mass_evidence(scan.scan(), lungs, marks.centres_mm, evidence.diameters_mm)
+    ):
+        columns |= masses._asdict()
     if "class" in marks.columns:
         columns["class"] = marks.columns["class"].astype(float)
     return replace(marks, columns=columns)

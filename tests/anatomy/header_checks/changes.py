@@ -99,6 +99,7 @@ SLIPS = {
     "rows reversed": (lambda scan: rearranged(scan, flips=(1,)), "spine lies in front"),
     "rows and columns swapped": (lambda scan: rearranged(scan, (0, 2, 1)), "to one side"),
     "slices reversed": (lambda scan: rearranged(scan, flips=(0,)), "upside down"),
+    "columns reversed": (lambda scan: rearranged(scan, flips=(2,)), "heart lies on the right"),
     "axes reversed": (lambda scan: rearranged(scan, (2, 1, 0)), "wrong order"),
     "slices as rows": (lambda scan: rearranged(scan, (1, 0, 2)), "wrong order"),
     "centimetres": (lambda scan: rescaled(scan, 0.1), "spacing in the header"),

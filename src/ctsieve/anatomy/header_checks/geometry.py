@@ -6,7 +6,7 @@ import numpy as np
 
 from ctsieve.anatomy.header_checks.sections import TISSUE_ABOVE_HU, Sections
 from ctsieve.core.limits import Limit, LimitKind
-from ctsieve.core.scan import Mask, Scan
+from ctsieve.core.scan import Scan
 
 MATRIX_SIZES = (512, 768, 1024)
 FACE_SAMPLES = 40  # along each axis
@@ -21,7 +21,6 @@ BODY_MM, WIDEST_LUNGS_MM = (50.0, 700.0), 380.0
 FLATTEST_BODY, FLATTEST_LUNGS = 3.0, 2.2  # width over depth
 LUNG_HEIGHT = (0.5, 1.7)  # over their width
 TAPERED_SHARE = 0.45  # of the lungs' largest section, in their first and last
-TOP_HEAVY = 1.1  # the spread of the lungs' highest fifth over that of their lowest
 
 WRONG_SIZE = "so the spacing in the header seems wrong, and with it every size and position."
 
@@ -106,15 +105,3 @@ def _misfits(sections: Sections, width_mm: float, depth_mm: float) -> Iterator[L
         yield LimitKind.HEADER.saying(
             f"The lungs would be {wide_mm:.0f} mm wide and {high_mm:.0f} mm high, {WRONG_SIZE}"
         )
-    if has_both_ends and _is_upside_down(lungs):
-        yield LimitKind.HEADER.saying(
-            "The lungs are upside down, so the header may be wrong, and with it the positions and "
-            "lobes of the findings. That happens when slices are stacked in the wrong order."
-        )
-
-
-def _is_upside_down(lungs: Mask) -> bool:
-    """The apices lie close together, and the bases far apart."""
-    *_, columns = np.nonzero(lungs)
-    fifth = len(columns) // 5
-    return bool(columns[-fifth:].std() > TOP_HEAVY * columns[:fifth].std())

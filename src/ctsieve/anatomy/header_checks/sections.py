@@ -24,6 +24,7 @@ LEAST_SOLIDITY = 0.88
 MOST_CUT = 0.7  # of the body's width, in the first or last row
 LUNG_SHARE = 0.02  # of the body's area, in a section that shows lung
 CHEST_SHARE = 0.2  # the same, in the section with the most
+SOME_LUNG_SHARE = 0.08
 BOTH_LUNGS = 0.5  # of the body's width
 VERTEBRA_SHARE = 0.22  # of the body's lesser width: the side of a box around a vertebra
 SPINE_ZONE = ((0.62, 0.38), (0.88, 0.62))  # its corners, as shares of the body's depth and width
@@ -59,6 +60,13 @@ class Sections:
         is_plump = area > LEAST_SOLIDITY * hull.sum(axis=(1, 2))
         is_cut = body[:, [0, -1]].sum(axis=2).max(axis=1) > MOST_CUT * body.sum(axis=2).max(axis=1)
         return np.asarray(is_plump & (area > SMALLEST_BODY * body[0].size) & ~is_cut)
+
+    @property
+    def may_be_chest(self) -> bool:
+        """Whether any section has much air between its front and its back."""
+        between = _spanned(self.hu > TISSUE_ABOVE_HU, 1)
+        air = between & (self.hu < TISSUE_ABOVE_HU) & (self.hu > GAS_BELOW_HU)
+        return bool((air.sum(axis=(1, 2)) > SOME_LUNG_SHARE * between.sum(axis=(1, 2))).any())
 
     @cached_property
     def lungs(self) -> Mask | None:
