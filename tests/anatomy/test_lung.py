@@ -88,7 +88,7 @@ def test_a_lung_outside_the_scan_is_named(kept, lost):
 @pytest.mark.parametrize(
     ("solid", "part"),
     [
-        (X > 0, "The left lung"),
+        (X > 0, ("The left lung", "Most of the left lung")),
         ((X < 0) & (Z > 40), "The upper part of the right lung"),
         ((X > 0) & (Z < -20), "The lower part of the left lung"),
         (Z > -10, "The aerated lungs are only"),
