@@ -13,12 +13,14 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from ctsieve.assessment.evaluate import compare, evaluate
     from ctsieve.batch.engine import Engine
+    from ctsieve.batch.run import open_run
     from ctsieve.core.dataset import Case, Dataset
     from ctsieve.core.findings import Findings
     from ctsieve.core.marks import Marks
     from ctsieve.core.scan import Scan
     from ctsieve.datasets.layouts import read_dataset
     from ctsieve.evaluation import roc_auc
+    from ctsieve.exports.finding import Finding
     from ctsieve.io.marks import read_marks, write_marks
     from ctsieve.io.scans import find_scans, read_scan
     from ctsieve.model.detector import Model, load_model
@@ -32,6 +34,7 @@ _HOMES = {
     "Case": "core.dataset",
     "Dataset": "core.dataset",
     "Engine": "batch.engine",
+    "Finding": "exports.finding",
     "Findings": "core.findings",
     "Marks": "core.marks",
     "Model": "model.detector",
@@ -42,6 +45,7 @@ _HOMES = {
     "find_scans": "io.scans",
     "load_model": "model.detector",
     "load_recipe": "recipe",
+    "open_run": "batch.run",
     "read_dataset": "datasets.layouts",
     "read_marks": "io.marks",
     "read_scan": "io.scans",
@@ -57,6 +61,7 @@ __all__ = [
     "CtsieveError",
     "Dataset",
     "Engine",
+    "Finding",
     "Findings",
     "InputError",
     "Marks",
@@ -69,6 +74,7 @@ __all__ = [
     "find_scans",
     "load_model",
     "load_recipe",
+    "open_run",
     "read_dataset",
     "read_marks",
     "read_scan",

@@ -35,7 +35,7 @@ def write_series(folder, seed, **tags):
 
 def test_findings_lie_on_the_nodules(ctsieve, nodules):
     ran = ctsieve("detect scans -o out")
-    assert ran.status == 0 and "a: 1 flagged finding" in ran.out
+    assert ran.status == 0 and "scans/a.nii: 1 flagged finding" in ran.out
     flagged = [row for row in rows_of(Path("out/findings.csv")) if row["flagged"] == "True"]
     assert [(row["seriesuid"], row["side"]) for row in flagged] == [("a", "left"), ("b", "left")]
     np.testing.assert_allclose([centre(row) for row in flagged], list(nodules.values()), atol=0.01)
@@ -78,7 +78,7 @@ def test_the_rate_moves_the_flags_but_not_the_scores(ctsieve):
     ran = ctsieve("detect scans/a.nii -o strict --fp-per-scan 0.125")
     usual, strict = (rows_of(Path(name, "findings.csv"))[0] for name in ("usual", "strict"))
     assert usual["flagged"] == "True" and strict == usual | {"flagged": "False"}
-    assert "a: nothing flagged" in ran.out
+    assert "a.nii: nothing flagged" in ran.out
 
 
 def test_a_scan_without_lung_is_not_called_clear(ctsieve):
@@ -149,9 +149,9 @@ def test_an_error_of_reading_that_quotes_a_path_stays_private(ctsieve, monkeypat
     assert "Jane-Doe" not in Path("out/run.json").read_text()
 
 
-def test_an_id_cannot_steer_the_terminal(ctsieve):
-    Path("scans/scans.csv").write_text("seriesuid,path\nx\ay,a.nii\n")
-    assert "x\\x07y: 1 flagged" in ctsieve("detect scans -o out").out
+def test_a_name_cannot_steer_the_terminal(ctsieve):
+    Path("scans/a.nii").rename("scans/x\ay.nii")
+    assert "x\\x07y.nii: 1 flagged" in ctsieve("detect scans -o out").out
 
 
 def test_all_views_reaches_the_model(ctsieve, monkeypatch):
@@ -213,11 +213,11 @@ def test_the_demo_reports_the_truth_beside_its_findings(ctsieve):
 
 def test_a_newer_run_is_neither_read_nor_replaced(ctsieve):
     ctsieve("detect scans/a.nii -o out")
-    newer = json.dumps(json.loads(Path("out/run.json").read_text()) | {"format_version": 3})
+    newer = json.dumps(json.loads(Path("out/run.json").read_text()) | {"format_version": 9})
     Path("out/run.json").write_text(newer)
-    with pytest.raises(InputError, match=r"run\.json: .* run format 3"):
+    with pytest.raises(InputError, match=r"run\.json: .* run format 9"):
         open_run("out")
-    assert "format 2" in ctsieve("detect scans/a.nii -o out").errors[0]
+    assert "format 3" in ctsieve("detect scans/a.nii -o out").errors[0]
     assert Path("out/run.json").read_text() == newer
     with pytest.raises(InputError, match="not a run"):
         open_run("scans")

@@ -20,8 +20,7 @@ def test_a_failed_input_can_be_told_without_its_path_being_passed_on(ctsieve):
     *_, failed = rows_of(Path("out/ctsieve-work/inputs.csv"))
     assert (failed["status"], failed["path"]) == ("failed", str(Path("scans/Doe.7z").absolute()))
     assert (
-        ran.status == 1
-        and f"{failed['seriesuid']}: FAILED, not examined: {failed['path']}" in ran.out
+        ran.status == 1 and f"{failed['seriesuid']}: FAILED, not examined: scans/Doe.7z" in ran.out
     )
     for name in ("run.json", "report.html"):
         text = Path("out", name).read_text(encoding="utf-8")

@@ -73,7 +73,7 @@ def test_a_changed_list_redoes_only_its_changed_scans(ctsieve, nodules, read):
 
 def test_a_scan_that_the_list_leaves_out_is_not_clear(ctsieve, nodules):
     write_list([["a", *nodules["a"]]])
-    assert "b: LIMITED" in ctsieve("score scans --candidates list.csv -o out").out
+    assert "b.nii: LIMITED" in ctsieve("score scans --candidates list.csv -o out").out
     assert statuses(Path("out")) == {"a": "ok", "b": "limited"}
     line = "score scans --candidates out/scored.csv -o out"
     assert "would replace it" in ctsieve(line).errors[0]

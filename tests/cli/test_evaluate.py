@@ -52,6 +52,19 @@ def test_compare_prints_both_tests_and_draws_any_name():
     assert {(0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00)} <= colours
 
 
+def test_curves_of_one_file_name_differ_by_folder_or_take_given_names(tmp_path):
+    for folder, marks in (("a", GOOD), ("b", POOR), ("c", GOOD)):
+        write_marks(marks, f"{folder}/marks.csv")
+    words = ["compare", "a/marks.csv", "b/marks.csv", "--also", "c/marks.csv", "--plot", "f.svg"]
+    assert json.loads(run(*words, "--json"))["also"][0]["cpm_difference"] == 0
+    assert all(f"{name}/marks.csv (CPM" in (tmp_path / "f.svg").read_text() for name in "abc")
+    names = ["Ours", "Theirs", "Again"]
+    assert "Again" in run(*words, *(f"--name={name}" for name in names))
+    assert all(f"{name} (CPM" in (tmp_path / "f.svg").read_text() for name in names)
+    with pytest.raises(InputError, match="each of the 3"):
+        run(*words, "--name", "Ours")
+
+
 def test_a_plot_cannot_replace_a_table(tmp_path):
     before = (tmp_path / "truth.csv").read_bytes()
     with pytest.raises(InputError, match="must end in"):

@@ -8,7 +8,9 @@ from nibabel.affines import apply_affine
 from scipy.spatial import KDTree
 
 from ctsieve import find_scans, read_scan
-from ctsieve.exports.mask import is_our_mask, label_volume, read_grid, write_mask
+from ctsieve.exports.mask import ct_volume, label_volume, read_grid
+from ctsieve.exports.volumes import is_our_volume, is_sheared
+from ctsieve.exports.volumes import write_volume as write_labels
 from tests.exports.dicom.readers import labelled_mm
 from tests.exports.exports import FORMS, findings_in, voxels_mm, write_form
 from tests.small_scans import reoriented, small_scan, tilted, write_volume
@@ -17,9 +19,9 @@ from tests.small_scans import reoriented, small_scan, tilted, write_volume
 def written(source, folder, findings=None):
     findings = findings or findings_in(read_scan(source))
     grid = read_grid(find_scans(source).sources[0])
-    paths = [folder / "m.nii.gz", folder / ("m.nrrd" if grid.is_sheared else "m.nii.gz")]
+    paths = [folder / "m.nii.gz", folder / ("m.nrrd" if is_sheared(grid.affine) else "m.nii.gz")]
     for path in paths:
-        write_mask(path, label_volume(findings, grid), grid, is_limited=False)
+        write_labels(path, label_volume(findings, grid), grid.affine, is_limited=False)
     return findings, *paths
 
 
@@ -48,6 +50,14 @@ def test_the_mask_of_a_series_holds_exactly_the_outlines(form, tmp_path):
     if form in ("axial", "oblong pixels", "prone feet first", "coronal", "sagittal"):
         series = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(source))
         assert geometry(sitk.ReadImage(nifti)) == pytest.approx(geometry(series), abs=1e-4)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_ct_on_a_masks_grid_has_each_voxel_at_its_place(form, tmp_path):
+    source = write_form(form, tmp_path / "ct")
+    scan, grid = read_scan(source), read_grid(find_scans(source).sources[0])
+    points_mm = apply_affine(grid.affine, np.moveaxis(np.indices(grid.sizes), 0, -1))
+    np.testing.assert_allclose(ct_volume(scan, grid), scan.sample(points_mm), atol=0.5)
 
 
 @pytest.mark.parametrize("suffix", [".nii.gz", ".mhd", ".nrrd"])
@@ -82,10 +92,10 @@ def test_a_finding_without_an_outline_inside_another_keeps_one_voxel(tmp_path):
 
 def test_a_mask_that_was_corrected_is_no_longer_ours(tmp_path):
     _, nifti, for_itk = written(write_form("tilted", tmp_path / "ct"), tmp_path)
-    assert is_our_mask(nifti) and is_our_mask(for_itk)
+    assert is_our_volume(nifti) and is_our_volume(for_itk)
     image = nibabel.load(nifti)
     labels = np.asarray(image.dataobj).copy()
     labels[0, 0, 0] = 1
     nibabel.save(nibabel.Nifti1Image(labels, image.affine, image.header), nifti)
     for_itk.write_text("notes")
-    assert not is_our_mask(nifti) and not is_our_mask(for_itk)
+    assert not is_our_volume(nifti) and not is_our_volume(for_itk)

@@ -8,6 +8,7 @@ from ctsieve.anatomy.region import Region
 from ctsieve.geometry.resampling import resampled
 from ctsieve.measure import measure
 from ctsieve.measure.pleura import pleura_distance_mm
+from ctsieve.measure.surface import sphere
 from ctsieve.recipe import load_recipe
 from tests.measure.shapes import LUNG, ball, scanned, tube, wall
 
@@ -59,6 +60,27 @@ def test_a_cavity_has_the_width_of_its_air(measured, outer, inner):
     assert measured(scan, outer).cavity_mm == pytest.approx(inner, abs=1.2)
 
 
+def test_spicules_are_told_from_a_smooth_margin_and_from_vessels(measured):
+    rays = [each for each in sphere(60) if abs(each[2]) < 0.8]
+    spicules = [(lambda p, r=r: tube(0.7, r)(p) & ball(12.5)(p) & (p @ r > 0), 0) for r in rays]
+    vessels = [(tube(1.2, axis), 30) for axis in ((1, 0.3, 0), (0.2, 1, 0.5))]
+    smooth, attached, spiculated = (
+        measured(scanned(LUNG, [*more, (ball(7), 30)], pixel_mm=1), 14).spiculation
+        for more in ([], vessels, spicules)
+    )
+    assert 0 < smooth < 0.01 and spiculated > 5 * max(smooth, attached)
+
+
+def test_the_learned_long_axis_of_a_large_nodule_reaches_into_its_lobes(monkeypatch):
+    lobes = [(ball((4, 2.5, 2.5), (x, 0, 0)), 30) for x in (-9, 9)]
+    scan = scanned(LUNG, [(ball(9), 30), *lobes], width=56)
+    (found,) = ctsieve.load_model().measure(scan, [(0, 0, 0)], 19)
+    assert found.long_axis_mm == pytest.approx(26, abs=2)
+    monkeypatch.setattr("ctsieve.measure.learned.TIPS_MM", (100, 200))
+    (rounded,) = ctsieve.load_model().measure(scan, [(0, 0, 0)], 19)
+    assert rounded.long_axis_mm < found.long_axis_mm - 1
+
+
 def test_noisy_ground_glass_has_no_cavity(measured):
     assert measured(scanned(LUNG, [(ball(8), -620)], noise=70), 16).cavity_mm == 0
 
@@ -81,8 +103,17 @@ def test_tissue_around_a_marker_is_measured_as_if_it_were_not_there(measured, di
     assert marked.mean_hu == pytest.approx(plain.mean_hu, abs=60)
 
 
-def test_dense_calcium_is_no_metal(measured):
-    assert measured(scanned(LUNG, [(ball(3), 1800)]), 6).type == "calcified"
+@pytest.mark.parametrize("share", [0.25, 0.5])
+def test_a_saturated_marker_that_was_resampled_between_slices_is_metal(measured, share):
+    scan = with_marker(scanned(LUNG, [(ball(1.5), 20000)], slice_mm=2.5))
+    mixed = ctsieve.Scan.from_array((1 - share) * scan.hu[:-1] + share * scan.hu[1:], scan.affine)
+    assert measured(mixed, 4).type == "metal"
+
+
+@pytest.mark.parametrize(("diameter", "slice_mm"), [(6, 1.25), (4, 2.5), (5, 5)])
+def test_dense_calcium_is_no_metal(measured, diameter, slice_mm):
+    scan = scanned(LUNG, [(ball(diameter / 2), 1500)], slice_mm=slice_mm)
+    assert measured(scan, diameter).type == "calcified"
 
 
 @pytest.mark.parametrize("gap_mm", [-2, 0, 2, 5, 12])

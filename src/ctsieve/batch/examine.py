@@ -25,6 +25,7 @@ from ctsieve.core.scan import Scan
 from ctsieve.core.timing import timed
 from ctsieve.geometry.strays import candidates_in_lps
 from ctsieve.io.scans import ScanError, read_scan, source_files, with_members
+from ctsieve.io.sources.scan_ids import location
 from ctsieve.io.sources.storage import digests_noted
 from ctsieve.model.seen import picture_key
 from ctsieve.model.sessions import device_used
@@ -167,6 +168,12 @@ def _work_on(scan: Scan, job: ScanJob, seconds: dict[str, float]) -> tuple[Resul
         limits = ranked.limits if len(marks) else (NOT_LISTED, *ranked.limits)
         result = Result(replace(ranked, limits=limits), scored)
     seconds.update(result.findings.seconds)
+    if model.card.recipe.region == "lung":
+        from ctsieve.model.measuring import lung_measures
+
+        with timed(seconds, "lungs"):
+            lungs = lung_measures(scan, is_limited=bool(result.findings.limits))
+        result = replace(result, lungs=lungs)
     lowest = model.tier_two.lowest
     with timed(seconds, "pictures"):
         review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
@@ -217,6 +224,10 @@ def _plain(point: Any) -> dict[str, Any]:
 
 
 def _failure(source: ScanSource, error: Exception, *, may_name_paths: bool) -> Failure:
+    return replace(_explained(source, error, may_name_paths), path=str(location(source)))
+
+
+def _explained(source: ScanSource, error: Exception, may_name_paths: bool) -> Failure:
     """Text that we did not write may quote a path, so it never becomes the shared reason."""
     if isinstance(error, ScanError):
         return Failure(str(error), error.problem)

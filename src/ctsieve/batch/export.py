@@ -5,39 +5,38 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from functools import cache, partial
 from pathlib import Path
 
 from ctsieve.batch.run import Run, open_run
+from ctsieve.core.dataset import Case
 from ctsieve.core.errors import InputError
-from ctsieve.core.findings import Findings
 from ctsieve.core.limits import Limit
 from ctsieve.exports.flagged import Origin
-from ctsieve.exports.slicer import is_our_markups, write_markups
-from ctsieve.store.atomic import atomic_write
+from ctsieve.exports.job import (
+    CROP_MM,
+    CROP_SPACING_MM,
+    ExportOptions,
+    Row,
+    ScanExport,
+    format_module,
+)
+from ctsieve.exports.tables import ExportTables
 from ctsieve.store.keys import name_tag
 from ctsieve.verdicts import Verdicts
 from ctsieve.verdicts.runs import VerdictsChoice, chosen_verdicts, reviewed_findings
 
-SUFFIXES = {
-    "slicer": ".mrk.json",
-    "mask": ".mask.nii.gz",
-    "dicom-sr": ".sr.dcm",
-    "dicom-seg": ".seg.dcm",
-    "dicom-sc": ".sc-001.dcm",
-}
-SHEARED_MASK_SUFFIX = ".mask.nrrd"
 MAX_STEM_BYTES = 180
 
 
 @dataclass(frozen=True)
 class Exported:
-    """One scan's outcome: a file, or the error that kept it from being written.
+    """One scan's outcome: its files, or the error that kept them from being written.
 
-    `copy` is the same mask as NRRD, which only a scan with a sheared grid gets.
+    `path` is the first of `paths`. `copy` is the same mask as NRRD, which only a scan with a
+    sheared grid gets.
     """
 
     scan_id: str
@@ -46,6 +45,7 @@ class Exported:
     limits: tuple[Limit, ...] = ()
     error: str = ""
     copy: Path | None = None
+    paths: tuple[Path, ...] = ()
 
 
 def export_run(
@@ -54,31 +54,27 @@ def export_run(
     to: str,
     output: str | os.PathLike[str],
     verdicts: VerdictsChoice = None,
+    size_mm: float = CROP_MM,
+    spacing_mm: float = CROP_SPACING_MM,
+    with_ct: bool = False,
 ) -> Iterator[Exported]:
-    """Write one file per scan into `output`, yielding each outcome as it comes.
+    """Write each scan's files into `output`, yielding each outcome as it comes.
 
-    `to` is `slicer`, `mask`, `dicom-sr`, `dicom-seg` or `dicom-sc`, whose `path` is the first of
-    several pages. `verdicts` decide which findings count: those of a file or folder, by default the
-    run's own, or none if it is False. A scan that fails costs only its own file. Those that failed
-    in the run come last, each with an error.
+    `to` is `slicer`, `mask`, `crops`, `dicom-sr`, `dicom-seg` or `dicom-sc`. `size_mm` and
+    `spacing_mm` are those of crops, and `with_ct` puts the CT beside each mask. `verdicts` decide
+    which findings count: those of a file or folder, by default the run's own, or none if it is
+    False. A scan that fails costs only its own files. Those that failed in the run come last, each
+    with an error. The format's tables are written once every outcome has been taken.
     """
-    if to not in SUFFIXES:
-        raise InputError(f"cannot export to {to!r}. Give one of: {', '.join(SUFFIXES)}.")
-    run, target = open_run(folder), Path(output)
+    options = ExportOptions(to, size_mm, spacing_mm, with_ct)
+    tables = ExportTables(Path(output), format_module(to).TABLES)
+    run = open_run(folder)
     if not run.scan_ids:
         raise InputError(f"{run.folder}: no scan of this run has a result. See its run.json.")
-    if target.exists() and not target.is_dir():
-        raise InputError(f"{target} is a file. Give a folder to write into.")
-    given = chosen_verdicts(run, verdicts)
-    exported = (
-        _export_scan(run, scan_id, given, to, target / f"{stem}{SUFFIXES[to]}")
-        for scan_id, stem in zip(run.scan_ids, file_stems(run.scan_ids), strict=True)
-    )
-    unexamined = (
-        Exported(scan_id, error=f"{scan_id} failed in the run, so has no export: {failure.message}")
-        for scan_id, failure in run.failures.items()
-    )
-    return chain(exported, unexamined)
+    if tables.folder.exists() and not tables.folder.is_dir():
+        raise InputError(f"{tables.folder} is a file. Give a folder to write into.")
+    tables.refuse_edited()
+    return _exported(run, chosen_verdicts(run, verdicts), options, tables)
 
 
 def file_stems(scan_ids: Sequence[str]) -> list[str]:
@@ -94,66 +90,47 @@ def file_stems(scan_ids: Sequence[str]) -> list[str]:
     ]
 
 
-def _export_scan(
-    run: Run, scan_id: str, verdicts: Verdicts | None, to: str, path: Path
-) -> Exported:
-    write: Callable[[Run, str, Findings, Path], Path | None] = {
-        "slicer": _export_markups,
-        "mask": _export_mask,
-    }.get(to, partial(_export_dicom, to))
-    try:
-        findings = reviewed_findings(run, scan_id, verdicts)
-        copy = write(run, scan_id, findings, path)
-    except InputError as error:
-        return Exported(scan_id, error=str(error))
-    return Exported(scan_id, path, int(findings.flagged.sum()), findings.limits, copy=copy)
+def _exported(
+    run: Run, verdicts: Verdicts | None, options: ExportOptions, tables: ExportTables
+) -> Iterator[Exported]:
+    rows: dict[str, list[Row]] = {}
+    cases = cache(partial(_cases, run))
+
+    def case_of(scan_id: str) -> Case:
+        return cases()[scan_id]
+
+    for scan_id, stem in zip(run.scan_ids, file_stems(run.scan_ids), strict=True):
+        try:
+            findings = reviewed_findings(run, scan_id, verdicts)
+            origin = Origin(run.model, run.task, run.region, any(findings.columns["verdict"]))
+            job = ScanExport(
+                scan_id,
+                findings,
+                origin,
+                tables.folder / stem,
+                options,
+                source=partial(run.unchanged_source, scan_id),
+                read_scan=partial(run.read_scan, scan_id),
+                case=partial(case_of, scan_id),
+            )
+            written = format_module(options.to).export_scan(job)
+        except InputError as error:
+            yield Exported(scan_id, error=str(error))
+            continue
+        for name, more in written.rows.items():
+            rows.setdefault(name, []).extend(more)
+        paths, flagged = tuple(written.paths), int(findings.flagged.sum())
+        first = paths[0] if paths else None
+        yield Exported(scan_id, first, flagged, findings.limits, copy=written.copy, paths=paths)
+    if rows:
+        tables.write(rows)
+    for scan_id, failure in run.failures.items():
+        error_text = f"{scan_id} failed in the run, so has no export: {failure.message}"
+        yield Exported(scan_id, error=error_text)
 
 
-def _export_markups(run: Run, scan_id: str, findings: Findings, path: Path) -> None:
-    _refuse_to_replace(path, is_our_markups)
-    with atomic_write(path) as temporary:
-        write_markups(temporary, findings, _origin(run, findings))
+def _cases(run: Run) -> dict[str, Case]:
+    from ctsieve.datasets.identities import unannotated_cases  # few exports need DICOM headers
 
-
-def _export_mask(run: Run, scan_id: str, findings: Findings, path: Path) -> Path | None:
-    """ITK cannot read a sheared NIfTI file, and nibabel no NRRD, so a tilted scan gets both."""
-    from ctsieve.exports.mask import is_our_mask, label_volume, read_grid, write_mask
-
-    grid = read_grid(run.unchanged_source(scan_id))
-    copy = path.with_name(path.name.removesuffix(SUFFIXES["mask"]) + SHEARED_MASK_SUFFIX)
-    paths = [path, copy] if grid.is_sheared else [path]
-    for each in paths:
-        _refuse_to_replace(each, is_our_mask)
-    labels = label_volume(findings, grid)
-    for each in paths:
-        with atomic_write(each) as temporary:
-            write_mask(temporary, labels, grid, is_limited=bool(findings.limits))
-    return copy if grid.is_sheared else None
-
-
-def _export_dicom(to: str, run: Run, scan_id: str, findings: Findings, path: Path) -> None:
-    from ctsieve.exports.dicom.exam import Examined, ExamResults  # pydicom is slow to import
-    from ctsieve.exports.dicom.files import write_dicom
-    from ctsieve.exports.dicom.formats import DicomFormat
-    from ctsieve.exports.dicom.series import read_source_series
-
-    series = read_source_series(run.unchanged_source(scan_id))
-    scan = Examined(series, findings, partial(run.read_scan, scan_id))
-    write_dicom(
-        ExamResults(scan, _origin(run, findings)),
-        DicomFormat(to.removeprefix("dicom-")),
-        path.with_name(path.name.removesuffix(SUFFIXES[to])),
-    )
-
-
-def _origin(run: Run, findings: Findings) -> Origin:
-    is_reviewed = any(findings.columns.get("verdict", ()))
-    return Origin(run.model, run.task, run.region, is_reviewed)
-
-
-def _refuse_to_replace(path: Path, is_ours: Callable[[Path], bool]) -> None:
-    if path.exists() and not (path.is_file() and is_ours(path)):
-        raise InputError(
-            f"{path}: is not an export of ctsieve's, or has been saved by another program since. "
-            "Move it, or export into another folder."
-        )
+    sources = [run.source(scan_id) for scan_id in run.scan_ids]
+    return {case.id: case for case in unannotated_cases(sources, run.datasets)}

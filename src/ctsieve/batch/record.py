@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from ctsieve.batch.options import Command, Shard
 from ctsieve.core.model_id import ModelId
+from ctsieve.measure.columns import LungMeasures
 
 ScanStatus = Literal["ok", "limited", "failed"]
 
@@ -35,6 +36,7 @@ class ScanEntry:
     findings: int | None = None
     flagged: int | None = None
     seen_in_training: bool = False
+    lungs: LungMeasures | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ class RunRecord:
                 scan.get("findings"),
                 scan.get("flagged"),
                 scan.get("seen_in_training", False),
+                LungMeasures.of(scan.get("lungs")),
             )
             for scan in self.info["scans"]
         }

@@ -22,6 +22,7 @@ from ctsieve.core.findings import Findings, Outline
 from ctsieve.core.limits import Limit, LimitKind
 from ctsieve.core.marks import Marks
 from ctsieve.io.volumes.read import volume_id
+from ctsieve.measure.columns import LungMeasures
 from ctsieve.store.arrays import load_arrays, marks_as_arrays, marks_from_arrays, save_arrays
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import content_key, sha256
@@ -33,7 +34,7 @@ class Result:
     """`findings` are ranked. `scored` has the user's candidates, row for row, after `score`.
 
     `device` is where the networks ran. `picture` is `picture_key` of the scan. Both are blank in
-    the results of the first release.
+    the results of the first release. `lungs` is None for other tasks, and before format 3.
     """
 
     findings: Findings
@@ -41,6 +42,7 @@ class Result:
     device: str = ""
     picture: str = ""
     seen_in_training: bool = False
+    lungs: LungMeasures | None = None
 
 
 _NOTED = ("device", "picture", "seen_in_training")
@@ -126,6 +128,7 @@ class ResultStore:
             "seconds": dict(findings.seconds),
             "outlines": sorted(map(int, findings.outlines)),
             "review": sha256(review_path),
+            "lungs": result.lungs and vars(result.lungs),
             **{name: getattr(result, name) for name in _NOTED},
         }
         arrays = {"notes": np.array(json.dumps(notes)), **marks_as_arrays(findings, "findings")}
@@ -156,7 +159,8 @@ class ResultStore:
         )
         is_scored = "scored/centres_mm" in arrays
         scored = marks_from_arrays(arrays, scan_id, "scored") if is_scored else None
-        return Result(findings, scored, **{name: notes[name] for name in _NOTED if name in notes})
+        noted = {name: notes[name] for name in _NOTED if name in notes}
+        return Result(findings, scored, lungs=LungMeasures.of(notes.get("lungs")), **noted)
 
     def drop_superseded(self, current: Collection[str]) -> None:
         """Remove older results of the scans in `current`. Other scans' results stay for reuse."""

@@ -4,31 +4,37 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ctsieve.batch.folder import FINDINGS, INDEX, INFO, RESULTS, SCORED, WORK
+from ctsieve.batch.folder import FINDINGS, INDEX, INFO, INPUTS, RESULTS, SCORED, WORK
 from ctsieve.batch.record import RunRecord, ScanEntry
 from ctsieve.batch.results import Failure, ResultStore, content_of, scan_key
-from ctsieve.batch.tables import finding_columns
 from ctsieve.core.data_frames import data_frame
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.exports.tables import finding_columns
+from ctsieve.io.sources.scan_ids import location
 from ctsieve.io.sources.storage import digests_noted
 from ctsieve.io.tables import Table, read_table
+from ctsieve.measure.columns import LungMeasures
 from ctsieve.review.page.stored import read_review
 from ctsieve.store.keys import files_key, sha256
 from ctsieve.store.records import RUN
 
 if TYPE_CHECKING:
     import pandas
+
+    from ctsieve.exports.finding import Finding
+    from ctsieve.verdicts.runs import VerdictsChoice
 
 RENEWAL_SECONDS = 2.0
 
@@ -82,6 +88,50 @@ class Run(RunRecord):
         """Ranked as in findings.csv, with their outlines."""
         return self.store.load(self.result_name(scan_id), scan_id).findings
 
+    def flagged(self, *scans: str, verdicts: VerdictsChoice = None) -> Iterator[Finding]:
+        """Each finding that counts, with its scan's voxels: in the named scans, or in all.
+
+        `verdicts` are those of a file or folder, by default the run's own, or none if it is False.
+        """
+        from ctsieve.exports.finding import Finding
+        from ctsieve.verdicts.runs import chosen_verdicts, reviewed_findings
+
+        given = chosen_verdicts(self, verdicts)
+        for scan_id in [*map(self.scan_named, scans)] or self.scan_ids:
+            findings = reviewed_findings(self, scan_id, given)
+            if findings.flagged.any():
+                yield from Finding.flagged_in(self.read_scan(scan_id), findings)
+
+    def finding(self, scan: str | None, number: int, *, verdicts: VerdictsChoice = None) -> Finding:
+        """A finding by its number, from 1, whether it is flagged or not. See `flagged`."""
+        from ctsieve.exports.finding import Finding
+        from ctsieve.verdicts.runs import chosen_verdicts, reviewed_findings
+
+        scan_id = self.scan_named(scan)
+        findings = reviewed_findings(self, scan_id, chosen_verdicts(self, verdicts))
+        if not 1 <= number <= len(findings):
+            raise InputError(f"{scan_id}: has no finding {number}; it has {len(findings)}.")
+        return Finding(self.read_scan(scan_id), findings, number - 1)
+
+    def scan_named(self, name: str | None) -> str:
+        """The id of the scan with this id, or at this path. None names a run's only scan."""
+        if name is None:
+            if len(self.scans) != 1:
+                raise InputError(
+                    f"{self.folder}: has {len(self.scans)} scans. Name one with --scan."
+                )
+            return next(iter(self.scans))
+        if name in self.scans:
+            return name
+        place = Path(name).resolve()
+        found = [
+            s for s in self.scan_ids if location(self.source(s)).resolve().is_relative_to(place)
+        ]
+        if len(found) != 1:
+            problem = f"holds {len(found)} scans of" if found else "is no scan's id or path in"
+            raise InputError(f"{name}: {problem} {self.folder}. Give an id from its {INPUTS}.")
+        return found[0]
+
     def bounds_mm(self, scan_id: str) -> tuple[Floats, Floats] | None:
         """As `Scan.bounds_mm`. Release 0.2.0 stored none, so its runs need the scan for them."""
         with suppress(InputError, OSError):
@@ -93,7 +143,7 @@ class Run(RunRecord):
     def to_pandas(self, table: Literal["findings", "scans"] = "findings") -> pandas.DataFrame:
         """The rows of findings.csv, each with its scan's `status`, or else a row for each scan.
 
-        Only `scans` shows the scans that are clear or have failed.
+        Only `scans` shows the scans that are clear or have failed, and the figures of the lungs.
         """
         if table not in ("findings", "scans"):
             raise InputError(f"a run has no table {table!r}. Give 'findings' or 'scans'.")
@@ -107,6 +157,8 @@ class Run(RunRecord):
                 "flagged": [scan.flagged for scan in scans],
                 "seen_in_training": [scan.seen_in_training for scan in scans],
             }
+            for name in (field.name for field in fields(LungMeasures)):
+                columns[name] = [getattr(scan.lungs, name, None) for scan in scans]
             return data_frame(columns).astype({"findings": "Int64", "flagged": "Int64"})
         results = (self.store.load(self.result_name(s), s, outlines=False) for s in self.scan_ids)
         marks = Marks.concatenate(result.findings for result in results)

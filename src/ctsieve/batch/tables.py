@@ -16,16 +16,11 @@ from ctsieve.batch.results import Finished, Outcomes
 from ctsieve.core.errors import InputError
 from ctsieve.core.findings import FINDING, OWN
 from ctsieve.core.marks import FRAME, Marks
+from ctsieve.exports.tables import finding_columns, rounded_cells
 from ctsieve.io.marks import marks_of, marks_table
 from ctsieve.io.tables import Table, read_table, write_table
 from ctsieve.io.tables.names import SCAN_ID, key
-from ctsieve.measure.columns import (
-    FINDING_COLUMNS,
-    MEASURED_NUMBERS,
-    MEASURED_WORDS,
-    POSITION_DECIMALS,
-    SCORE_DECIMALS,
-)
+from ctsieve.measure.columns import FINDING_COLUMNS, SCORE_DECIMALS
 from ctsieve.model.incoming import read_incoming, warn_of_disagreement
 from ctsieve.store.keys import content_key
 
@@ -39,21 +34,6 @@ _CANDIDATE_COLUMNS = ("diameter_mm", "probability")
 
 def findings_table(marks: Marks, names: Collection[str] = tuple(FINDING_COLUMNS)) -> Table:
     return Table.blank(len(marks)).with_columns(finding_columns(marks, names))
-
-
-def finding_columns(
-    marks: Marks, names: Collection[str] = tuple(FINDING_COLUMNS)
-) -> dict[str, Any]:
-    """The same columns with or without rows. One that an older run's results lack is blank."""
-    values = {"diameter_mm": marks.diameters_mm, "probability": marks.probabilities}
-    values |= {name: np.full(len(marks), np.nan) for name in MEASURED_NUMBERS}
-    values |= {name: np.full(len(marks), "") for name in MEASURED_WORDS}
-    values |= marks.columns
-    x, y, z = _rounded(marks.centres_mm, POSITION_DECIMALS).T
-    columns: dict[str, Any] = {"seriesuid": marks.scan_ids, "coordX": x, "coordY": y, "coordZ": z}
-    for name in names:
-        columns[name] = _rounded(values[name], FINDING_COLUMNS[name]) if len(marks) else np.empty(0)
-    return columns
 
 
 def write_candidates(parts: Iterable[Marks], path: Path) -> None:
@@ -161,7 +141,7 @@ def scored_table(table: Table, outcomes: Outcomes) -> Table:
 def _added_cells(scored: Marks, status: str) -> dict[str, NDArray[Any]]:
     """The results of the first release have no `finding` and no `model_probability`."""
     values = {"probability": scored.probabilities, **scored.columns}
-    columns = {n: _rounded(values[n], SCORE_DECIMALS) for n in ADDED if n in values}
+    columns = {n: rounded_cells(values[n], SCORE_DECIMALS) for n in ADDED if n in values}
     cells = dict(zip(columns, Table.blank(len(scored)).with_columns(columns).cells.T, strict=True))
     if FINDING in cells:
         cells[FINDING][values[FINDING] == 0] = ""
@@ -175,11 +155,6 @@ def without_scores(table: Table) -> Table:
     """The user's part of a scored.csv."""
     count = table.header.index(ADDED[0])
     return replace(table, header=table.header[:count], cells=table.cells[:, :count])
-
-
-def _rounded(values: NDArray[Any], decimals: int) -> NDArray[Any]:
-    """Adding 0 turns -0.0 into 0.0."""
-    return values.astype(np.float64).round(decimals) + 0 if values.dtype.kind == "f" else values
 
 
 def _renamed(header: tuple[str, ...]) -> tuple[str, ...]:

@@ -131,6 +131,7 @@ def _scan_entry(scan_id: str, outcome: Finished | Failure) -> dict[str, Any]:
         "findings": len(findings),
         "flagged": int(findings.flagged.sum()),
         **({"seen_in_training": True} if outcome.result.seen_in_training else {}),
+        **({"lungs": vars(lungs)} if (lungs := outcome.result.lungs) else {}),
         "seconds": {**findings.seconds, "total": round(sum(findings.seconds.values()), 3)},
     }
 

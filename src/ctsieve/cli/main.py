@@ -12,6 +12,7 @@ import typer
 from ctsieve.cli.commands import (
     data,
     evaluation,
+    figure,
     recipes,
     report,
     review,
@@ -33,6 +34,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "detect": scans.detect,
     "evaluate": evaluation.evaluate,
     "export": runs.export,
+    "figure": figure.command,
     "merge": runs.merge,
     "phantoms": data.phantoms,
     "recipes": recipes.command,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -11,31 +13,39 @@ import typer
 if TYPE_CHECKING:
     from ctsieve.batch.writing import Summary
     from ctsieve.core.findings import Findings
+    from ctsieve.measure.columns import LungMeasures
 
 MOST_SCANS, MOST_ROWS = 20, 10
 
 
-def print_summary(summary: Summary) -> None:
-    """Scans with flagged findings or without, then limited ones, then failed ones."""
+def print_summary(summary: Summary, given: Sequence[Path] = ()) -> None:
+    """Scans with flagged findings or without, then limited ones, then failed ones.
+
+    Each is named by its path, in the form in which it or its folder was `given`.
+    """
     from ctsieve.batch.folder import written_files
     from ctsieve.batch.results import Finished
+    from ctsieve.io.sources.scan_ids import location
 
+    finished = [each for each in summary.outcomes.values() if isinstance(each, Finished)]
+    places = [location(each.source) for each in finished]
+    counts, roots = Counter(places), {path.absolute(): path for path in given}
     examined = [
-        (scan_id, outcome.result.findings)
-        for scan_id, outcome in summary.outcomes.items()
-        if isinstance(outcome, Finished)
+        (_as_given(place, roots) + f", series {each.source.id}" * (counts[place] > 1), each.result)
+        for each, place in zip(finished, places, strict=True)
     ]
-    examined.sort(key=lambda item: -item[1].probabilities.max(initial=0))
+    examined.sort(key=lambda item: -item[1].findings.probabilities.max(initial=0))
     lines = []
     for status in ("ok", "limited"):
-        group = [item for item in examined if item[1].status == status]
-        for scan_id, findings in group[:MOST_SCANS]:
-            lines += [*_scan_lines(scan_id, findings), ""]
+        group = [item for item in examined if item[1].findings.status == status]
+        for name, result in group[:MOST_SCANS]:
+            lines += [*_scan_lines(name, result.findings), *_lung_lines(result.lungs), ""]
         if len(group) > MOST_SCANS:
             kind = "limited" if status == "limited" else "less suspicious"
             lines += [f"... and {len(group) - MOST_SCANS:,} more {kind} scans.", ""]
     lines += [
-        f"{printable(scan_id)}: FAILED, not examined: {printable(outcome.path)}".removesuffix(": ")
+        f"{printable(scan_id)}: FAILED, not examined"
+        + (f": {printable(_as_given(Path(outcome.path), roots))}" if outcome.path else "")
         for scan_id, outcome in summary.outcomes.items()
         if not isinstance(outcome, Finished)
     ]
@@ -64,7 +74,26 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _scan_lines(scan_id: str, findings: Findings) -> list[str]:
+def _as_given(place: Path, roots: dict[Path, Path]) -> str:
+    root = next((each for each in (place, *place.parents) if each in roots), None)
+    return str(roots[root] / place.relative_to(root) if root else place)
+
+
+def _lung_lines(lungs: LungMeasures | None) -> list[str]:
+    if lungs is None:
+        return []
+    sides = (
+        ("Right", lungs.right_lung_ml, lungs.right_laa950_percent),
+        ("left", lungs.left_lung_ml, lungs.left_laa950_percent),
+    )
+    figures = "; ".join(
+        f"{side} lung {ml:,.0f} mL" + ("" if share is None else f", {share:.1f}% below -950 HU")
+        for side, ml, share in sides
+    )
+    return [f"  {figures}" + (f" (unreliable: {lungs.lung_note})" if lungs.lung_note else "")]
+
+
+def _scan_lines(name: str, findings: Findings) -> list[str]:
     flagged = [row for row, is_flagged in enumerate(findings.flagged) if is_flagged]
     if findings.limits:
         verdict = "LIMITED, lesions cannot be ruled out"
@@ -74,7 +103,7 @@ def _scan_lines(scan_id: str, findings: Findings) -> list[str]:
     else:
         best = f" (highest probability {findings.probabilities.max():.3f})" if len(findings) else ""
         verdict = f"nothing flagged{best}"
-    lines = [f"{printable(scan_id)}: {verdict}", *(f"  {limit}" for limit in findings.limits)]
+    lines = [f"{printable(name)}: {verdict}", *(f"  {limit}" for limit in findings.limits)]
     header = ("#", "probability", "diameter mm", "side", "type", "x", "y", "z (LPS mm)")
     lines += aligned(header, [_row(findings, row) for row in flagged[:MOST_ROWS]])
     if len(flagged) > MOST_ROWS:

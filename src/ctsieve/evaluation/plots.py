@@ -37,6 +37,14 @@ class Curve:
     dashed: bool = False
 
 
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """The ends of the paths, with as many folders as it takes to tell them apart."""
+    parts = [Path(os.path.normpath(path.absolute())).parts for path in paths]
+    depths = range(1, max(map(len, parts)) + 1)
+    depth = next(n for n in depths if len({each[-n:] for each in parts}) == len(set(parts)))
+    return [str(Path(*each[-depth:])) for each in parts]
+
+
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 

@@ -16,8 +16,9 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 from ctsieve.core.findings import Outline
-from ctsieve.core.scan import Mask, Scan, transform
+from ctsieve.core.scan import Mask, Scan
 from ctsieve.geometry.resampling import regridded
+from ctsieve.measure.surface import outline_shares
 
 PIXELS, GAP_PIXELS = 176, 3
 SMALLEST_FIELD_MM, FIELD_DIAMETERS = 44.0, 2.5
@@ -100,10 +101,7 @@ def cut_section(
     if outline is None:
         radii = np.hypot(*(np.indices(hu.shape) - (pixels - 1) / 2))
         return Section(hu, radii < RING_SHARE * pixels, RING_COLOUR, field_mm)
-    padded = outline.affine.copy()
-    padded[:3, 3] = transform(padded, (-1, -1, -1))
-    shares = regridded(np.pad(outline.mask, 1).astype(np.int16), padded, grid, shape, fill=0)[0]
-    return Section(hu, shares >= 0.5, OUTLINE_COLOUR, field_mm)
+    return Section(hu, outline_shares(outline, grid, shape)[0] >= 0.5, OUTLINE_COLOUR, field_mm)
 
 
 def draw_lesion(

@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import zlib
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import nibabel
-import nrrd
 import numpy as np
-from numpy.typing import NDArray
 
 from ctsieve.core.dataset import ScanSource
 from ctsieve.core.findings import Findings
-from ctsieve.core.scan import Floats, transform
-from ctsieve.exports.flagged import PRODUCT, flagged_findings
+from ctsieve.core.scan import Floats, Scan, transform
+from ctsieve.exports.flagged import flagged_findings
+from ctsieve.exports.job import ScanExport, Written, refuse_to_replace
 from ctsieve.exports.planes import SlicePlanes
+from ctsieve.exports.tables import ROW_COLUMNS, finding_row
+from ctsieve.exports.volumes import Voxels, is_our_volume, is_sheared, write_volume
 from ctsieve.io.dicom.read import image_header, series_stack
 from ctsieve.io.scans import open_files, volume_id
-from ctsieve.io.volumes.layout import RAS_TO_LPS
 from ctsieve.io.volumes.read import volume_layout
 
-SQUARE_COSINE = 1e-4  # ITK refuses a NIfTI file whose axes are further from square
-
-Labels = NDArray[np.unsignedinteger[Any]]
+LABELS = "labels.csv"
+TABLES = {LABELS: ("image", "mask", "label", *ROW_COLUMNS)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +30,29 @@ class MaskGrid:
     sizes: tuple[int, int, int]
     affine: Floats
 
-    @property
-    def is_sheared(self) -> bool:
-        axes = self.affine[:3, :3] / np.linalg.norm(self.affine[:3, :3], axis=0)
-        return bool(np.abs(axes.T @ axes - np.eye(3)).max() > SQUARE_COSINE)
+
+def export_scan(job: ScanExport) -> Written:
+    """ITK cannot read a sheared NIfTI file, and nibabel no NRRD, so a tilted scan gets both.
+
+    The table then names the NRRD files, since the tools of radiomics are built on ITK.
+    """
+    grid, findings = read_grid(job.source()), job.findings
+    suffixes = (".nii.gz", ".nrrd") if is_sheared(grid.affine) else (".nii.gz",)
+    masks = [job.path(f".mask{suffix}") for suffix in suffixes]
+    images = [job.path(f".ct{suffix}") for suffix in suffixes if job.options.with_ct]
+    for path in masks + images:
+        refuse_to_replace(path, is_our_volume)
+    volumes = dict.fromkeys(masks, label_volume(findings, grid))
+    if images:
+        volumes |= dict.fromkeys(images, ct_volume(job.read_scan(), grid))
+    for path, voxels in volumes.items():
+        write_volume(path, voxels, grid.affine, is_limited=bool(findings.limits))
+    files = {"image": images[-1].name if images else "", "mask": masks[-1].name}
+    rows = [
+        finding_row(findings, finding.row) | files | {"label": finding.number}
+        for finding in flagged_findings(findings)
+    ]
+    return Written(list(volumes), {LABELS: rows}, copy=masks[1] if len(masks) > 1 else None)
 
 
 def read_grid(source: ScanSource) -> MaskGrid:
@@ -53,7 +68,7 @@ def read_grid(source: ScanSource) -> MaskGrid:
     return MaskGrid((columns, rows, round(stack.places[-1]) + 1), stack.affine[:, [2, 1, 0, 3]])
 
 
-def label_volume(findings: Findings, grid: MaskGrid) -> Labels:
+def label_volume(findings: Findings, grid: MaskGrid) -> Voxels:
     """Indexed by (i, j, k). Where two findings overlap the smaller wins, so that it is not lost."""
     columns, rows, slices = grid.sizes
     firsts_mm = transform(grid.affine, np.outer(np.arange(slices), (0, 0, 1)))
@@ -65,42 +80,7 @@ def label_volume(findings: Findings, grid: MaskGrid) -> Labels:
     return labels.T
 
 
-def write_mask(path: Path, labels: Labels, grid: MaskGrid, *, is_limited: bool) -> None:
-    """As NRRD if the name asks for it, and else as NIfTI."""
-    note = _signature(labels) + (", limited scan" if is_limited else "")
-    if path.suffix == ".nrrd":
-        header = {
-            "content": note,
-            "space": "left-posterior-superior",
-            "space directions": grid.affine[:3, :3].T,
-            "space origin": grid.affine[:3, 3],
-        }
-        nrrd.write(str(path), labels, header, compression_level=1)
-        return
-    affine = RAS_TO_LPS @ grid.affine
-    image = nibabel.Nifti1Image(labels, affine)
-    image.set_sform(affine, "scanner")
-    # A qform cannot shear, and a reader that fell back on one would be millimetres out.
-    image.set_qform(affine, "unknown" if grid.is_sheared else "scanner")
-    image.header.set_xyzt_units("mm")
-    image.header.set_intent("label")
-    image.header["descrip"] = note
-    nibabel.save(image, path)
-
-
-def is_our_mask(path: Path) -> bool:
-    """Editors keep a header's text, so only the voxels can tell that nobody has corrected them."""
-    try:
-        if path.suffix == ".nrrd":
-            labels, header = nrrd.read(str(path))
-            note = header["content"]
-        else:
-            image = nibabel.Nifti1Image.from_filename(path)
-            labels, note = image.dataobj, image.header["descrip"].item().decode()
-        return bool(note.startswith(PRODUCT) and note.startswith(_signature(np.asarray(labels))))
-    except Exception:  # the two libraries' errors share no narrower base
-        return False
-
-
-def _signature(labels: Labels) -> str:
-    return f"{PRODUCT} findings {zlib.crc32(np.ascontiguousarray(labels.T).data):08x}"
+def ct_volume(scan: Scan, grid: MaskGrid) -> Voxels:
+    """Indexed by (i, j, k). The grid has the scan's own voxels, at most turned or flipped."""
+    change = np.linalg.inv(scan.affine) @ grid.affine
+    return nibabel.apply_orientation(scan.hu, nibabel.io_orientation(np.linalg.inv(change)))

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from ctsieve.core.findings import Findings
 from ctsieve.exports.flagged import PRODUCT, FlaggedFinding, Origin, flagged_findings
+from ctsieve.exports.job import ScanExport, Written, refuse_to_replace
+from ctsieve.store.atomic import atomic_write
 from ctsieve.version import __version__
 
 # Slicer recognises the format by this name. It does not fetch it.
@@ -12,6 +14,15 @@ SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
     "Schema/markups-schema-v1.0.3.json#"
 )
+TABLES: dict[str, list[str]] = {}
+
+
+def export_scan(job: ScanExport) -> Written:
+    path = job.path(".mrk.json")
+    refuse_to_replace(path, is_our_markups)
+    with atomic_write(path) as temporary:
+        write_markups(temporary, job.findings, job.origin)
+    return Written([path])
 
 
 def write_markups(path: Path, findings: Findings, origin: Origin) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 POSITION_DECIMALS = 3
 SCORE_DECIMALS = 6
@@ -91,3 +92,7 @@ class LungMeasures:
     right_laa950_percent: float | None
     left_laa950_percent: float | None
     lung_note: str
+
+    @staticmethod
+    def of(stored: Mapping[str, Any] | None) -> LungMeasures | None:
+        return LungMeasures(**stored) if stored else None

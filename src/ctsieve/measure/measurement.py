@@ -98,7 +98,7 @@ def measure(
         return whole_mass(voxels, centre, own, lungs.missing) if lungs and lungs.missing else own
 
     lesion = outlined(scan)
-    if in_lung and (metal := metal_at(scan, centre, lesion.outline if lesion else None)):
+    if in_lung and (metal := metal_at(scan, centre, lesion)):
         # The hint may be the size of the metal, and say nothing of the tissue.
         lesion = outlined(metal.cleared) or outlined(metal.cleared, nan)
         if metal.is_embedded or (lesion and metal.leaves_tissue(lesion)):

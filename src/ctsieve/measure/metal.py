@@ -9,13 +9,15 @@ from scipy import ndimage
 
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, Scan, transform
-from ctsieve.geometry.masks import bounding_box, dilate, parts_touching
+from ctsieve.geometry.masks import ROWS_AND_COLUMNS, bounding_box, dilate, parts_touching
 from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.density import METAL
 from ctsieve.measure.lesion import OutlinedLesion, ball_diameter_mm, hu_in_box
 from ctsieve.measure.outline import box_around, moved
 
-METAL_HU = 2900  # scales of 12 bits end at 2,976 or 3,071, which calcium hardly reaches
+METAL_HU = 2900.0  # scales of 12 bits end at 2,976 or 3,071, which calcium hardly reaches
+# What is only a few slices tall is diluted by lung, be it metal or calcium.
+DILUTED_SLICES, DILUTED_HU = (1.0, 3.5), 1100.0
 BLOOM_HU = 400  # what is this dense and joins metal is its blur
 AT_POINT_MM, BLOOM_MM = 2.0, 6.0
 TISSUE_HU, EMBEDDED_SHARE = -500, 0.75
@@ -45,20 +47,24 @@ class Metal:
         return OutlinedLesion.of_voxels(self.outline, METAL, axial_axes_mm(self.outline))
 
 
-def metal_at(scan: Scan, point_mm: Floats, outline: Outline | None) -> Metal | None:
-    """The metal at an LPS point or in the outline of the lesion there, if there is any."""
-    corners_mm = point_mm + AT_POINT_MM * np.array([[-1], [1]])
+def metal_at(scan: Scan, point_mm: Floats, lesion: OutlinedLesion | None) -> Metal | None:
+    """The metal at an LPS point or in the lesion there, if there is any."""
+    corners_mm, level_hu = point_mm + AT_POINT_MM * np.array([[-1], [1]]), METAL_HU
     found = (scan.hu[box_around(scan, corners_mm)] >= METAL_HU).any()
-    if outline is not None:
-        found |= (hu_in_box(scan, outline)[outline.mask] >= METAL_HU).any()
+    if lesion is not None:
+        outline = lesion.outline
+        if lesion.type == "calcified":
+            slices = ball_diameter_mm(lesion.volume_mm3) / scan.spacing_mm.max()
+            level_hu = float(np.interp(slices, DILUTED_SLICES, (DILUTED_HU, METAL_HU)))
+        found |= (hu_in_box(scan, outline)[outline.mask] >= level_hu).any()
         corners_mm = np.r_[corners_mm, transform(outline.affine, [(0, 0, 0), outline.mask.shape])]
     if not found:
         return None
     reach_mm = BLOOM_MM + scan.spacing_mm.max()
     box = box_around(scan, np.r_[corners_mm - reach_mm, corners_mm + reach_mm])
     hu, affine = scan.hu[box], moved(scan.affine, box)
-    metal = parts_touching(hu > BLOOM_HU, hu >= METAL_HU, in_plane=False)
-    bloom = dilate(metal)
+    metal = parts_touching(hu > BLOOM_HU, hu >= level_hu, in_plane=False)
+    bloom = dilate(dilate(metal, 1, ROWS_AND_COLUMNS), 1, (0,))
     if bloom.all():
         return None
     nearest = ndimage.distance_transform_edt(

@@ -55,7 +55,8 @@ def spiculation(scan: Scan, lesion: OutlinedLesion) -> float:
 def margin_signs(scan: Scan, lesion: OutlinedLesion) -> dict[str, float]:
     """What the regression is told of a nodule, by name."""
     hu = _along_rays(scan, lesion)
-    lung_hu, core_hu = np.percentile(hu[..., SHELLS["outer"]], 25), np.median(hu[..., :2])
+    lung_hu = float(np.percentile(hu[..., SHELLS["outer"]], 25))
+    core_hu = float(np.median(hu[..., :2]))
     contrast_hu = max(min(core_hu, SOFT_TISSUE_HU) - lung_hu, LEAST_CONTRAST_HU)
     tissue = ((hu - lung_hu) / contrast_hu).clip(0, 1)
     free = _free_rays(tissue)

@@ -1,4 +1,4 @@
-"""Points on a lesion's surface, and its longest axis in any plane."""
+"""A lesion's surface: points on it, its voxels on other grids, and its longest axis."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Floats, transform
 from ctsieve.geometry.masks import bounding_box
+from ctsieve.geometry.resampling import regridded
 
 DIRECTIONS = 400  # none is more than 7 degrees from any axis, which costs under 1% of its length
 MOST_POINTS = 4000
@@ -41,6 +42,13 @@ def surface_points(values: NDArray[Any], level: float, affine: Floats) -> Floats
 
 def outline_surface(outline: Outline) -> Floats:
     return surface_points(outline.mask, MASK_LEVEL, outline.affine)
+
+
+def outline_shares(outline: Outline, affine: Floats, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """The outline on another grid, as each voxel's share from 0 to 1."""
+    padded = outline.affine.copy()
+    padded[:3, 3] = transform(padded, (-1, -1, -1))
+    return regridded(np.pad(outline.mask, 1).astype(np.int16), padded, affine, shape, fill=0)
 
 
 def longest_axis_mm(points_mm: Floats) -> float:

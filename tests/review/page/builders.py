@@ -1,7 +1,5 @@
 """Findings made by hand, and reports of them."""
 
-import json
-import re
 from functools import cache
 from types import SimpleNamespace
 
@@ -61,7 +59,3 @@ def report(folder, entries, **options):
     return write_report(
         folder, entries, operating_points=POINTS, model=ModelId("0123abcd"), **defaults | options
     )
-
-
-def run_data(path):
-    return json.loads(re.search(r'id="run">(.*?)</script>', path.read_text("utf-8"))[1])

@@ -64,6 +64,16 @@ def compare(
     annotations: options.Annotations = None,
     scans: options.ScanList = None,
     excluded: options.Excluded = None,
+    also: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="MARKS", help="A further detector to compare with A. Repeat for more."
+        ),
+    ] = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--name", metavar="NAME", help="Each detector's name, in order. Repeat it."),
+    ] = None,
     fp_per_scan: Annotated[
         float,
         typer.Option(
@@ -89,6 +99,7 @@ def compare(
     \b
     Example:
       ctsieve compare new.csv old.csv my-data --split test
+      ctsieve compare a b my-data --also c --name Ours --name Old --name Theirs --plot froc.pdf
     """
     from ctsieve.assessment import evaluate as judging
     from ctsieve.cli.scoring_text import comparison_text
@@ -96,17 +107,21 @@ def compare(
 
     if plot:
         plots.check_plot_path(plot)
-    result = judging.compare(marks_a, marks_b, fp_rate=fp_per_scan, **_shared(locals()))
+    paths, shared = [marks_a, marks_b, *(also or ())], _shared(locals())
+    if names and len(names) != len(paths):
+        raise InputError(f"give --name once for each of the {len(paths)} detectors, or not at all.")
+    results = [judging.compare(marks_a, each, fp_rate=fp_per_scan, **shared) for each in paths[1:]]
     if as_json:
-        typer.echo(json.dumps(result.as_dict(), indent=2))
+        first, *more = (result.as_dict() for result in results)
+        typer.echo(json.dumps(first | ({"also": more} if more else {}), indent=2))
     else:
-        typer.echo(comparison_text(result, str(marks_a), str(marks_b)))
+        a, *others = names or map(str, paths)
+        texts = (comparison_text(r, a, name) for r, name in zip(results, others, strict=True))
+        typer.echo("\n\n".join(texts))
     if plot:
-        a, b = (
-            plots.Curve(f"A: {marks_a.name}", result.a),
-            plots.Curve(f"B: {marks_b.name}", result.b),
-        )
-        plots.save_figure(plots.froc_figure([a, b]), plot)
+        evaluations = [results[0].a, *(result.b for result in results)]
+        curves = map(plots.Curve, names or plots.distinct_names(paths), evaluations)
+        plots.save_figure(plots.froc_figure(list(curves)), plot)
 
 
 def _shared(arguments: dict[str, Any]) -> dict[str, Any]:

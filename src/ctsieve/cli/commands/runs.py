@@ -42,6 +42,7 @@ def merge(
 class ExportFormat(StrEnum):
     slicer = "slicer"
     mask = "mask"
+    crops = "crops"
     dicom_sr = "dicom-sr"
     dicom_seg = "dicom-seg"
     dicom_sc = "dicom-sc"
@@ -55,35 +56,55 @@ def export(
         ExportFormat,
         typer.Option(
             "--to",
-            help="3D Slicer points, a label volume, or a DICOM report, outlines or pictures.",
+            help="3D Slicer points, a label volume, a cube of each finding, or a DICOM report, "
+            "outlines or pictures.",
         ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")
     ],
+    size_mm: Annotated[float, typer.Option(metavar="MM", help="The width of each crop.")] = 64.0,
+    spacing_mm: Annotated[float, typer.Option(metavar="MM", help="The crops' voxel size.")] = 1.0,
+    with_ct: Annotated[
+        bool, typer.Option("--with-ct", help="Put the CT beside each mask, on the same grid.")
+    ] = False,
     verdicts: VerdictsFile = None,
     no_verdicts: NoVerdicts = False,
 ) -> None:
-    """Write a run's flagged findings for 3D Slicer, as masks or as DICOM, one file per scan.
+    """Write a run's flagged findings for 3D Slicer, as masks, as crops or as DICOM.
 
     The DICOM formats join the original study, so they need DICOM scans and carry the patient's
     name and id.
 
     \b
     Example:
+      ctsieve export out --to crops -o crops
       ctsieve export out --to dicom-sr -o reports
     """
     from ctsieve.batch.export import export_run
+    from ctsieve.exports.job import format_module
 
     failed, chosen = False, verdicts_choice(verdicts, no_verdicts)
-    for result in export_run(run, to=to.value, output=output, verdicts=chosen):
+    results = export_run(
+        run,
+        to=to.value,
+        output=output,
+        verdicts=chosen,
+        size_mm=size_mm,
+        spacing_mm=spacing_mm,
+        with_ct=with_ct,
+    )
+    for result in results:
         if result.error:
             failed = True
             typer.echo(f"error: {printable(result.error)}", err=True)
             continue
-        typer.echo(f"{printable(str(result.path))}: {result.flagged} flagged")
+        name = result.scan_id if to is ExportFormat.crops else str(result.path)
+        typer.echo(f"{printable(name)}: {result.flagged} flagged")
         if result.copy:
             typer.echo(f"{printable(str(result.copy))}: the same for ITK, as the scan is tilted")
         for limit in result.limits:
             typer.echo(f"{printable(result.scan_id)}: limited: {limit}", err=True)
+    if tables := [name for name in format_module(to.value).TABLES if (output / name).exists()]:
+        typer.echo(f"Tables in {printable(str(output))}: {', '.join(tables)}")
     raise typer.Exit(int(failed))

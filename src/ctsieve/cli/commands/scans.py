@@ -47,7 +47,7 @@ def detect(
     )
     plan = RunPlan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     summary = run_scans(scans, output, asked, plan)
-    print_summary(summary)
+    print_summary(summary, scans)
     raise typer.Exit(1 if summary.failed else 0)
 
 
@@ -109,7 +109,7 @@ def score(
     )
     plan = RunPlan(tuple(series or ()), Shard.parse(shard), workers, scheduler)
     summary = run_scans(scans, output, asked, plan, candidates=candidates)
-    print_summary(summary)
+    print_summary(summary, scans)
     raise typer.Exit(1 if summary.failed else 0)
 
 

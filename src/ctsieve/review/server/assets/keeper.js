@@ -15,14 +15,14 @@ async function ask(path, { body, signal, query } = {}) {
 }
 
 const askJson = async (path, options) => (await ask(path, options)).json();
-const pathOf = (scan) => `scans/${scan.number}`;
+const pathOf = (scan) => `scans/${RUN.scans.indexOf(scan)}`;
 
 const outbox = []; // steps that the server has not confirmed, oldest first
-const link = { sending: false, fault: "", edition: 0, holds: null, everyone: false, refused: false, following: false };
+const link = { sending: false, fault: "", edition: "", everyone: false, refusal: "" };
 
 function drawSaving() {
   const failed = link.fault && outbox.length;
-  const [text, colour] = failed ? ["Not saved", "failed"] : outbox.length ? ["Saving…", "flagged"] : link.refused ? ["Not saved", "flagged"] : link.fault ? ["No server", "failed"] : ["Saved", "accept"];
+  const [text, colour] = failed ? ["Not saved", "failed"] : outbox.length ? ["Saving…", "flagged"] : link.fault ? ["No server", "failed"] : ["Saved", "accept"];
   Object.assign(byId("saved"), { textContent: text, className: colour });
   const rescue = "This page keeps trying. Before you close it, choose Download, and Load that file later.";
   warnUnsaved(failed ? `${counted(outbox.length, "change")} not saved. ${link.fault} ${rescue}` : link.fault);
@@ -39,30 +39,33 @@ async function send() {
         link.fault = error.message;
         break;
       }
-      warnRefused(outbox[0], error.status === 409 ? CHANGED_ELSEWHERE : capitalised(error.message));
-      link.refused = true;
+      link.refusal = error.status === 409 ? error.message : `That was not saved: ${error.message}`;
     }
     outbox.shift();
     link.fault = "";
   }
   link.sending = false;
-  if (link.refused && !outbox.length) await refresh().catch((error) => (link.fault = error.message));
+  if (link.refusal && !outbox.length) {
+    await refresh(true).catch((error) => (link.fault = error.message));
+    say(link.refusal);
+    link.refusal = "";
+  }
   drawSaving();
 }
 
-/**
- * Take in the scans on which other tabs and readers have saved, unless that would hide a change
- * made here. `link.holds` is the reader whose rows the page has, or blank for everyone's.
- */
-async function refresh() {
-  const wanted = () => (link.everyone ? "" : state.reader);
-  const [before, reader, waiting] = [book.edition, wanted(), outbox.length];
-  const known = link.refused || link.holds !== reader ? 0 : link.edition;
-  const { edition, scans } = await askJson("verdicts", { query: { known, reader }, signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (waiting || outbox.length || before !== book.edition || reader !== wanted()) return;
-  Object.assign(link, { edition, holds: reader, refused: false });
-  if (known ? !scans.length : !scans.length && !book.byScan.size) return;
-  holdRows(scans, !known);
+/** Take in what other tabs and readers have saved, unless that would hide a change made here. */
+async function refresh(whole) {
+  if (whole) link.edition = "";
+  const [before, query] = [book.edition, { known: link.edition, reader: link.everyone ? "" : state.reader }];
+  const waiting = outbox.length;
+  const response = await ask("verdicts", { query, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === 204) return;
+  const { edition, rows } = await response.json();
+  if (waiting || outbox.length || before !== book.edition || query.reader !== (link.everyone ? "" : state.reader)) return;
+  link.edition = edition;
+  // "Ann" goes on with the verdicts of "ann".
+  state.reader = rows.map(readerOf).find((name) => name.toLowerCase() === state.reader.toLowerCase()) ?? state.reader;
+  holdRows(rows);
   if (state.scan) drawRun();
 }
 
@@ -70,7 +73,6 @@ async function poll() {
   if (outbox.length) return send();
   try {
     await refresh();
-    if (link.following) await followRun();
     link.fault = "";
   } catch (error) {
     link.fault = error.message;
@@ -82,23 +84,24 @@ const keeper = {
   async start() {
     state.reader = sessionStorage.getItem(TOKEN) ?? RUN.reader;
     await poll();
-    link.following = true;
     setInterval(() => (outbox.length || !document.hidden) && poll(), POLL_MS);
     addEventListener("focus", () => poll());
   },
   write(changes) {
     outbox.push(changes);
+    link.edition = "";
     drawSaving();
     send();
   },
   readerChanged() {
     sessionStorage.setItem(TOKEN, state.reader);
+    link.edition = "";
     poll();
   },
   async showEveryone() {
     link.everyone = true;
     while (link.sending) await new Promise((resolve) => setTimeout(resolve, 50));
-    while (link.holds !== "" && !outbox.length) await refresh();
+    await refresh(true);
   },
   hasUnsaved: () => outbox.length > 0,
 };
