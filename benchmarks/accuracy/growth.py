@@ -140,7 +140,16 @@ def print_figures(results):
 
     both = [matched(c, n) for p, c, n in results if p.fate in FATES and all(FATES[p.fate])]
     print(f"Matched: {sum(both)} of {len(both)} ({np.mean(both):.1%}) that either exam flags\n")
-    words = ["stable", "growing", "shrinking", "new", "gone", "not comparable", "split"]
+    words = [
+        "stable",
+        "possibly growing",
+        "growing",
+        "shrinking",
+        "new",
+        "gone",
+        "not comparable",
+        "split",
+    ]
     rows = []
     for fate in (*FATES, "the chest's own"):
         for large, name in ((True, "6 mm or more"), (False, "under 6 mm")):
@@ -150,7 +159,7 @@ def print_figures(results):
             rows.append((f"{fate}, {name}", calls.total(), *(calls[word] for word in words)))
     print_table(("Nodules", "Count", *words), rows)
     for planted, called, nodule in results:
-        if called in ("new", "gone", "growing") and planted.fate in (
+        if called in ("new", "gone", "growing", "shrinking") and planted.fate in (
             "unchanged",
             "the chest's own",
         ):

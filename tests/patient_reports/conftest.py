@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 import ctsieve
@@ -34,3 +36,20 @@ def run(tmp_path_factory):
     write_series(above(exam("half", {}), sites()[4, 2]), scans / "half", PatientID="ANONYMOUS")
     run_scans([scans], folder / "run")
     return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def report(run, tmp_path_factory):
+    def contents():
+        return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
+
+    before = contents()
+    result = ctsieve.report(run, tmp_path_factory.mktemp("report"), dicom_sr=True)
+    assert contents() == before
+    assert result.problems == ()
+    return result
+
+
+@pytest.fixture
+def copy(report, tmp_path):
+    return shutil.copytree(report.folder, tmp_path / "report")

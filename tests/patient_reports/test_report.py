@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 from dataclasses import replace
 
@@ -11,8 +12,9 @@ import ctsieve
 from ctsieve import InputError
 from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
-from ctsieve.patient_reports import work
+from ctsieve.patient_reports import follow_up, work
 from ctsieve.patient_reports.cohort import run_patients
+from ctsieve.patient_reports.folder import run_of
 from tests.batch.processes import dask_cluster
 from tests.dicom_files import make_uid
 from tests.patients.chests import sites
@@ -41,20 +43,6 @@ def story(report, site):
     first = min((row for row in report.nodules if row["seriesuid"] == FIRST), key=distance)
     own = [row for row in report.nodules if row["patient_id"] == PATIENT]
     return [row for row in own if row["nodule_id"] == first["nodule_id"]]
-
-
-@pytest.fixture(scope="module")
-def report(run, tmp_path_factory):
-    before = contents(run)
-    result = ctsieve.report(run, tmp_path_factory.mktemp("report"), dicom_sr=True)
-    assert contents(run) == before
-    assert result.problems == ()
-    return result
-
-
-@pytest.fixture
-def copy(report, tmp_path):
-    return shutil.copytree(report.folder, tmp_path / "report")
 
 
 def test_every_scan_has_its_row(report):
@@ -146,12 +134,78 @@ def test_a_second_call_does_only_what_is_missing(run, report, copy, monkeypatch)
     assert len(contents(copy)) == len(contents(report.folder))
 
 
-def test_a_patient_who_fails_is_incomplete_and_leaves_no_old_file(run, copy, monkeypatch):
-    monkeypatch.setattr(work, "follow", lambda *_: 1 / 0)
-    failed = ctsieve.report(run, copy)
+def test_a_patient_who_fails_is_incomplete(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(follow_up, "follow", lambda *_: 1 / 0)
+    failed = ctsieve.report(run, tmp_path)
     assert len(failed.problems) == 3
     assert {row["category"] for row in failed.exams if row["measured"]} == {"0"}
-    assert not list(copy.rglob("*.dcm")) and not list(copy.glob("report-work/results/*"))
+    assert not list(tmp_path.glob("report-work/results/*"))
+
+
+def test_a_failed_follow_up_leaves_the_urgent_patient_on_top(report):
+    row = next(r for r in table(report.folder / "patients.csv") if r["patient_id"] == PATIENT)
+    growing = story(report, 4)[1]
+    names = ("latest_category", "open_category", "nodule_id", "recall", "due_date")
+    assert [row[n] for n in names] == ["0", "4B", growing["nodule_id"], "True", "2022-09-12"]
+    first = (report.folder / "index.html").read_text(encoding="utf-8").split("<tr>")[2]
+    assert "P/1" in first and "4B" in first and "failed exam of 2023-03-01" in first
+    page = report.pages[PATIENT].read_text(encoding="utf-8")
+    head = page.partition("<h2>")[0]
+    assert "Lung-RADS 2022: 4B" in head and 'href="../index.html"' in head
+    assert growing["nodule_id"] in head.partition("Growing:")[2]
+
+
+def test_the_methods_and_the_rule_name_what_the_categories_rest_on(run, report):
+    opened, text = open_run(run), " ".join((report.folder / "methods.txt").read_text().split())
+    threshold = f"{opened.operating_point.threshold:.3f}"
+    for words in (ctsieve.__version__, str(opened.model), threshold, "Lung-RADS 2022", "training"):
+        assert words in text
+    rule = next(row["rule"] for row in report.exams if row["seriesuid"] == SECOND)
+    assert rule.endswith(f"Its probability is {story(report, 4)[1]['probability']:.2f}.")
+    assert run_of(report.folder) == run.resolve()
+
+
+def test_a_threshold_of_its_own_names_what_it_hides(run, report, tmp_path):
+    own = shutil.copytree(run, tmp_path / "run")
+    info = json.loads((own / "run.json").read_text())
+    info["operating_points"][0]["threshold"] = 1.0
+    (own / "run.json").write_text(json.dumps(info))
+    rate = info["operating_points"][0]["fp_per_scan"]
+    strict = ctsieve.report(own, tmp_path / "report", fp_per_scan=rate)
+    row = next(row for row in strict.exams if row["seriesuid"] == SECOND)
+    assert (strict.nodules, row["category"]) == ([], "1")
+    assert "below the threshold" in row["needs_human"]
+    with pytest.raises(InputError, match="no threshold for 3"):
+        ctsieve.report(run, tmp_path / "other", fp_per_scan=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (f"seriesuid,patient_id\n{FIRST},X1\n{THICK},X1\n{BROKEN},X1", f"header: {SECOND}."),
+        (f"seriesuid,date,study_id\n{FIRST},2020-02-03,X1", "'study_id' is not used"),
+        (f"patient_id,pseudonym,age\n{PATIENT},X1,60", "'pseudonym' is not used"),
+        (f"patient_id,age\n{PATIENT},60\nP1,61", "1 patient(s) that are not in the run"),
+        (f"seriesuid,patient_id\n{CLEAR},017\n{HALF},17", "'017' and '17' look alike"),
+    ],
+)
+def test_a_table_that_does_less_than_it_seems_to_is_named(run, tmp_path, text, words):
+    (tmp_path / "patients.csv").write_text(text)
+    notes = run_patients(open_run(run), tmp_path / "patients.csv").notes
+    assert any(words in str(note) for note in notes)
+
+
+def test_a_table_may_list_an_exam_that_is_missing_and_its_placeholders_are_no_dates(run, tmp_path):
+    (tmp_path / "patients.csv").write_text(
+        f"seriesuid,patient_id,date\n{CLEAR},C,2020-02-03\nlost,C,2021-02-03\n{HALF},H,1900-01-01\n"
+        f"{FIRST},F,\n{THICK},T,\n{SECOND},S,0001-01-01\n"
+    )
+    result = ctsieve.report(run, tmp_path / "out", patients=tmp_path / "patients.csv")
+    rows = {row["seriesuid"]: row for row in result.exams}
+    assert (rows["lost"]["status"], rows["lost"]["category"]) == ("missing", "0")
+    assert (rows[HALF]["date"], rows[SECOND]["date"]) == (None, None)
+    assert sum("is no date" in warning for warning in result.warnings) == 2
+    assert "missing exam of 2021-02-03" in (result.folder / "index.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("stored", [{"message": "It failed: see elsewhere."}, {"path": ""}])

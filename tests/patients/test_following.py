@@ -36,7 +36,7 @@ def visit(number, nodules, *, missed=(), faint=(), rejected=(), edit=None, perso
     marks = Marks.of(
         scan.id,
         [POSES[number].place(site, person) for site in listed],
-        diameters_mm=[nodules[site] for site in listed],
+        diameters_mm=[np.ravel(nodules[site])[0] for site in listed],
         columns={
             "flagged": np.array([site not in (*faint, *rejected) for site in listed], bool),
             "verdict": ["reject" if site in rejected else "" for site in listed],
@@ -71,9 +71,9 @@ def three():
         ("N2", ["baseline", "growing", "stable"]),
         ("N3", ["baseline", "shrinking", "stable"]),
         ("N4", ["baseline", "gone", "new"]),
-        ("N5", ["baseline", "stable", "growing"]),  # two small steps
+        ("N5", ["baseline", "possibly growing", "growing"]),  # two small steps
         ("N6", [None, "new", "stable"]),
-        ("N7", ["baseline", "stable", "stable"]),  # missed in the first exam, and not new
+        ("N7", ["baseline", "stable", "rejected"]),  # missed in the first exam, and not new
         ("N8", ["baseline", "stable", "stable"]),  # below the threshold there
     ],
 )
@@ -87,7 +87,7 @@ def test_what_counts(three):
     assert counted["N1"] == [True, True, True]
     assert counted["N6"] == [True, True]
     assert counted["N7"] == [False, True, False]
-    assert "N7 can be seen here too" in sentences(exams(*three)[0].for_human)
+    assert "N7 can be seen here too" in sentences(exams(*three)[0].notes)
 
 
 def test_a_gone_nodule_has_its_place_and_gradual_growth_its_exam(three):
@@ -135,6 +135,47 @@ def test_a_strangers_exam_is_passed_over():
     course = follow(visits, LUNG_RADS.step)
     assert stories(course) == {"N1": {0: "baseline", 2: "stable"}, "N2": {1: "not comparable"}}
     assert "different people" in sentences(exams(visits, course)[1].for_human)
+
+
+@pytest.fixture(scope="module")
+def two():
+    haze = (8, -520)
+    visits = [
+        visit(0, {0: haze, 1: haze, 2: 9, 3: 9, 4: 4}, rejected=[3]),
+        visit(1, {0: 7.6, 1: haze, 2: 9, 3: 9, 5: 9}, rejected=[2, 5]),
+    ]
+    return visits, follow(visits, LUNG_RADS.step)
+
+
+def test_ground_glass_that_turns_solid_is_growing(two):
+    assert stories(two[1])["N1"] == {0: "baseline", 1: "growing"}
+    assert [each.category for each in exams(*two)] == ["4A", "4B"]
+
+
+def test_a_type_that_flips_is_no_growth(two):
+    before, after = (s.lesion for s in two[1].nodules[1].sightings)
+    flipped = replace(after, size=replace(after.size, type="solid"))
+    assert Pair(*two[0]).change(before, flipped, LUNG_RADS.step).is_stable
+
+
+def test_no_growth_rests_on_what_a_reader_rejected(two):
+    assert stories(two[1])["N3"] == {0: "baseline", 1: "rejected"}
+    assert stories(two[1])["N5"] == {0: "rejected", 1: "not comparable"}
+    changes = [s.change for index in (2, 4) for s in two[1].nodules[index].sightings]
+    assert all(np.isnan(change.volume_percent) for change in changes)
+
+
+def test_a_rejection_never_makes_an_exam_incomplete():
+    """The small nodule's place is not covered, and the only other finding is rejected."""
+    visits = [visit(0, {1: 9, 7: 4}), visit(1, {1: 9}, rejected=[1], edit=padded)]
+    assert exams(visits, follow(visits, LUNG_RADS.step))[1].category == "2"
+
+
+def test_metal_raises_no_category():
+    visits = [visit(0, {}), visit(1, {2: (5, 3071)})]
+    course = follow(visits, LUNG_RADS.step)
+    assert [s.lesion.size.type for s in course.nodules[0].sightings] == ["metal"]
+    assert exams(visits, course)[1].category == "1"
 
 
 def test_nothing_changes_within_a_day_or_without_a_date():

@@ -24,15 +24,15 @@ def change(before, after, conditions=THIN, guideline="lung-rads"):
 @pytest.mark.parametrize(
     ("guideline", "after_mm", "word"),
     [
-        ("lung-rads", 15.5, "stable"),
+        ("lung-rads", 15.5, "possibly growing"),
         ("lung-rads", 15.6, "growing"),
-        ("fleischner", 15.9, "stable"),
+        ("fleischner", 15.9, "possibly growing"),
         ("fleischner", 16.0, "growing"),
     ],
 )
 def test_each_side_of_each_guidelines_step(guideline, after_mm, word):
     result = change(ball(14), ball(after_mm), guideline=guideline)
-    assert (result.kind, result.uncertain) == (word, word == "stable")
+    assert (result.kind, result.uncertain) == (word, word != "growing")
 
 
 @pytest.mark.parametrize("guideline", GUIDELINES)
@@ -46,15 +46,19 @@ def test_a_doubling_is_growth_and_its_reverse_shrinkage(guideline, diameter_mm):
     assert change(large, small, guideline=guideline).kind == "shrinking"
 
 
-@pytest.mark.parametrize(("before_mm", "after_mm"), [(4, 5.2), (8, 9), (30, 32)])
-def test_growth_needs_both_the_guideline_and_the_repeat_limit(before_mm, after_mm):
+@pytest.mark.parametrize(
+    ("before_mm", "after_mm", "word"),
+    [(4, 5.2, "possibly growing"), (8, 9, "possibly growing"), (30, 32, "stable")],
+)
+def test_growth_needs_both_the_guideline_and_the_repeat_limit(before_mm, after_mm, word):
     result = change(ball(before_mm), ball(after_mm))
-    assert (result.kind, result.uncertain) == ("stable", True)
+    assert (result.kind, result.uncertain) == (word, True)
     assert math.isnan(result.doubling_days)
 
 
 @pytest.mark.parametrize(
-    ("before_mm", "after_mm", "word"), [(6, 7, "growing"), (6, 6.2, "stable"), (4, 5, "stable")]
+    ("before_mm", "after_mm", "word"),
+    [(6, 7, "growing"), (6, 6.2, "stable"), (4, 5, "possibly growing")],
 )
 def test_clear_images_stand_in_for_the_step_but_not_for_the_limit(before_mm, after_mm, word):
     step = GUIDELINES["lung-rads"].step
@@ -81,6 +85,21 @@ def test_a_solid_part_grows_inside_an_unchanged_nodule():
         ball(15, type="ground-glass", solid_mm=0), ball(15, type="part-solid", solid_mm=4)
     )
     assert (result.kind, result.solid_grew) == ("growing", True)
+
+
+@pytest.mark.parametrize(
+    ("denser", "word", "uncertain"),
+    [(True, "growing", False), (None, "stable", True), (False, "shrinking", False)],
+)
+def test_a_core_that_grows_as_the_nodule_contracts_must_show_in_the_images(denser, word, uncertain):
+    sizes = ball(17, type="part-solid", solid_mm=3), ball(13, type="part-solid", solid_mm=6.5)
+    result = change_between(*sizes, 200, GUIDELINES["lung-rads"].step, THIN, denser=denser)
+    assert (result.kind, result.uncertain) == (word, uncertain)
+
+
+def test_what_is_larger_although_the_scan_cuts_it_has_grown():
+    assert change(ball(8), ball(12, size_note=SizeNote.CUT_OFF)).kind == "growing"
+    assert change(ball(12), ball(8, size_note=SizeNote.CUT_OFF)).kind == "not comparable"
 
 
 def test_a_readers_axes_are_compared_with_axes():

@@ -166,9 +166,8 @@ def _resolved(given: PathLike | ScanSource, series: str | Sequence[str] | None) 
         raise ScanError(search.failed[0].path, search.failed[0].reason)
     found = found if series else [each for each in found if not each.is_spare] or found
     if len(found) > 1:
-        raise ScanError(
-            path,
-            f"holds several series or volumes ({len(found)}). Choose one with --series.",
-            listing(found),
-        )
+        are_phases = all(each.is_phase for each in found)
+        several = "acquisitions in one series" if are_phases else "series or volumes"
+        problem = f"holds several {several} ({len(found)}). Choose one with --series."
+        raise ScanError(path, problem, listing(found))
     return found[0].source if source is None else replace(found[0].source, id=source.id)

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 DETACHED = re.compile(r"\.(mhd|nhdr)$", re.IGNORECASE)
 FORMATS = "Give DICOM (a folder, zip or tar), NIfTI, MetaImage or NRRD."
+MATERIAL_MAP = "an iodine map or another map of spectral CT, not Hounsfield units"
 SCATTERED = (
     "each of its {} slices has its own series UID, as some anonymisers leave them, so they do not "
     "form a scan. Give them one SeriesInstanceUID, or export the series again."
@@ -55,13 +56,15 @@ class Failed:
 class Found:
     """A scan, and the series number and description by which a user can pick it.
 
-    A projection `is_spare` if the slices that it was made from were found too.
+    A projection `is_spare` if the slices that it was made from were found too. A scan
+    `is_phase` if it is one of several passes that were stored as one series.
     """
 
     source: ScanSource
     number: str = ""
     description: str = ""
     is_spare: bool = False
+    is_phase: bool = False
 
     def matches(self, series: Sequence[str]) -> bool:
         names = self.source.id, self.source.series_uid, self.number, self.description
@@ -84,7 +87,7 @@ class Search:
     failed: list[Failed] = field(default_factory=list)
     _folders: dict[Path, Search] = field(default_factory=dict)
     _passed_over: list[tuple[str, Skipped]] = field(default_factory=list)  # CT, by patient
-    _accounted_for: set[str] = field(default_factory=set)  # patients with a series
+    _accounted_for: set[str] = field(default_factory=set)  # patients with a series, and their days
     _allowance: Allowance = field(default_factory=lambda: Allowance(0))
 
     def add(self, path: Path) -> None:
@@ -201,13 +204,23 @@ class Search:
             self._accounted_for.add(patient)
             self._fail(min(file.path for file in slices), SCATTERED.format(len(slices)))
         for series in result.series:
+            patient = series.study_ids[0]
+            if series.is_material_map:  # by day, or an exam of nothing else would vanish
+                self._skip(series.files, MATERIAL_MAP)
+                image = Skipped(series.files[0].path, MATERIAL_MAP)
+                self._passed_over.append((f"{patient}\\{series.date}", image))
+                continue
             source = _source(series.uid, series.files, series.uid or None)
             if not series.uid:
                 name = f"series-{name_tag(os.path.realpath(location(source)))}"
                 source = replace(source, id=name)
+            if series.phase:
+                source = replace(source, id=f"{source.id}-phase-{series.phase}")
             is_spare = series.is_projection and any(s.stands_in_for(series) for s in result.series)
-            self.found.append(Found(source, series.number, series.description, is_spare))
-            self._accounted_for.add(series.study_ids[0])
+            self.found.append(
+                Found(source, series.number, series.description, is_spare, series.phase > 0)
+            )
+            self._accounted_for |= {patient, f"{patient}\\{series.date}"}
         for reason, skipped in result.skipped.items():
             self._skip(skipped, reason)
         for patient, (file, reason) in result.ct_patients.items():

@@ -8,10 +8,12 @@ from datetime import date, datetime
 
 from dateutil import parser
 
+from ctsieve.core.identity import is_placeholder_date
 from ctsieve.io.tables import Table
 
 BLANKS = frozenset({"", "nan", "nat", "na", "n/a", "null", "none", "unknown", "-"})
-FIRST_YEAR, LAST_YEAR = 1900, 2200  # anonymisers shift dates, so the future is allowed
+# A year far from ours is a typing error, unless it comes with such a month and day.
+PLACEHOLDER_DAYS = ((1, 1), (9, 9), (11, 11), (11, 17), (12, 30), (12, 31))
 REMEDY = "Write it as year-month-day, like 2024-01-31."
 
 _YEAR = re.compile(r"(?<![\d:+])\d{4}(?:\d{4}|\d{10})?(?!\d)")
@@ -60,12 +62,15 @@ def read_dates(table: Table, name: str) -> list[date | None]:
 
 def _parsed(cell: str, day_first: bool) -> date:
     """dateutil fills what is missing from a default, so a whole date is the same under two."""
+    if re.match(r"0001\D?01\D?01", cell):  # dateutil takes this year for 2001
+        return date.min
     text = re.sub(r"(?<=\d)\. (?=\d)", ".", cell).removesuffix(".0")  # pandas gives 20240131.0
     with warnings.catch_warnings(action="ignore"):  # about time zones, which no date needs
         first, second = (
             parser.parse(text, default=default, dayfirst=day_first, ignoretz=True).date()
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
         )
-    if first != second or not FIRST_YEAR <= first.year <= LAST_YEAR:
+    is_typo = is_placeholder_date(first) and (first.month, first.day) not in PLACEHOLDER_DAYS
+    if first != second or is_typo:
         raise ValueError(cell)
     return first

@@ -17,7 +17,7 @@ from ctsieve.exports.dicom.series import read_source_series, tracking_uid
 from ctsieve.exports.flagged import Category, Origin, Tracking
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.patient_reports.rows import finding_cells
-from ctsieve.patients.assessment import Assessed
+from ctsieve.patients.categories import Assessed
 from ctsieve.patients.exams import Exam
 from ctsieve.patients.following import Course, Nodule, Sighting
 from ctsieve.patients.growth import ChangeKind
@@ -44,7 +44,10 @@ def structured_report(
     ]
 
     def category(assessment: Assessment) -> Category:
-        return Category(guideline, assessment.category, assessment.rule)
+        modifier = assessed.modifier * (assessment is assessed.exam)
+        name = f"{guideline}, by a reader" if assessment.by_reader else guideline
+        rule = assessment.rule + " A reader gave the modifier S." * bool(modifier)
+        return Category(name, assessment.category, rule)
 
     followed = {
         row: FollowUp(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,13 +10,15 @@ from pathlib import Path
 from ctsieve.batch.run import is_run
 from ctsieve.core.errors import InputError
 from ctsieve.patient_reports.job import PatientResult
+from ctsieve.patient_reports.rows import from_version_1
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import OwnedFolder
 from ctsieve.store.keys import sha256
 from ctsieve.store.records import REPORT
 
 EXAMS, NODULES, INDEX = "exams.csv", "nodules.csv", "index.html"
-PAGES, DICOM, WORK = "patients", "dicom-sr", "report-work"
+PATIENTS, METHODS = "patients.csv", "methods.txt"
+PAGES, EARLIER, DICOM, WORK = "patients", "earlier", "dicom-sr", "report-work"
 
 
 def refuse_inside_run(path: Path) -> None:
@@ -28,40 +31,59 @@ def refuse_inside_run(path: Path) -> None:
 
 
 @contextmanager
-def claimed(path: Path, names: Collection[str]) -> Iterator[OwnedFolder]:
+def claimed(path: Path, names: Collection[str], run: Path) -> Iterator[OwnedFolder]:
     """Be the only writer of these files."""
-    folder = OwnedFolder(path, REPORT, "report", f"{WORK}/claim.json", f"{WORK}/lock")
+    folder = _owned(path)
     folder.refuse_foreign(names)
     with folder.held():
-        folder.claim(names)
+        folder.claim(names, **REPORT.stamp, run=os.path.relpath(run.resolve(), path.resolve()))
         yield folder
 
 
-def stored(folder: Path, key: str) -> PatientResult | None:
-    """The patient's rows, if they were made for this very question and their files are whole.
+def run_of(path: Path) -> Path | None:
+    """Where the report's run lay. A report holds no absolute path, and in version 1 none at all."""
+    relative = _owned(path).recorded().get("run")
+    return (path.resolve() / relative).resolve() if relative else None
 
-    The files are only named.
+
+def earlier_page(page: str) -> str:
+    """Where a page goes when one without pictures has to take its place."""
+    return f"{EARLIER}/{Path(page).name}"
+
+
+def stored(folder: Path) -> dict[str, PatientResult]:
+    """Each patient's result by its key, the newest last. Its files are only named.
+
+    A file that has been damaged or removed is left out, and the result then `is_degraded`.
     """
-    record = REPORT.read(_record(folder, key))
-    if record is None:
-        return None
-    files = {folder / name: digest for name, digest in record["files"].items()}
-    whole = all(path.is_file() and sha256(path) == digest for path, digest in files.items())
-    if not whole:
-        return None
-    named = dict.fromkeys(record["files"], b"")
-    warnings = tuple(record.get("warnings", ()))
-    return PatientResult(record["exams"], record["nodules"], named, warnings=warnings)
+    paths = sorted(_record(folder, "").parent.glob("*.json"), key=lambda path: path.stat().st_mtime)
+    results = {}
+    for path in paths:
+        if (record := REPORT.read(path)) is None:
+            continue
+        exams, nodules = record["exams"], record["nodules"]
+        if record["format_version"] == 1:
+            exams, nodules = from_version_1(exams, nodules)
+        whole = {
+            name: b""
+            for name, digest in record["files"].items()
+            if (folder / name).is_file() and sha256(folder / name) == digest
+        }
+        warnings, lacks = tuple(record.get("warnings", ())), len(whole) < len(record["files"])
+        results[path.stem] = PatientResult(exams, nodules, whole, (), warnings, lacks)
+    return results
 
 
 def store(folder: Path, key: str, outcome: PatientResult) -> None:
+    """A file without content is one that is there already. Without a key, no rows are kept."""
     for name, data in outcome.files.items():
-        with atomic_write(folder / name) as temporary:
-            temporary.write_bytes(data)
-    if not outcome.problems:
-        files = {name: sha256(folder / name) for name in outcome.files}
-        record = {"exams": outcome.exams, "nodules": outcome.nodules, "files": files}
-        REPORT.write(_record(folder, key), record | {"warnings": outcome.warnings})
+        if data:
+            with atomic_write(folder / name) as temporary:
+                temporary.write_bytes(data)
+    record = {"exams": outcome.exams, "nodules": outcome.nodules, "warnings": outcome.warnings}
+    files = {name: sha256(folder / name) for name in outcome.files}
+    if key:
+        REPORT.write(_record(folder, key), record | {"files": files})
 
 
 def drop_others(folder: OwnedFolder, names: Collection[str], keys: Collection[str]) -> None:
@@ -72,6 +94,10 @@ def drop_others(folder: OwnedFolder, names: Collection[str], keys: Collection[st
     for path in list(_record(folder.path, "").parent.glob("*.json")):
         if path.stem not in keys:
             path.unlink()
+
+
+def _owned(path: Path) -> OwnedFolder:
+    return OwnedFolder(path, REPORT, "report", f"{WORK}/claim.json", f"{WORK}/lock")
 
 
 def _record(folder: Path, key: str) -> Path:

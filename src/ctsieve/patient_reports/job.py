@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ctsieve.batch.record import Threshold
 from ctsieve.core.model_id import ModelId
 from ctsieve.patients.exams import Patient
 from ctsieve.patients.person import Person
@@ -22,6 +23,7 @@ class ReportSetup:
     run: Path
     run_model: ModelId
     guideline: str
+    point: Threshold
     model: Path | None
     dicom_sr: bool
     attempt: str
@@ -41,10 +43,14 @@ class PatientJob:
 
 @dataclass(frozen=True, eq=False)
 class PatientResult:
-    """`problems` may name paths, and are never stored. With any, the patient is tried again."""
+    """`problems` may name paths, and are never stored. With any, the patient is tried again.
+
+    One that `is_degraded` was made without some of its scans, or not at all.
+    """
 
     exams: list[Row]
     nodules: list[Row]
     files: Mapping[str, bytes] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    is_degraded: bool = False

@@ -28,6 +28,9 @@ _SEXES = {
 }
 _AGE = re.compile(r"(\d{1,3}(?:[.,]\d+)?(?:e\+\d\d?)?)\s*(?:y|yr|yrs|years?)?", re.IGNORECASE)
 _DATED = re.compile(r"(?<![a-z])(?:date|datum)|Date|DATE")
+_NAMES_SOMEBODY = re.compile(
+    r"(id|ids|nr|no|number|code)$|pseudonym|mrn|patient|subject|participant"
+)
 _NODULE_IDS = re.compile(r"(?:N\d+[\s,;]*)+")
 
 
@@ -94,6 +97,21 @@ def unread_date_column(table: Table) -> str | None:
         return None
     alike = (name for name in table.header if _DATED.search(name) and "birth" not in key(name))
     return next(alike, None)
+
+
+def unread_id_column(table: Table) -> str | None:
+    """A column that seems to name the patients, and is not read."""
+    known = (
+        SCAN_ID,
+        "patient_id",
+        *DATE_NAMES,
+        *(n for names, *_ in _PERSON.values() for n in names),
+    )
+    read = {table.find(name) for name in known}
+    unread = [name for column, name in enumerate(table.header) if column not in read]
+    if table.has("patient_id"):  # which is then likely to hold the ids that these should replace
+        return next((name for name in unread if re.search("pseudo|anon|newid", key(name))), None)
+    return next((name for name in unread if _NAMES_SOMEBODY.search(key(name))), None)
 
 
 def _cells(table: Table, name: str, read: Callable[[str], Any], expected: str) -> list[Any]:

@@ -13,22 +13,26 @@ from pathlib import Path
 
 from ctsieve.batch.engine import Engine
 from ctsieve.batch.export import file_stems
-from ctsieve.batch.record import ScanEntry
+from ctsieve.batch.record import Threshold
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.io.tables import Table, write_table
 from ctsieve.model.detector import load_model
+from ctsieve.model.scoring import operating_point
 from ctsieve.patient_reports import folder as layout
 from ctsieve.patient_reports.cohort import Cohort, run_patients
 from ctsieve.patient_reports.job import PatientJob, PatientResult, ReportSetup, Row
+from ctsieve.patient_reports.methods import methods_text
 from ctsieve.patient_reports.pages.writing import index_page
+from ctsieve.patient_reports.renewal import with_earlier
 from ctsieve.patient_reports.rows import EXAM_COLUMNS, NODULE_COLUMNS
+from ctsieve.patient_reports.standing import PATIENT_COLUMNS, standings
 from ctsieve.patient_reports.work import report_patient, without_nodules
 from ctsieve.patients.guidelines import guideline_named
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import code_key, content_key
 from ctsieve.verdicts import Verdicts
-from ctsieve.verdicts.runs import chosen_verdicts, reviewed_findings
+from ctsieve.verdicts.runs import VerdictsChoice, chosen_verdicts, reviewed_findings
 from ctsieve.workers.executor import map_jobs
 from ctsieve.workers.threads import thread_count
 
@@ -42,10 +46,10 @@ Answers = Iterator[tuple[PatientJob, PatientResult | Exception]]
 
 @dataclass(frozen=True)
 class Report:
-    """`exams` and `nodules` are the tables' rows, as dicts with None for a blank cell.
+    """`patients`, `exams` and `nodules` are the tables' rows, as dicts with None for a blank cell.
 
-    `pages` has each patient's page. `warnings` says which exams could not be joined or compared,
-    and `problems` what could not be read or written.
+    `pages` has each patient's page. `warnings` says which scans could not be joined or compared,
+    and `problems` what could not be read, written or renewed.
     """
 
     folder: Path
@@ -54,6 +58,7 @@ class Report:
     pages: dict[str, Path]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]
+    patients: list[Row]
 
 
 def report(
@@ -62,7 +67,8 @@ def report(
     *,
     guideline: str = "lung-rads",
     patients: PathLike | None = None,
-    verdicts: PathLike | None = None,
+    verdicts: VerdictsChoice = None,
+    fp_per_scan: float | None = None,
     model: PathLike | None = None,
     dicom_sr: bool = False,
     workers: int | None = 1,
@@ -71,63 +77,71 @@ def report(
 ) -> Report:
     """Follow each patient's nodules through a run's exams, and write the report into `output`.
 
-    `guideline` is `lung-rads` or `fleischner`. The table `patients` gives the scans' patients and
-    dates, and wins over their headers. `model` is the one that made the run, if not the bundled
-    one. With None for `workers`, a larger cohort gets a process for each core. An `engine` takes
-    the place of `workers` and `scheduler`, and its model is the default. A second call does only
-    the patients for whom something has changed.
+    `guideline` is `lung-rads`, `fleischner` or `bts`. The table `patients` gives the scans'
+    patients and dates, and wins over their headers. `verdicts` is a file or a folder, by default
+    the run's own, or False for none. `fp_per_scan` sets another threshold than the run's. `model`
+    is the one that made the run, if not the bundled one. With None for `workers`, a larger cohort
+    gets a process for each core. An `engine` takes the place of `workers` and `scheduler`, and its
+    model is the default. A second call does only the patients for whom something has changed.
     """
-    rules, folder, opened = guideline_named(guideline), Path(output), open_run(run)
+    guideline_named(guideline)
+    folder, opened = Path(output), open_run(run)
     if opened.region != "lung" and opened.task != "lung-nodule":
         raise InputError(
             f"{run}: is a run of the task {opened.task}, and a report is for lung nodules."
         )
     layout.refuse_inside_run(folder)
     model_path = (engine.model if engine else None) if model is None else Path(model).absolute()
-    setup = ReportSetup(
-        opened.folder.absolute(),
-        opened.model,
-        guideline,
-        model_path,
-        dicom_sr,
-        secrets.token_hex(8),
-    )
-    asked = [code_key(), load_model(model_path, device="cpu").hash, guideline, dicom_sr]
-    judged = None if verdicts is None else chosen_verdicts(opened, verdicts)
-    for scan_id in judged.by_scan.keys() & set(opened.scan_ids) if judged else ():
+    point, measurer = _threshold(opened, fp_per_scan), load_model(model_path, device="cpu")
+    place, attempt = opened.folder.absolute(), secrets.token_hex(8)
+    setup = ReportSetup(place, opened.model, guideline, point, model_path, dicom_sr, attempt)
+    judged = chosen_verdicts(opened, verdicts)
+    for scan_id in judged.by_scan if judged else ():
         reviewed_findings(opened, scan_id, judged)  # refuses verdicts on another scan of that id
-    entries = opened.scans
-    jobs = list(_jobs(setup, run_patients(opened, patients), judged))
-    keys = {job: content_key(asked, _question(job, opened, entries)) for job in jobs}
+    earlier = layout.stored(folder)
+    remembered = {row["seriesuid"]: row for each in earlier.values() for row in each.exams}
+    cohort = run_patients(opened, patients, remembered=remembered)
+    jobs = list(_jobs(setup, cohort, judged))
+    asked = [code_key(), measurer.hash, guideline, repr(point), dicom_sr]
+    keys = {job: content_key(asked, _question(job, opened)) for job in jobs}
 
-    tables = [layout.EXAMS, layout.NODULES, layout.INDEX]
-    names = [name for job in jobs for name in (job.page, *job.dicom_files.values())]
-    with layout.claimed(folder, [*tables, *names]) as claim:
-        outcomes = _outcomes(folder, keys, entries, partial(_answers, engine, workers, scheduler))
+    tables = [layout.PATIENTS, layout.EXAMS, layout.NODULES, layout.INDEX, layout.METHODS]
+    names = [
+        n
+        for job in jobs
+        for n in (job.page, layout.earlier_page(job.page), *job.dicom_files.values())
+    ]
+    with layout.claimed(folder, [*tables, *names], place) as claim:
+        answers = partial(_answers, engine, workers, scheduler)
+        stored = _outcomes(folder, opened, keys, earlier, answers)
+        outcomes = [outcome for _, outcome in stored]
         exams = [row for outcome in outcomes for row in outcome.exams]
         nodules = [row for outcome in outcomes for row in outcome.nodules]
+        cohort_standing = standings(exams, nodules)
+        summary = [each.row() for each in cohort_standing]
+        warnings = (*map(str, cohort.notes), *(w for each in outcomes for w in each.warnings))
+        pages = {job.patient.id: job.page for job in jobs}
+        _write(summary, PATIENT_COLUMNS, folder / layout.PATIENTS)
         _write(exams, EXAM_COLUMNS, folder / layout.EXAMS)
         _write(nodules, NODULE_COLUMNS, folder / layout.NODULES)
-        pages = {job.patient.id: job.page for job in jobs}
-        with atomic_write(folder / layout.INDEX) as temporary:
-            temporary.write_text(
-                index_page(exams, nodules, pages, rules, opened.model), encoding="utf-8"
-            )
+        texts = {
+            layout.INDEX: index_page(cohort_standing, pages, setup, judged, cohort.notes),
+            layout.METHODS: methods_text(opened, setup, measurer.id, judged, exams),
+        }
+        for name, text in texts.items():
+            with atomic_write(folder / name) as temporary:
+                temporary.write_text(text, encoding="utf-8")
         written = [name for outcome in outcomes for name in outcome.files]
-        layout.drop_others(claim, [*tables, *written], set(keys.values()))
+        layout.drop_others(claim, [*tables, *written], {key for key, _ in stored})
     problems = tuple(problem for outcome in outcomes for problem in outcome.problems)
     paths = {name: folder / page for name, page in pages.items()}
-    return Report(folder, exams, nodules, paths, tuple(_warnings(jobs, outcomes)), problems)
+    return Report(folder, exams, nodules, paths, warnings, problems, summary)
 
 
-def _warnings(jobs: Sequence[PatientJob], outcomes: Sequence[PatientResult]) -> Iterator[str]:
-    if alone := [job.patient.exams[0].scan_id for job in jobs if not job.patient.named]:
-        yield (
-            f"{len(alone)} scan(s) have no patient id and stand alone, such as {alone[0]}. Give "
-            "their patients and dates with --patients."
-        )
-    for outcome in outcomes:
-        yield from outcome.warnings
+def _threshold(run: Run, fp_per_scan: float | None) -> Threshold:
+    if fp_per_scan is None:
+        return run.operating_point
+    return operating_point(run.operating_points, fp_per_scan)  # type: ignore[arg-type, return-value]
 
 
 def _jobs(setup: ReportSetup, cohort: Cohort, verdicts: Verdicts | None) -> Iterator[PatientJob]:
@@ -136,21 +150,20 @@ def _jobs(setup: ReportSetup, cohort: Cohort, verdicts: Verdicts | None) -> Iter
     pages = file_stems([patient.id for patient in cohort.patients])
     for patient, page in zip(cohort.patients, pages, strict=True):
         own = [scan.source.id for exam in patient.exams for scan in exam.scans]
-        rows = {n: verdicts.by_scan[n] for n in own if verdicts and n in verdicts.by_scan}
         yield PatientJob(
             setup,
             patient,
             {scan_id: cohort.persons[scan_id] for scan_id in own},
-            Verdicts(verdicts.name, rows) if verdicts and rows else None,
+            verdicts and verdicts.only(own),
             f"{layout.PAGES}/{page}.html",
             {n: f"{layout.DICOM}/{stems[n]}.sr.dcm" for n in own if setup.dicom_sr},
         )
 
 
-def _question(job: PatientJob, run: Run, entries: Mapping[str, ScanEntry]) -> list[object]:
+def _question(job: PatientJob, run: Run) -> list[object]:
     """All that one patient's result depends on. A result's name covers its scan and its model."""
     results = [
-        run.result_name(scan_id) if run.has_result(scan_id) else repr(entries[scan_id])
+        run.result_name(scan_id) if run.has_result(scan_id) else repr(run.scans.get(scan_id))
         for scan_id in job.persons
     ]
     verdicts = job.verdicts and job.verdicts.by_scan
@@ -173,28 +186,43 @@ def _answers(
 
 def _outcomes(
     folder: Path,
+    run: Run,
     keys: dict[PatientJob, str],
-    entries: Mapping[str, ScanEntry],
+    earlier: Mapping[str, PatientResult],
     answers: Callable[[list[PatientJob]], Answers],
-) -> list[PatientResult]:
-    """In the order of the jobs. Only this process writes, so only it needs the lock."""
-    done = {job: kept for job, key in keys.items() if (kept := layout.stored(folder, key))}
+) -> list[tuple[str, PatientResult]]:
+    """Each job's result, with the key that it is stored under. Only this process writes.
+
+    A result with problems gets a key that no question has, so that its patient is tried again.
+    """
+    usable = {key: result for key, result in earlier.items() if not result.is_degraded}
+    done = {job: (key, usable[key]) for job, key in keys.items() if key in usable}
     if done:
         log.info("%d of %d patients are kept from the earlier report.", len(done), len(keys))
+    by_scan = {row["seriesuid"]: result for result in earlier.values() for row in result.exams}
     for job, answer in answers([job for job in keys if job not in done]):
         if isinstance(answer, Exception):
-            log.debug("The report of a patient failed.", exc_info=answer)
-            ours = isinstance(answer, CtsieveError)
-            cause = str(answer) if ours else f"{type(answer).__name__}: {answer}"
-            # Messages may name paths, and paths may name patients.
-            failed = without_nodules(job, entries, "see the command's error message.")
-            answer = replace(failed, problems=(f"patient {job.patient.id!r}: {cause}",))
-        layout.store(folder, keys[job], answer)
-        done[job] = replace(answer, files=dict.fromkeys(answer.files, b""))
+            answer = _failure(job, run, answer)
+        key = keys[job] + "-unfinished" * bool(answer.problems)
+        known = [by_scan[scan_id] for scan_id in job.persons if scan_id in by_scan]
+        if answer.is_degraded and known:
+            answer = with_earlier(job, answer, max(known, key=known.count), folder)
+        elif answer.is_degraded:
+            key = ""
+        layout.store(folder, key, answer)
+        done[job] = key, replace(answer, files=dict.fromkeys(answer.files, b""))
         log.info("[%d/%d] %s", len(done), len(keys), ascii(job.patient.id)[1:-1])
         for problem in answer.problems:
             log.error("error: %s", problem)
     return [done[job] for job in keys]
+
+
+def _failure(job: PatientJob, run: Run, error: Exception) -> PatientResult:
+    log.debug("The report of a patient failed.", exc_info=error)
+    cause = str(error) if isinstance(error, CtsieveError) else f"{type(error).__name__}: {error}"
+    # Messages may name paths, and paths may name patients.
+    failed = without_nodules(job, run, "see the command's error message.")
+    return replace(failed, problems=(f"patient {job.patient.id!r}: {cause}",))
 
 
 def _write(rows: Sequence[Row], columns: Sequence[str], path: Path) -> None:

@@ -16,14 +16,14 @@ from ctsieve.anatomy.region import REGION_SPACING_MM
 from ctsieve.candidates.regions import known_region
 from ctsieve.core.scan import Floats, Mask, Scan
 from ctsieve.geometry.masks import bounding_box
-from ctsieve.geometry.resampling import regridded, resampled
+from ctsieve.geometry.resampling import resampled
 
 GAIN = 1000  # patterns are kept as integers, which the sampling kernel takes
 DENSE_HU = -400  # all that is denser counts alike, so contrast medium and bone do not matter
+SOFT_TISSUE_HU = 50
 QUIET_HU = 15.0  # variation below this is noise, and is not amplified
 SURROUNDINGS = 5  # voxels over which the lung's own density and contrast are taken
 WALL_WEIGHT = 3.0
-ALIKE_FROM = 0.5
 MARGIN = 8  # voxels kept around the lungs
 
 
@@ -38,10 +38,20 @@ class Pattern:
 
 @dataclass(frozen=True, eq=False)
 class Chest:
-    """`fine` has the vessels at 2.5 mm. `coarse` has them at 5 mm, together with the walls."""
+    """`fine` has the vessels at 2.5 mm. `coarse` has them at 5 mm, together with the walls.
+
+    `hu` is the scan on the grid of `fine`, with all that is denser than soft tissue cut to that.
+    """
 
     fine: Pattern
     coarse: Pattern
+    hu: NDArray[np.int16]
+
+    @property
+    def air_ml(self) -> float:
+        """The air in the lungs, which tells a full breath from a shallow one."""
+        shares = np.clip(self.hu[self.fine.lung] / -1000, 0, 1)
+        return float(shares.sum()) * REGION_SPACING_MM**3 / 1000
 
 
 def chest_of(scan: Scan) -> Chest | None:
@@ -64,15 +74,8 @@ def chest_of(scan: Scan) -> Chest | None:
     return Chest(
         Pattern(_stored(_contrast(hu, inner)), lung, affine),
         Pattern(_stored(coarse), share > 0.5, affine @ halving),
+        np.minimum(small.hu[box], SOFT_TISSUE_HU),
     )
-
-
-def in_one_place(a: Chest, b: Chest) -> bool:
-    """Whether the same vessels lie at the same coordinates, as in two reconstructions."""
-    own = a.fine.values.astype(np.float32)
-    other = regridded(b.fine.values, b.fine.affine, a.fine.affine, own.shape, fill=0)
-    own[other == 0] = 0
-    return bool((own * other).sum() > ALIKE_FROM * np.sqrt((own**2).sum() * (other**2).sum()))
 
 
 def _contrast(hu: NDArray[Any], weight: NDArray[Any]) -> NDArray[Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ctsieve.core.scan import Floats
 from ctsieve.measure.measurement import Measurement
-from ctsieve.patients.growth import Change, ChangeKind, ChangeNote, Step
+from ctsieve.patients.growth import USUAL_STEP, Change, ChangeKind, ChangeNote, Step
 from ctsieve.patients.visits import ExamLesion, Visit
 
 if TYPE_CHECKING:
@@ -18,12 +18,15 @@ if TYPE_CHECKING:
     from ctsieve.patients.registration import Incomparable
 
 
+_NO_CLEAR_CHANGE = (ChangeKind.STABLE, ChangeKind.POSSIBLY_GROWING, ChangeKind.NOT_COMPARABLE)
+
+
 @dataclass(frozen=True, eq=False)
 class Sighting:
     """A nodule in the exam `visit`. If it is not `seen`, `lesion` has only its would-be place.
 
     It is `counted` from the exam that first flags it for as long as it is seen, even below the
-    threshold, unless a reader rejects it. Seen in hindsight before that, it is not.
+    threshold, unless a reader rejects it. Seen in hindsight before that, it is not. Nor is metal.
     """
 
     visit: int
@@ -54,7 +57,7 @@ class Course:
     unsought: dict[int, list[str]]
 
 
-def follow(visits: Sequence[Visit], step: Step) -> Course:
+def follow(visits: Sequence[Visit], step: Step = USUAL_STEP) -> Course:
     """Nodules are numbered as they are first flagged, so a further exam changes no id."""
     follower = _Follower(visits, step)
     for index in range(len(visits)):
@@ -144,7 +147,7 @@ class _Follower:
 
     def _continue(self, track: _Track, lesion: ExamLesion, now: int) -> None:
         last, visit = track.known, self.visits[now]
-        if last.seen:
+        if last.seen or visit.is_rejected(lesion.row):
             change = self._change(track.sightings, lesion, now)
         else:
             change = Change(
@@ -153,14 +156,28 @@ class _Follower:
                 self._pair(last.visit, now).days,
                 notes=(ChangeNote.BACK.note(),),
             )
-        carried = last.counted and visit.says("verdict", lesion) != "reject"
-        counted = bool(visit.says("flagged", lesion) or carried)
+        carried = last.counted and not visit.is_rejected(lesion.row)
+        counted = bool(visit.says("flagged", lesion) or carried) and not lesion.is_metal
         track.sightings.append(Sighting(now, lesion, change, counted=counted))
 
     def _change(self, before: Sequence[Sighting], lesion: ExamLesion, now: int) -> Change:
+        """What a reader has rejected was no nodule, so no figure of growth may rest on it."""
+        if self.visits[now].is_rejected(lesion.row):
+            return Change(ChangeKind.REJECTED)
+        seen = [sighting for sighting in before if sighting.seen]
+        real = [sighting for sighting in seen if sighting.change.kind != ChangeKind.REJECTED]
+        if real and not self._pair(real[-1].visit, now).refusal:
+            return self._measured_change(real, lesion, now)
+        change = self._measured_change(seen[-1:], lesion, now)
+        if change.kind == ChangeKind.GROWING:
+            return Change(ChangeKind.NEW, change.since, change.days)
+        notes = (ChangeNote.WAS_REJECTED.note(),)
+        return Change(ChangeKind.NOT_COMPARABLE, change.since, change.days, notes=notes)
+
+    def _measured_change(self, before: Sequence[Sighting], lesion: ExamLesion, now: int) -> Change:
         """Against the last sighting and, since small steps add up, all the stable ones before."""
         first: Change | None = None
-        for last in reversed([sighting for sighting in before if sighting.seen]):
+        for last in reversed(before):
             if first and not self._may_have_grown(last.lesion, lesion):
                 change = first
             elif (pair := self._pair(last.visit, now)).refusal:
@@ -171,9 +188,9 @@ class _Follower:
                 notes = (ChangeNote.GRADUAL.note(), *change.notes)
                 return replace(change, gradual=True, notes=notes)
             first = first or change
-            if first.kind not in (ChangeKind.STABLE, ChangeKind.NOT_COMPARABLE):
+            if first.kind not in _NO_CLEAR_CHANGE:
                 break
-            if last.change.kind not in (ChangeKind.STABLE, ChangeKind.NOT_COMPARABLE):
+            if last.change.kind not in _NO_CLEAR_CHANGE:
                 break
         assert first is not None
         return first
@@ -200,11 +217,18 @@ class _Follower:
                 )
                 break
             elif origin.kind == ChangeKind.BASELINE:
-                origin = Change(ChangeKind.NOT_COMPARABLE, then, notes=(look.unknown,))
+                origin = Change(
+                    ChangeKind.NOT_COMPARABLE,
+                    then,
+                    may_be_new=not pair.refusal,
+                    notes=(look.unknown,),
+                )
+        if self.visits[found[0][0]].is_rejected(found[0][1].row):
+            origin, before = Change(ChangeKind.REJECTED), None
         sightings = [Sighting(*found[0], origin)]
         for index, seen in found[1:]:
             sightings.append(Sighting(index, seen, self._change(sightings, seen, index)))
-        return [*sightings[:-1], replace(sightings[-1], counted=True)], before
+        return [*sightings[:-1], replace(sightings[-1], counted=not lesion.is_metal)], before
 
 
 def _empty_place(place_mm: Floats, last: ExamLesion, visit: Visit) -> ExamLesion:

@@ -5,14 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from ctsieve.core.scan import Floats
-from ctsieve.patients.growth import Change, ChangeKind, ChangeNote, Conditions, Step, change_between
+from ctsieve.patients.growth import (
+    Change,
+    ChangeKind,
+    ChangeNote,
+    Conditions,
+    Step,
+    change_between,
+    solid_part_mm,
+)
 from ctsieve.patients.notes import Note, Topic
 from ctsieve.patients.places import PlaceComparison
 from ctsieve.patients.registration import Incomparable, Registration, register_chests
@@ -26,6 +34,7 @@ ABSENT_BELOW, PRESENT_FROM, ALIKE_FROM = 0.4, 0.65, 0.6
 SMALLER = 0.85
 # A change is confirmed by half the surplus of tissue that the outlines imply, within these bounds.
 CONFIRMING = (0.12, 0.3)
+DENSER = (0.04, 0.15)  # the gain in a solid part that confirms the least growth, and a new one
 CLEAR_FROM = 0.4  # the surplus of a lesion that has gained two thirds
 SUSPICIOUS_FROM = 0.25  # the surplus that speaks against outlines that show no change
 
@@ -95,7 +104,7 @@ class Pair:
         place_mm, alignment = view.aligned() if view.covered(guess_mm) else (guess_mm, 0.0)
         place_mm = place_mm if alignment >= ALIGNED_FROM else guess_mm
         row = _candidate(other, place_mm, lesion.radius_mm, taken)
-        if row is not None and other.findings.flagged[row]:
+        if row is not None and (other.findings.flagged[row] or other.is_rejected(row)):
             return Look(place_mm, other.lesion(row))
         if not view.covered(place_mm):
             return Look(place_mm, unknown=PlaceNote.NOT_COVERED.note(exam=name))
@@ -124,26 +133,42 @@ class Pair:
         by_reader = earlier.sized_by_reader(before) or later.sized_by_reader(after)
         other_kernel = bool(earlier.kernel and later.kernel and earlier.kernel != later.kernel)
         conditions = Conditions((earlier.slice_mm, later.slice_mm), other_kernel, by_reader)
-        change = change_between(before.size, after.size, self.days, step, conditions)
-        if change.kind in (ChangeKind.GROWING, ChangeKind.SHRINKING) and self.days == 0:
+        by_sizes = partial(change_between, before.size, after.size, self.days, step, conditions)
+        change = by_sizes()
+        both_corrected = earlier.says("corrected", before) and later.says("corrected", after)
+        if (change.solid_grew or change.denser) and not both_corrected:
+            by_sizes = partial(by_sizes, denser=self._is_denser(before, after))
+            change = by_sizes()
+        if change.kind not in (ChangeKind.STABLE, ChangeKind.NOT_COMPARABLE) and self.days == 0:
             return _withdrawn(change, ChangeNote.SAME_DAY)
-        if by_reader or change.kind == ChangeKind.NOT_COMPARABLE:
+        only_solid = change.says(ChangeNote.SOLID_PART)
+        if by_reader or only_solid or change.kind == ChangeKind.NOT_COMPARABLE:
             return change
         forward = change.kind == ChangeKind.SHRINKING
         large, small = (before, after) if forward else (after, before)
         view = self._comparison(large, forward)
         surplus = view.surplus([view.aligned()[0], small.centre_mm])
-        if change.kind == ChangeKind.STABLE and surplus >= CLEAR_FROM:
-            sizes = before.size, after.size
-            change = change_between(*sizes, self.days, step, conditions, clear=self.days > 0)
-        if change.kind == ChangeKind.STABLE:
+        if change.kind == ChangeKind.POSSIBLY_GROWING and surplus >= CLEAR_FROM:
+            change = by_sizes(clear=True)
+        if change.kind in (ChangeKind.STABLE, ChangeKind.POSSIBLY_GROWING):
             if surplus >= SUSPICIOUS_FROM and not change.uncertain:
                 return replace(change, uncertain=True, notes=(ChangeNote.IMAGES_ONLY.note(),))
             return change
         gained = 1 - small.size.volume_mm3 / large.size.volume_mm3
-        if surplus < np.clip(gained / 2, *CONFIRMING):
-            return _withdrawn(change, ChangeNote.OUTLINES_ONLY)
-        return change
+        if surplus >= np.clip(gained / 2, *CONFIRMING):
+            return change
+        if change.solid_grew:
+            return change.with_solid_growth()
+        return _withdrawn(change, ChangeNote.OUTLINES_ONLY)
+
+    def _is_denser(self, before: ExamLesion, after: ExamLesion) -> bool | None:
+        """Types and solid parts flip with the slices and the kernel, so the images must agree."""
+        old_mm, new_mm = solid_part_mm(before.size), solid_part_mm(after.size)
+        gained = 1 - (old_mm / new_mm) ** 3 if new_mm > 0 and old_mm >= 0 else 1.0
+        view = self._comparison(after, forward=False)
+        gain = view.core_gain([view.aligned()[0], before.centre_mm])
+        needed = float(np.clip(gained * DENSER[1], *DENSER))
+        return None if needed / 2 <= gain < needed else gain >= needed
 
     def _comparison(self, lesion: ExamLesion, forward: bool) -> PlaceComparison:
         if forward:
@@ -157,6 +182,7 @@ def _withdrawn(change: Change, reason: ChangeNote) -> Change:
         kind=ChangeKind.NOT_COMPARABLE,
         doubling_days=math.nan,
         solid_grew=False,
+        denser=False,
         notes=(reason.note(),),
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,10 @@ class Person:
     emphysema: bool | None = None
     high_risk: bool | None = None
     spiculated: bool | tuple[str, ...] | None = None
+
+    def filled_from(self, other: Person) -> Person:
+        """With the other's facts in place of those that are unknown."""
+        return replace(other, **{k: value for k, value in vars(self).items() if value is not None})
 
     def has_spicules(self, nodule_id: str) -> bool | None:
         if isinstance(self.spiculated, tuple):

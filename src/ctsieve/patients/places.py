@@ -25,6 +25,7 @@ LUNG_BELOW_HU = -500
 PADDING_HU = -1000  # what lies outside a round field of view is this or less, and without noise
 FAINTEST = 0.045  # of the way from lung to solid; a fainter lesion cannot be told from its absence
 BLUR_MM = 0.5  # hides the difference between kernels
+SOLID_FROM = 0.6  # of the way from lung to solid
 PULL = 0.004  # correlation given up per squared sample of shift
 
 
@@ -91,6 +92,16 @@ class PlaceComparison:
         counted = ndimage.binary_dilation(self._body)
         total = max(own[self._body].sum(), FAINTEST * self._body.sum())
         return float((own - others[best])[counted].sum() / total)
+
+    def core_gain(self, places_mm: Sequence[Floats]) -> float:
+        """How much denser the lesion's solid part is than the same place in the other exam.
+
+        It is a share of the way from lung to solid, at the place and shift where it is least.
+        """
+        sampled = [self._tissue(place_mm) for place_mm in places_mm]
+        own, others = sampled[0][0], np.concatenate([others for _, others in sampled])
+        core = self._body & (own >= min(SOLID_FROM, 0.8 * own[self._body].max()))
+        return float((own - others)[:, core].mean(axis=1).min()) if core.any() else 0.0
 
     def _tissue(self, place_mm: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
         """The lesion's cube, and the other exam's at 27 shifts, from 0 for lung to 1 for solid."""

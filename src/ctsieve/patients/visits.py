@@ -14,8 +14,11 @@ import numpy as np
 from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Floats, Scan
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
+from ctsieve.measure.density import METAL
 from ctsieve.measure.measurement import Measurement
 from ctsieve.patients.chest import Chest, chest_of
+from ctsieve.verdicts.answers import ExamAnswers, NoduleAnswers
+from ctsieve.verdicts.findings import nodule_answers
 
 # A scan, an LPS point and a rough diameter give what is measured there.
 Measure = Callable[[Scan, Floats, float], Measurement]
@@ -30,6 +33,11 @@ class ExamLesion:
     centre_mm: Floats
     size: Measurement
     row: int | None = None
+
+    @property
+    def is_metal(self) -> bool:
+        """A clip or a marker without tissue around it."""
+        return self.size.type == METAL
 
     @property
     def radius_mm(self) -> float:
@@ -51,6 +59,8 @@ class Visit:
     thickness_mm: float = 0.0
     kernel: str = ""
     afresh: bool = False
+    exam_answers: ExamAnswers = field(default_factory=ExamAnswers)
+    find_chest: Callable[[], Chest | None] | None = None  # for those who have it already
     _lesions: dict[int, ExamLesion] = field(default_factory=dict, repr=False)
 
     @property
@@ -61,7 +71,7 @@ class Visit:
 
     @cached_property
     def chest(self) -> Chest | None:
-        return chest_of(self.scan)
+        return self.find_chest() if self.find_chest else chest_of(self.scan)
 
     @cached_property
     def slice_mm(self) -> float:
@@ -72,6 +82,17 @@ class Visit:
         """The lesion's value in a column of the findings, or None."""
         known = lesion.row is not None and column in self.findings.columns
         return self.findings.columns[column][lesion.row] if known else None
+
+    def probability(self, lesion: ExamLesion) -> float:
+        """NaN where the detector has no finding."""
+        return math.nan if lesion.row is None else float(self.findings.probabilities[lesion.row])
+
+    def is_rejected(self, row: int | None) -> bool:
+        verdicts = self.findings.columns.get("verdict")
+        return row is not None and verdicts is not None and verdicts[row] == "reject"
+
+    def answers(self, lesion: ExamLesion) -> NoduleAnswers:
+        return NoduleAnswers() if lesion.row is None else nodule_answers(self.findings, lesion.row)
 
     def sized_by_reader(self, lesion: ExamLesion) -> bool:
         """A reader gives axes, and so leaves no volume."""
@@ -97,6 +118,8 @@ class Visit:
             fresh = self.measure(scan, findings.centres_mm[row], size.diameter_mm)
             if cells.get("corrected"):
                 fresh = replace(fresh, type=size.type, solid_mm=size.solid_mm)
+            if self.answers(lesion).lobe:
+                fresh = replace(fresh, lobe=size.lobe, side=size.side)
             size = fresh if fresh.outline else replace(fresh, diameter_mm=size.diameter_mm)
         if math.isnan(size.mean_axis_mm):
             size = replace(size, mean_axis_mm=(size.long_axis_mm + size.short_axis_mm) / 2)

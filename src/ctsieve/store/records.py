@@ -65,7 +65,7 @@ RUN = Format("run", 3)
 VERDICTS = Format("verdicts", 3)
 STUDY = Format("study", 1)
 DATASET = Format("dataset", 1, always_named=False)
-REPORT = Format("report", 1)
+REPORT = Format("report", 2)
 EXPORT = Format("export", 1)  # the record of an export's tables
 FIGURES = Format("figures", 1)  # the JSON of `check`, `evaluate` and `compare`
 TRAINING = Format("training", 1)  # what an unfinished training keeps in its working folder

@@ -19,11 +19,13 @@ def test_the_worked_examples():
 
 @pytest.mark.parametrize("missing", ["age", "female", "family_history", "emphysema"])
 def test_no_input_is_assumed(missing):
-    assert brock_range(replace(WOMAN, **{missing: None}), seen(10), 4, False) is None
+    assert brock_range(replace(WOMAN, **{missing: None}), seen(10), 4) is None
 
 
 def test_an_unknown_lobe_or_margin_gives_a_range():
     # The logit is -3.0584, and rises by 0.6581 in an upper lobe and by 0.7729 with spicules.
-    assert brock_range(WOMAN, seen(10), 4, None) == pytest.approx((0.0449, 0.1642), abs=1e-4)
+    assert brock_range(WOMAN, seen(10), 4) == pytest.approx((0.0449, 0.1642), abs=1e-4)
     upper = replace(seen(10), size=replace(seen(10).size, lobe="LUL"))
-    assert brock_range(WOMAN, upper, 4, False) == pytest.approx((0.0832, 0.0832), abs=1e-4)
+    assert brock_range(replace(WOMAN, spiculated=False), upper, 4) == pytest.approx(
+        (0.0832, 0.0832), abs=1e-4
+    )

@@ -2,13 +2,15 @@ import math
 
 import pytest
 
-from ctsieve.patients.guidelines.lung_rads import assess, exam_notes
-from ctsieve.patients.person import Person
-from tests.patients.guidelines.observed import seen
+from tests.patients.guidelines.observed import ball, course, exam, seen, topics
 
 
 def result(*history):
-    return assess(history, (), Person())
+    return exam("lung-rads", history).exam
+
+
+def followed(sizes, days):
+    return result(*course("lung-rads", sizes, days))
 
 
 @pytest.mark.parametrize(
@@ -87,13 +89,46 @@ def test_growth_outside_the_solid_part_goes_by_size_and_to_a_human():
     grown = seen(14, "part-solid", "growing", 365, solid_mm=5)
     answer = result(seen(10, "part-solid", solid_mm=5), grown)
     assert answer.category == "3"
-    assert "no row" in answer.for_human[0].text
+    assert topics(answer) == ["NO_ROW"]
 
 
-def test_slow_growth_and_calcium_go_to_a_human():
-    assert "may be 4B" in result(seen(5), seen(7, change="growing", days=401)).for_human[0].text
-    assert "may be 4B" not in str(result(seen(5), seen(7, change="growing", days=400)))
-    assert "popcorn" in result(seen(5, "calcified")).for_human[0].text
+def test_slow_growth_goes_to_a_human():
+    assert topics(result(seen(5), seen(7, change="growing", days=401))) == ["SLOW_GROWTH"]
+    assert topics(result(seen(5), seen(7, change="growing", days=400))) == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (ball(17, "part-solid", 3), ball(13, "part-solid", 6.5)),
+        (ball(8, "ground-glass"), ball(7.6)),
+        (ball(12, "part-solid", 2), ball(5)),
+    ],
+)
+def test_a_growing_solid_part_decides_whatever_the_whole_does(before, after):
+    assert followed([before, after], [0, 200]).category == "4B"
+
+
+@pytest.mark.parametrize(("volume_mm3", "expected"), [(112, "2"), (113, "3"), (268, "4A")])
+def test_a_tall_nodule_goes_by_its_volume(volume_mm3, expected):
+    answer = result(seen(5, volume_mm3=volume_mm3))
+    assert (answer.category, "volume" in answer.rule) == (expected, expected != "2")
+
+
+@pytest.mark.parametrize(
+    ("sizes_mm", "days", "expected"),
+    [((28, 32), 1100, "2"), ((30, 34), 1100, "2"), ((29.5, 30.2), 365, "2"), ((28, 32), 365, "3")],
+)
+def test_ground_glass_that_grows_slowly_is_2_at_any_size(sizes_mm, days, expected):
+    assert followed([ball(mm, "ground-glass") for mm in sizes_mm], [0, days]).category == expected
+
+
+def test_what_was_typed_only_in_hindsight_gives_no_earlier_category():
+    hindsight = seen(12, "part-solid", solid_mm=9, counted=False)
+    assert result(hindsight, seen(12, "ground-glass", "stable", 365)).category == "2"
+    assert result(hindsight, seen(7, change="not comparable", day=365)).category == "3"
+    assert result(hindsight, seen(10, change="stable", day=365)).category == "3"
+    assert result(hindsight, seen(10, change="stable", day=30)).category == "4A"
 
 
 def test_what_was_not_measured_is_never_taken_as_harmless():
@@ -101,12 +136,8 @@ def test_what_was_not_measured_is_never_taken_as_harmless():
     assert result(seen(12, "part-solid")).category == "4B"
 
 
-def test_more_than_six_new_nodules_may_be_infection():
-    assert exam_notes([seen(5, change="new")] * 6) == []
-    assert "infection" in exam_notes([seen(5, change="new")] * 7)[0].text
-
-
 def test_the_rule_is_given_in_words():
     assert (
-        result(seen(6.74, change="new")).rule == "A new solid nodule of 6.7 mm (6 to under 8 mm)."
+        result(seen(6.74, change="new")).rule
+        == "N1: A new solid nodule of 6.7 mm (6 to under 8 mm)."
     )

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import ScanWorkers, Scheduler
+from ctsieve.cli.options import NoVerdicts, ScanWorkers, Scheduler, VerdictsFile, verdicts_choice
 from ctsieve.cli.summary import counted, printable
 
 
 class GuidelineName(StrEnum):
     lung_rads = "lung-rads"
     fleischner = "fleischner"
+    bts = "bts"
 
 
 def command(
@@ -26,7 +27,10 @@ def command(
     ],
     guideline: Annotated[
         GuidelineName,
-        typer.Option(help="Lung-RADS 2022 for screening, Fleischner 2017 for incidental nodules."),
+        typer.Option(
+            help="Lung-RADS 2022 for screening, Fleischner 2017 for incidental nodules, or "
+            "BTS 2015 by volume."
+        ),
     ] = GuidelineName.lung_rads,
     patients: Annotated[
         Path | None,
@@ -34,9 +38,15 @@ def command(
             metavar="FILE", help="A table of seriesuid, patient_id and date. It wins over headers."
         ),
     ] = None,
-    verdicts: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Readers' verdicts, which decide what counts."),
+    verdicts: VerdictsFile = None,
+    no_verdicts: NoVerdicts = False,
+    fp_per_scan: Annotated[
+        float | None,
+        typer.Option(
+            metavar="RATE",
+            help="Count findings at the threshold that gives this many false positives per scan. "
+            "[default: the run's]",
+        ),
     ] = None,
     model: Annotated[
         Path | None,
@@ -67,30 +77,38 @@ def command(
         output,
         guideline=guideline.value,
         patients=patients,
-        verdicts=verdicts,
+        verdicts=verdicts_choice(verdicts, no_verdicts),
+        fp_per_scan=fp_per_scan,
         model=model,
         dicom_sr=dicom_sr,
         workers=workers,
         scheduler=scheduler,
     )
     rules, exams = guideline_named(guideline.value), [r for r in result.exams if r["measured"]]
-    nodules = {(row["patient_id"], row["nodule_id"]) for row in result.nodules}
+    nodules = {(row["patient_id"], row["nodule_id"]) for row in result.nodules if row["counted"]}
     totals = {"patient": len(result.pages), "exam": len(exams), "nodule": len(nodules)}
     typer.echo(", ".join(counted(count, noun) for noun, count in totals.items()) + ".")
     changes = Counter(
-        row["change"] for row in result.nodules if row["change"] != ChangeKind.BASELINE
+        row["change"]
+        for row in result.nodules
+        if row["change"] != ChangeKind.BASELINE and row["type"] != "metal"
     )
     if changes:
         typer.echo("Changes: " + ", ".join(f"{n:,} {word}" for word, n in changes.most_common()))
     categories = Counter(row["category"] for row in exams)
     typer.echo(f"{rules.name}:")
-    for category in filter(categories.get, rules.by_urgency):
+    for category in dict.fromkeys([*filter(categories.get, rules.by_urgency), *categories]):
         typer.echo(f"  {category}: {counted(categories[category], 'exam')}")
+    recalled, asked = (sum(bool(r[n]) for r in result.patients) for n in ("recall", "needs_human"))
+    typer.echo(
+        f"{counted(recalled, 'patient')} to recall, and {asked:,} with a question for a human."
+    )
     failed = sum(row["status"] == "failed" for row in result.exams)
     for warning in (*result.warnings, *[f"{counted(failed, 'scan')} had failed."] * bool(failed)):
         typer.echo(f"warning: {printable(warning)}", err=True)
     typer.echo(
-        f"Written to {printable(str(output))}: index.html, exams.csv, nodules.csv, patients/"
+        f"Written to {printable(str(output))}: index.html, patients.csv, exams.csv, nodules.csv, "
+        "methods.txt, patients/"
     )
     typer.echo("Research software, not a medical device. These files hold patient ids and dates.")
     raise typer.Exit(1 if result.problems else 0)

@@ -12,6 +12,7 @@ from ctsieve.io.dicom.caveats import caveats
 from ctsieve.io.dicom.header import Header, read_header, text
 from ctsieve.io.dicom.pixels import PixelFormat, decode_into, pixel_format, stored_frames
 from ctsieve.io.dicom.slices import Frame, frames_of
+from ctsieve.io.dicom.spectral import OTHER_UNITS
 from ctsieve.io.dicom.stack import Stack, check_gaps, stack_frames
 from ctsieve.io.hounsfield import Sample, check_hounsfield, empty_voxels
 from ctsieve.io.sources.limits import MIB
@@ -20,7 +21,6 @@ from ctsieve.io.sources.storage import File
 from ctsieve.workers.threads import map_threads, thread_count
 
 BATCH_BYTES_PER_THREAD = 16 * MIB
-OTHER_UNITS = {"MGML", "MG/ML", "Z_EFF", "ED", "EDW", "PCT", "OD"}  # of spectral CT, mostly
 
 
 def image_header(file: File) -> Header:

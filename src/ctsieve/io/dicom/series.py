@@ -8,12 +8,14 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydicom import uid
 
 from ctsieve.io.dicom.caveats import is_projection
 from ctsieve.io.dicom.header import Header, decimals, read_header, tag, text
+from ctsieve.io.dicom.phases import PlacedImage, phases_of
+from ctsieve.io.dicom.spectral import is_material_map
 from ctsieve.io.sources.refusal import ScanError
 from ctsieve.io.sources.storage import File
 
@@ -35,6 +37,7 @@ class Series:
     """A series' files. It keeps no headers, so that an archive of any size fits in memory.
 
     `places` has the positions of its classic images, and the names of its multi-frame files.
+    `phase` counts from 1 if it is one of several passes that were stored as one series.
     """
 
     uid: str
@@ -46,6 +49,10 @@ class Series:
     is_damaged: bool = False
     is_projection: bool = False
     z_mm: tuple[float, float] = (math.inf, -math.inf)  # the lowest and highest of `places`
+    date: str = ""
+    is_material_map: bool = True  # until a file shows otherwise
+    images: list[PlacedImage] = field(default_factory=list)
+    phase: int = 0
 
     def stands_in_for(self, other: Series) -> bool:
         """Whether these are plain slices of the same study, over the heights of a projection."""
@@ -82,7 +89,7 @@ def survey(files: Iterable[File]) -> SeriesSurvey:
             header = read_header(file)
             if header is None:
                 foreign.append(file)
-            elif reason := _skip_reason(header):
+            elif reason := skip_reason(header):
                 result.skipped[reason].append(file)
                 if header.pixel_offset and text(header.dataset, "Modality").upper() == "CT":
                     result.ct_patients.setdefault(text(header.dataset, "PatientID"), (file, reason))
@@ -95,10 +102,26 @@ def survey(files: Iterable[File]) -> SeriesSurvey:
             (foreign if is_dangling_link else broken).append(file)
     _place_damaged(parts, broken, foreign, result)
     singles: list[Series] = []
-    for series in _joined(parts.values()):
+    for series in (phase for whole in _joined(parts.values()) for phase in _phases(whole)):
         (result.series if len(series.places) > 1 or series.is_damaged else singles).append(series)
     _place_singles(singles, result)
     return result
+
+
+def _phases(series: Series) -> list[Series]:
+    if series.is_damaged or len(phases := phases_of(series.images)) == 1:
+        return [replace(series, images=[])]
+    positions = {image.file: image.positions_mm for image in series.images}
+    return [
+        replace(
+            series,
+            files=files,
+            places={str(position) for file in files for position in positions[file]},
+            images=[],
+            phase=number,
+        )
+        for number, files in enumerate(phases, 1)
+    ]
 
 
 def _place_singles(singles: list[Series], result: SeriesSurvey) -> None:
@@ -120,7 +143,7 @@ def _place_singles(singles: list[Series], result: SeriesSurvey) -> None:
             result.ct_patients.setdefault(patient, (files[0], SINGLE_SLICE))
 
 
-def _skip_reason(header: Header) -> str | None:
+def skip_reason(header: Header) -> str | None:
     dataset, sop_class = header.dataset, header.sop_class
     modality = text(dataset, "Modality").upper()
     if sop_class == uid.MediaStorageDirectoryStorage:
@@ -152,13 +175,17 @@ def _add(parts: dict[tuple[str, str], Series], header: Header) -> None:
         study_ids = text(dataset, "PatientID"), header.study_uid
         parts[key] = Series(header.series_uid, number, description, study_ids)
         parts[key].is_projection = is_projection(header)
+        parts[key].date = text(dataset, "StudyDate")
     series = parts[key]
     series.files.append(file)
     series.is_damaged |= header.pixel_offset is None
+    series.is_material_map = series.is_material_map and is_material_map(header)
     position = decimals(dataset, "ImagePositionPatient", 3)
     if position is not None:
         series.z_mm = min(series.z_mm[0], position[2]), max(series.z_mm[1], position[2])
-    if (decimals(dataset, "NumberOfFrames", 1) or (1,))[0] > 1:
+    is_multi_frame = (decimals(dataset, "NumberOfFrames", 1) or (1,))[0] > 1
+    series.images.append(PlacedImage.of(header, None if is_multi_frame else position))
+    if is_multi_frame:
         instance = text(dataset, "SOPInstanceUID")
         series.places |= {f"first of {instance}", f"last of {instance}"}
     else:
@@ -206,7 +233,9 @@ def _joined(parts: Iterable[Series]) -> list[Series]:
         for whole in by_uid[part.uid] if part.uid else ():
             if whole.study_ids == part.study_ids and _continues(whole, part):
                 whole.files += part.files
+                whole.images += part.images
                 whole.places |= part.places
+                whole.is_material_map &= part.is_material_map
                 whole.is_damaged |= part.is_damaged
                 whole.z_mm = min(whole.z_mm[0], part.z_mm[0]), max(whole.z_mm[1], part.z_mm[1])
                 break

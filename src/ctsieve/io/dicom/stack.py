@@ -131,7 +131,7 @@ def _refuse_overlap(where: object, frames: Sequence[Frame], heights: Floats) -> 
         raise ScanError(
             where,
             f"several acquisitions ({len(spans)}) cover the same anatomy, as contrast phases do. "
-            "Give each AcquisitionNumber's files a folder of their own.",
+            "They could not be told apart by their files. Export each as a series of its own.",
         )
 
 

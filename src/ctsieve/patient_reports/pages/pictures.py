@@ -1,4 +1,4 @@
-"""Each nodule in each exam: an axial and a coronal section, at one scale for all its exams."""
+"""Each nodule in each exam, at one scale and in the same windows for all its exams."""
 
 from __future__ import annotations
 
@@ -7,28 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
 
-import numpy as np
-from PIL import Image
-from scipy import ndimage
-
-from ctsieve.core.scan import Scan
-from ctsieve.patients.following import Course, Sighting
+from ctsieve.exports.drawing import Window, draw_lesion, field_for
+from ctsieve.patients.following import Course, Nodule
 from ctsieve.patients.visits import Visit
 
-PIXELS = 176
-SMALLEST_FIELD_MM, FIELD_RADII = 44.0, 5.0
-WINDOW_HU = (-1350, 150)  # the lung window
-OUTLINE, PLACE = (255, 196, 0), (80, 200, 255)
-# The LPS directions of a picture's right and down, as radiologists see the two planes.
-PLANES = (((1, 0, 0), (0, 1, 0)), ((1, 0, 0), (0, 0, -1)))
+PIXELS = 160
+DENSE_TYPES = ("part-solid", "calcified", "metal")
+CALCIUM_SOUGHT_FROM_MM = 8.0  # in a solid nodule, whose category calcium or fat would then change
 
 
 @dataclass(frozen=True)
 class NodulePicture:
-    """The two sections side by side, as a JPEG in base 64. Each is `field_mm` wide."""
+    """Three sections side by side, as a JPEG in base 64. Each is `field_mm` wide."""
 
     jpeg: str
     field_mm: float
+    has_soft_tissue: bool
 
 
 def nodule_pictures(
@@ -38,28 +32,23 @@ def nodule_pictures(
     pictures = {}
     for index in reversed(range(len(visits))):
         for nodule in course.nodules:
-            radius_mm = max(sighting.lesion.radius_mm for sighting in nodule.sightings)
-            field_mm = max(SMALLEST_FIELD_MM, FIELD_RADII * radius_mm)
+            field_mm = field_for(2 * max(each.lesion.radius_mm for each in nodule.sightings))
+            windows = (Window.LUNG, *[Window.SOFT_TISSUE] * _needs_soft_tissue(nodule))
             for sighting in filter(None, (nodule.before, *nodule.sightings)):
                 if sighting.visit == index and (scan := visits[index].read()) is not None:
-                    pictures[nodule.id, index] = _picture(scan, sighting, field_mm)
+                    place = scan, sighting.lesion.centre_mm, sighting.lesion.size.outline
+                    image = draw_lesion(*place, field_mm=field_mm, windows=windows, pixels=PIXELS)
+                    image.save(file := BytesIO(), "JPEG", quality=88, subsampling=0)
+                    jpeg = b64encode(file.getvalue()).decode("ascii")
+                    pictures[nodule.id, index] = NodulePicture(jpeg, field_mm, len(windows) > 1)
     return pictures
 
 
-def _picture(scan: Scan, sighting: Sighting, field_mm: float) -> NodulePicture:
-    lesion, sections = sighting.lesion, []
-    down, right = (np.indices((PIXELS, PIXELS)) + 0.5) / PIXELS - 0.5
-    for to_right, to_down in PLANES:
-        offsets = right[..., None] * to_right + down[..., None] * to_down
-        points_mm = lesion.centre_mm + field_mm * offsets
-        grey = np.interp(scan.sample(points_mm), WINDOW_HU, (0, 255))
-        colours = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=-1)
-        if lesion.size.outline:
-            inside = lesion.size.outline.contains(points_mm)
-            colours[ndimage.binary_dilation(inside) & ~inside] = OUTLINE
-        else:
-            colours[np.abs(np.hypot(right, down) - 0.2) < 0.7 / PIXELS] = PLACE
-        sections += [colours, np.full((PIXELS, 3, 3), 255, np.uint8)]
-    file = BytesIO()
-    Image.fromarray(np.hstack(sections[:-1])).save(file, "JPEG", quality=88, subsampling=0)
-    return NodulePicture(b64encode(file.getvalue()).decode("ascii"), field_mm)
+def _needs_soft_tissue(nodule: Nodule) -> bool:
+    """Where calcium or a solid part matters."""
+    return any(
+        sighting.change.denser
+        or (size := sighting.lesion.size).type in DENSE_TYPES
+        or (size.type == "solid" and size.mean_axis_mm >= CALCIUM_SOUGHT_FROM_MM)
+        for sighting in nodule.sightings
+    )

@@ -1,4 +1,4 @@
-"""The geometry of a nodule's plot of volume against date. The template draws it as SVG."""
+"""The geometry of a nodule's plot of size against date. The template draws it as SVG."""
 
 from __future__ import annotations
 
@@ -16,55 +16,64 @@ LABEL_WIDTH = 50
 
 @dataclass(frozen=True)
 class Point:
-    """`band` is the top and bottom of what the compared volume could measure if unchanged."""
+    """`band` is the top and bottom of what the compared size could measure if unchanged."""
 
     x: float
     y: float
     label: str
     band: tuple[float, float] | None
+    by_reader: bool
 
 
 @dataclass(frozen=True)
 class Plot:
+    title: str
     points: list[Point]
     ticks: list[tuple[float, str]]
 
 
-def volume_plot(rows: Sequence[Mapping[str, Any]]) -> Plot | None:
-    """From a nodule's rows of nodules.csv. None if no dated row has a volume."""
-    rows = [
-        row
-        for row in rows
-        if row["date"] and (row["volume_mm3"] or row["change"] == ChangeKind.GONE)
-    ]
-    if not any(row["volume_mm3"] for row in rows):
+def size_plot(rows: Sequence[Mapping[str, Any]]) -> Plot | None:
+    """From a nodule's rows of nodules.csv. None unless it has a size, and two dated rows.
+
+    What a reader rejected is left out. A reader's axes have no volume, so the plot is then of the
+    mean diameter, as the figures of growth are.
+    """
+    rows = [row for row in rows if row["date"] and row["change"] != ChangeKind.REJECTED]
+    by_axes = any(row["mean_axis_mm"] and not row["volume_mm3"] for row in rows)
+    column, title = (
+        ("mean_axis_mm", "Mean diameter, mm") if by_axes else ("volume_mm3", "Volume, mm³")
+    )
+    rows = [row for row in rows if row[column] or row["change"] == ChangeKind.GONE]
+    sizes = [row[column] or 0 for row in rows]
+    if len(rows) < 2 or not any(sizes):
         return None
     days = [date.fromisoformat(row["date"]).toordinal() for row in rows]
-    bands = [_band_mm3(row) for row in rows]
-    highest = max(
-        max(row["volume_mm3"] or 0, *(band or (0,))) for row, band in zip(rows, bands, strict=True)
-    )
+    bands = [
+        _band(row, size, 1 / 3 if by_axes else 1) for row, size in zip(rows, sizes, strict=True)
+    ]
+    highest = max(*sizes, *(band[0] for band in bands if band))
     power = 10 ** math.floor(math.log10(highest / 4))
     step = next(power * n for n in (1, 2, 5, 10) if 4 * power * n >= highest)
     count = math.ceil(highest / step)
 
-    def height(volume_mm3: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * volume_mm3 / (count * step), 1)
+    def height(size: float) -> float:
+        return round(BOTTOM - (BOTTOM - TOP) * size / (count * step), 1)
 
     points, labelled = [], -math.inf
-    for row, day, band in zip(rows, days, bands, strict=True):
+    for row, day, size, band in zip(rows, days, sizes, bands, strict=True):
         share = (day - days[0]) / (days[-1] - days[0]) if days[-1] > days[0] else 0.5
         x = round(LEFT + (RIGHT - LEFT) * share, 1)
         room = x - labelled >= LABEL_WIDTH and (row is rows[-1] or RIGHT - x >= LABEL_WIDTH)
         labelled = x if room else labelled
         bar = (height(band[0]), height(band[1])) if band else None
-        points.append(Point(x, height(row["volume_mm3"] or 0), row["date"] * room, bar))
-    return Plot(points, [(height(n * step), f"{n * step:,g}") for n in range(count + 1)])
+        points.append(Point(x, height(size), row["date"] * room, bar, bool(row["corrected"])))
+    return Plot(title, points, [(height(n * step), f"{n * step:,g}") for n in range(count + 1)])
 
 
-def _band_mm3(row: Mapping[str, Any]) -> tuple[float, float] | None:
-    if row["repeat_limit_percent"] is None or not row["volume_mm3"]:
+def _band(row: Mapping[str, Any], size: float, power: float) -> tuple[float, float] | None:
+    """`power` takes a ratio of volumes to one of these sizes."""
+    if row["repeat_limit_percent"] is None or not size:
         return None
-    before_mm3 = row["volume_mm3"] / max(1 + row["volume_change_percent"] / 100, 1e-3)
-    slack = 1 + row["repeat_limit_percent"] / 100
-    return before_mm3 * slack, before_mm3 / slack
+    before = size / max(1 + row["volume_change_percent"] / 100, 1e-3) ** power
+    slack = (1 + row["repeat_limit_percent"] / 100) ** power
+    return before * slack, before / slack

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ctsieve.core.model_id import ModelId
+from ctsieve.patient_reports.job import ReportSetup, Row
 from ctsieve.patient_reports.pages.pictures import NodulePicture
-from ctsieve.patient_reports.pages.plot import volume_plot
+from ctsieve.patient_reports.pages.plot import size_plot
+from ctsieve.patient_reports.standing import WORRYING, Standing, grouped
 from ctsieve.patients.growth import rounded
-from ctsieve.patients.guidelines.terms import Guideline
+from ctsieve.patients.guidelines import guideline_named
+from ctsieve.patients.notes import Note
+from ctsieve.verdicts import Verdicts
 from ctsieve.version import __version__
-
-Row = Mapping[str, Any]
 
 LOBES = {
     "RUL": "right upper lobe",
@@ -31,72 +32,65 @@ def patient_page(
     exams: Sequence[Row],
     nodules: Sequence[Row],
     pictures: Mapping[tuple[str, str], NodulePicture],
-    guideline: Guideline,
-    model: ModelId,
+    setup: ReportSetup,
+    *,
+    earlier: str = "",
 ) -> str:
-    """One file that needs no other. `pictures` go by nodule id and scan id."""
-    followed = [
-        {"id": name, "rows": rows, "place": _place(rows), "plot": volume_plot(rows)}
-        for name, rows in _grouped(nodules, "nodule_id").items()
-    ]
-    followed.sort(key=lambda nodule: int(str(nodule["id"])[1:]))
-    page = _templates().get_template("patient.html")
-    return page.render(
-        exams=exams,
-        latest=latest_exam(exams, guideline),
-        nodules=followed,
+    """One file that needs no other. `pictures` go by nodule id and scan id.
+
+    The nodules that are still open come first, the most suspicious at the top. `earlier` is the
+    page that this one takes the place of, if that has pictures which this one lacks.
+    """
+    standing = Standing(exams, nodules)
+    by_id = grouped(nodules, "nodule_id")
+    names = dict.fromkeys([*(row["nodule_id"] for row in standing.open_nodules), *by_id])
+    places = {name: _place(by_id[name]) for name in names}
+    return _rendered(
+        "patient.html",
+        setup,
+        standing=standing,
+        summary=standing.row(),
+        guideline=standing.guideline,
+        places=places,
+        nodules=[{"id": n, "rows": by_id[n], "plot": size_plot(by_id[n])} for n in names],
         pictures=pictures,
-        caveat=guideline.caveat,
-        model=model,
+        earlier=earlier,
     )
 
 
 def index_page(
-    exams: Sequence[Row],
-    nodules: Sequence[Row],
+    patients: Sequence[Standing],
     pages: Mapping[str, str],
-    guideline: Guideline,
-    model: ModelId,
+    setup: ReportSetup,
+    verdicts: Verdicts | None,
+    warnings: Sequence[Note],
 ) -> str:
-    """The patients by their latest exam, most urgent first."""
-    by_scan = _grouped(nodules, "seriesuid")
-    patients = [
-        {
-            "latest": (latest := latest_exam(rows, guideline)),
-            "exams": max(row["exam"] for row in rows),
-            "page": pages[name],
-            "changes": [row["change"] for row in by_scan.get(latest["seriesuid"], ())],
-        }
-        for name, rows in _grouped(exams, "patient_id").items()
-    ]
-    patients.sort(key=lambda each: guideline.by_urgency.index(each["latest"]["category"]))
-    return (
-        _templates()
-        .get_template("index.html")
-        .render(patients=patients, guideline=guideline, model=model)
+    """The patients by their highest open category, most urgent first."""
+    return _rendered(
+        "index.html",
+        setup,
+        patients=[(each, each.row()) for each in sorted(patients, key=lambda p: p.sort_key)],
+        pages=pages,
+        guideline=guideline_named(setup.guideline),
+        verdicts=verdicts,
+        warnings=warnings,
     )
 
 
-def latest_exam(exams: Sequence[Row], guideline: Guideline) -> Row:
-    """The most urgent of those that could be the last, by their day or for want of one."""
-    last = max(row["date"] or "" for row in exams)
-    rows = [row for row in exams if row["measured"] and row["date"] in (last, None)]
-    return min(rows, key=lambda row: guideline.by_urgency.index(row["category"]))
+def _rendered(template: str, setup: ReportSetup, **values: Any) -> str:
+    page = _templates().get_template(template)
+    return page.render(model=setup.run_model, point=setup.point, **values)
 
 
 def _place(rows: Sequence[Row]) -> str:
-    """Exams that disagree on the lobe leave only the side."""
+    """A reader's lobe decides. Otherwise exams that disagree on the lobe leave only the side."""
+    told = [r["lobe"] for r in rows if r["lobe"] and r["lobe_by"] == "reader"]
     lobes, sides = ({row[name] for row in rows if row[name]} for name in ("lobe", "side"))
+    if told:
+        return f"{LOBES[told[-1]]} (by a reader)"
     if len(lobes) == 1:
         return LOBES[lobes.pop()]
     return f"{sides.pop()} lung" if len(sides) == 1 else "side unknown"
-
-
-def _grouped(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(row[column], []).append(row)
-    return groups
 
 
 @cache
@@ -109,6 +103,6 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: "" if value is None else value,
     )
-    templates.globals["version"] = __version__
+    templates.globals |= {"version": __version__, "WORRYING": WORRYING}
     templates.filters["mm"] = rounded
     return templates

@@ -2,216 +2,239 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ctsieve.patients.growth import ChangeKind, Step, rounded
+from ctsieve.patients.growth import USUAL_STEP, ChangeKind, rounded
 from ctsieve.patients.guidelines.terms import (
     ANY,
     Assessment,
     Attenuation,
     Band,
+    Grade,
     Guideline,
     Observed,
+    has_lasted,
+    most_urgent,
+    stable_since,
 )
-from ctsieve.patients.notes import Note, Topic
+from ctsieve.patients.notes import Topic, Urgency
 from ctsieve.patients.person import Person
+
+_SCREEN = "Screening CT in 12 months."
+_WORK_UP = "Diagnostic CT, PET/CT if 8 mm or more is solid, tissue sampling or referral."
+_SOON = "Low-dose CT in 3 months. PET/CT is an option if 8 mm or more is solid."
+_MORE = "Further images, or comparison with an earlier exam, are needed."
+INCOMPLETE = Grade("0", Urgency.ROUTINE, _MORE, 0, tier=9)
+INFECTION = Grade("0", Urgency.THREE_MONTHS, "Low-dose CT in 1 to 3 months.", 1, tier=-1)
+GRADES = {
+    grade.name: grade
+    for grade in (
+        Grade("1", Urgency.ROUTINE, _SCREEN, 12),
+        Grade("2", Urgency.ROUTINE, _SCREEN, 12, tier=1),
+        Grade("3", Urgency.SIX_MONTHS, "Low-dose CT in 6 months.", 6),
+        Grade("4A", Urgency.THREE_MONTHS, _SOON, 3),
+        Grade("4B", Urgency.WORK_UP, _WORK_UP, 0),
+        Grade("4X", Urgency.WORK_UP, _WORK_UP, 0, tier=1),
+    )
+}
+STEPS_DOWN = {"3": (6, "2"), "4A": (3, "3")}  # after so many months without growth
+YEAR_DAYS = 400  # the longest that a yearly screen's interval is taken to be
+SLOW_MM_A_YEAR = 1.5
+VOLUME_LIMITS_MM3 = {4: 34, 6: 113, 8: 268, 15: 1767, 30: 14137}  # by diameter
 
 
 class LungRadsNote(Topic):
-    NO_SIZE = "Measure the nodule."
     NO_ROW = "Lung-RADS has no row for this growth, so the size has decided."
     SLOW_GROWTH = "It grew over more than 12 months. Slow growth over several screens may be 4B."
     PROOF = "Only a work-up that proves it benign lowers category 4B."
-    CALCIUM = "With fat, or complete, central, popcorn or ring calcium, it is category 1."
-    JUXTAPLEURAL = (
-        "If it lies on the pleura and is smooth and oval or triangular, it is category 2."
-    )
-    INFECTION = "It appeared within a short interval. If that is infection, the category is 0."
-    SUSPICIOUS = "Spiculation, enlarged nodes or other suspicious signs make it 4X."
-    MANY_NEW = "{count} nodules are new. If that is infection, the category is 0."
 
 
 class LungRadsRule(NamedTuple):
     """`whole` and `solid` hold the mean diameters of the nodule and of its solid part."""
 
-    attenuation: Attenuation
-    state: ChangeKind
     whole: Band
     solid: Band
     category: str
 
 
-RULES = (
-    LungRadsRule(Attenuation.SOLID, ChangeKind.BASELINE, Band(0, 6), ANY, "2"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.BASELINE, Band(6, 8), ANY, "3"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.BASELINE, Band(8, 15), ANY, "4A"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.BASELINE, Band(15), ANY, "4B"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.NEW, Band(0, 4), ANY, "2"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.NEW, Band(4, 6), ANY, "3"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.NEW, Band(6, 8), ANY, "4A"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.NEW, Band(8), ANY, "4B"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.GROWING, Band(0, 8), ANY, "4A"),
-    LungRadsRule(Attenuation.SOLID, ChangeKind.GROWING, Band(8), ANY, "4B"),
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.BASELINE, Band(0, 6), ANY, "2"),
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.BASELINE, Band(6), Band(0, 6), "3"),
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.BASELINE, Band(6), Band(6, 8), "4A"),
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.BASELINE, Band(6), Band(8), "4B"),
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.NEW, Band(0, 6), ANY, "3"),
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.NEW, Band(6), Band(0, 4), "4A"),
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.NEW, Band(6), Band(4), "4B"),
-    LungRadsRule(
-        Attenuation.PART_SOLID, ChangeKind.GROWING, ANY, Band(0, 4), "4A"
-    ),  # it is the solid part that grows
-    LungRadsRule(Attenuation.PART_SOLID, ChangeKind.GROWING, ANY, Band(4), "4B"),
-    LungRadsRule(Attenuation.NON_SOLID, ChangeKind.BASELINE, Band(0, 30), ANY, "2"),
-    LungRadsRule(Attenuation.NON_SOLID, ChangeKind.BASELINE, Band(30), ANY, "3"),
-    LungRadsRule(Attenuation.NON_SOLID, ChangeKind.NEW, Band(0, 30), ANY, "2"),
-    LungRadsRule(Attenuation.NON_SOLID, ChangeKind.NEW, Band(30), ANY, "3"),
-    LungRadsRule(Attenuation.NON_SOLID, ChangeKind.GROWING, Band(0, 30), ANY, "2"),
-)
-NEXT_STEPS = {
-    "0": "Further images, or comparison with an earlier exam, are needed.",
-    "1": "Screening CT in 12 months.",
-    "2": "Screening CT in 12 months.",
-    "3": "Low-dose CT in 6 months.",
-    "4A": "Low-dose CT in 3 months. PET/CT is an option if 8 mm or more is solid.",
-    "4B": "Diagnostic CT, PET/CT if 8 mm or more is solid, tissue sampling or referral.",
+def _rows(*rows: tuple[Band, Band, str]) -> tuple[LungRadsRule, ...]:
+    return tuple(LungRadsRule(*row) for row in rows)
+
+
+_NON_SOLID = _rows((Band(0, 30), ANY, "2"), (Band(30), ANY, "3"))
+RULES = {
+    (Attenuation.SOLID, ChangeKind.BASELINE): _rows(
+        (Band(0, 6), ANY, "2"),
+        (Band(6, 8), ANY, "3"),
+        (Band(8, 15), ANY, "4A"),
+        (Band(15), ANY, "4B"),
+    ),
+    (Attenuation.SOLID, ChangeKind.NEW): _rows(
+        (Band(0, 4), ANY, "2"),
+        (Band(4, 6), ANY, "3"),
+        (Band(6, 8), ANY, "4A"),
+        (Band(8), ANY, "4B"),
+    ),
+    (Attenuation.SOLID, ChangeKind.GROWING): _rows((Band(0, 8), ANY, "4A"), (Band(8), ANY, "4B")),
+    (Attenuation.PART_SOLID, ChangeKind.BASELINE): _rows(
+        (Band(0, 6), ANY, "2"),
+        (Band(6), Band(0, 6), "3"),
+        (Band(6), Band(6, 8), "4A"),
+        (Band(6), Band(8), "4B"),
+    ),
+    (Attenuation.PART_SOLID, ChangeKind.NEW): _rows(
+        (Band(0, 6), ANY, "3"), (Band(6), Band(0, 4), "4A"), (Band(6), Band(4), "4B")
+    ),
+    (Attenuation.NON_SOLID, ChangeKind.BASELINE): _NON_SOLID,
+    (Attenuation.NON_SOLID, ChangeKind.NEW): _NON_SOLID,
 }
-RANKS = {"0": -1, "1": 0, "2": 1, "3": 2, "4A": 3, "4B": 4}
-STEPS_DOWN = {"3": (6, "2"), "4A": (3, "3")}  # after so many months without growth
-MONTH_DAYS, SLACK_DAYS = 30.44, 15  # no appointment falls on the very day
-YEAR_DAYS = 400  # the longest that a yearly screen's interval is taken to be
-JUXTAPLEURAL_BELOW_MM, MANY_NEW, LARGE_NEW_MM, SHORT_DAYS = 10, 6, 8, 200
+# For a new or growing solid part, whatever the whole nodule does.
+SOLID_PART_RULES = _rows((ANY, Band(0, 4), "4A"), (ANY, Band(4), "4B"))
 
 
 def assess(history: Sequence[Observed], others: Sequence[Observed], person: Person) -> Assessment:
-    """The category of the last observation, which steps down from those before."""
+    """The category of the last observation, which steps down from those before that counted."""
     held: Assessment | None = None
-    held_since, largest = history[0].date, 0.0  # the highest rank that its size has ever had
-    for seen in history:
-        if math.isnan(seen.mean_mm):
-            result = _assessment("0", "The nodule has no size.", LungRadsNote.NO_SIZE.note())
+    since: datetime.date | None = None  # from when it has had that category
+    largest = Urgency.ROUTINE  # the most that its size alone has ever called for
+    for number, seen in enumerate(history, 1):
+        if not seen.counted:
             continue
-        by_size = _by_rule(seen, ChangeKind.BASELINE)
+        by_size, change = _by_table(seen, ChangeKind.BASELINE), seen.change
         result, restarts = by_size, True
-        if seen.change.kind == ChangeKind.NEW:
-            result, largest = _by_rule(seen, ChangeKind.NEW), 0
-        elif seen.change.kind == ChangeKind.GROWING:
+        if change.kind == ChangeKind.NEW:
+            result, largest = _by_table(seen, ChangeKind.NEW), Urgency.ROUTINE
+        elif held is None and change.is_stable:
+            since = stable_since(history[:number])
+            result, restarts = _stable_in_hindsight(by_size, since, seen), False
+        elif held and _is_slow_ground_glass(seen):
+            result = _stepped(held, since, seen)
+            restarts = result.grade != held.grade
+        elif change.kind == ChangeKind.GROWING:
             result = _growing(seen, by_size, held)
-        elif held and by_size.rank > max(largest, held.rank - 1):
+        elif held and by_size.urgency > largest and by_size.rank >= held.rank:
             result = replace(by_size, rule=f"It has crossed a size limit. {by_size.rule}")
-        elif (
-            held
-            and seen.change.kind in (ChangeKind.STABLE, ChangeKind.SHRINKING)
-            and seen.date
-            and held_since
-        ):
-            result = _stepped(held, seen, (seen.date - held_since).days)
-            restarts = result.category != held.category
-        elif held and held.rank > by_size.rank:
-            result = _assessment(held.category, "It could not be compared, and keeps its category.")
-        held, largest = result, max(largest, by_size.rank)
-        held_since = seen.date if restarts else held_since
-    return replace(result, for_human=(*result.for_human, *_for_human(history[-1], result)))
+        elif held and change.is_stable:
+            result = _stepped(held, since, seen)
+            restarts = result.grade != held.grade
+        elif held and change.uncertain:
+            stays = f"Category {held.category} stays, since growth is not ruled out."
+            result, restarts = held.grade.because(stays), False
+        elif held:
+            keeps = held.grade.because("It could not be compared, and keeps its category.")
+            result = most_urgent(by_size, keeps)
+        restarts |= held is None and result.grade != by_size.grade
+        held, largest = result, max(largest, by_size.urgency)
+        since = seen.date if restarts else since
+    assert held is not None, "the last observation counts"
+    return held
 
 
-def exam_notes(nodules: Sequence[Observed]) -> list[Note]:
-    count = sum(nodule.change.kind == ChangeKind.NEW for nodule in nodules)
-    return [LungRadsNote.MANY_NEW.note(count=count)] * (count > MANY_NEW)
-
-
-def _assessment(category: str, rule: str, *for_human: Note) -> Assessment:
-    return Assessment(category, RANKS[category], rule, NEXT_STEPS[category], for_human)
-
-
-def _rule(seen: Observed, state: ChangeKind) -> LungRadsRule | None:
-    whole_mm, solid_mm = rounded(seen.mean_mm), rounded(seen.solid_mm)
-    rows = (rule for rule in RULES if (rule.attenuation, rule.state) == (seen.attenuation, state))
-    return next((rule for rule in rows if whole_mm in rule.whole and solid_mm in rule.solid), None)
-
-
-def _by_rule(seen: Observed, state: ChangeKind) -> Assessment:
-    rule = _rule(seen, state)
-    assert rule is not None, "the bands of a state leave no gap"
-    name = {ChangeKind.BASELINE: "A", ChangeKind.NEW: "A new", ChangeKind.GROWING: "A growing"}[
-        state
-    ]
-    words = f"{name} {seen.attenuation} nodule of {rounded(seen.mean_mm)} mm"
-    words += f" ({rule.whole})" * (rule.whole != ANY)
+def _by_table(seen: Observed, state: ChangeKind) -> Assessment:
+    """By the mean diameter or by the volume, whichever gives the higher category."""
+    mean_mm, solid_mm = rounded(seen.mean_mm), rounded(seen.solid_mm)
+    reached = (mm for mm, mm3 in VOLUME_LIMITS_MM3.items() if seen.volume_mm3 >= mm3)
+    by_diameter, rule = (
+        next(r for r in RULES[seen.attenuation, state] if mm in r.whole and solid_mm in r.solid)
+        for mm in (mean_mm, max(mean_mm, max(reached, default=0)))
+    )
+    name = "A" if state == ChangeKind.BASELINE else f"A {state}"
+    words = f"{name} {seen.attenuation} nodule of {mean_mm} mm"
+    if rule == by_diameter:
+        words += f" ({rule.whole})"
+    else:
+        limit_mm3 = VOLUME_LIMITS_MM3[int(rule.whole.low_mm)]
+        words += f", which goes by its volume of {seen.volume_mm3:,.0f} mm³"
+        words += f" ({limit_mm3:,} mm³ or more),"
     if rule.solid != ANY:
-        words += f" with a {'growing ' * (state == ChangeKind.GROWING)}solid part of "
-        words += f"{rounded(seen.solid_mm)} mm ({rule.solid})"
-    first = state == ChangeKind.BASELINE and seen.change.kind == ChangeKind.BASELINE
-    return _assessment(rule.category, words + " at baseline" * first + ".")
+        words += f" with a solid part of {solid_mm} mm ({rule.solid})"
+    first = seen.change.kind == ChangeKind.BASELINE
+    return GRADES[rule.category].because((words + " at baseline" * first).rstrip(",") + ".")
+
+
+def _by_solid_part(seen: Observed) -> Assessment:
+    solid_mm = rounded(seen.solid_mm)
+    rule = next(rule for rule in SOLID_PART_RULES if solid_mm in rule.solid)
+    return GRADES[rule.category].because(
+        f"A {seen.attenuation} nodule of {rounded(seen.mean_mm)} mm with a new or growing solid "
+        f"part of {solid_mm} mm ({rule.solid})."
+    )
 
 
 def _growing(seen: Observed, by_size: Assessment, held: Assessment | None) -> Assessment:
+    results = [_by_solid_part(seen)] if seen.change.solid_grew else []
+    if seen.attenuation == Attenuation.SOLID:
+        results.append(_by_table(seen, ChangeKind.GROWING))
+    notes = []
+    if results and (seen.change.days or 0) > YEAR_DAYS:
+        notes.append(LungRadsNote.SLOW_GROWTH.note().asking(Urgency.WORK_UP))
+    elif not results and by_size.urgency > Urgency.ROUTINE:
+        notes.append(LungRadsNote.NO_ROW.note().asking(Urgency.WORK_UP))
+    results.append(replace(by_size, rule=f"It is growing. {by_size.rule}"))
+    if held:
+        results.append(held.grade.because("It is growing, and keeps its category."))
+    result = most_urgent(*results)
+    return result if result.urgency == Urgency.WORK_UP else replace(result, notes=tuple(notes))
+
+
+def _is_slow_ground_glass(seen: Observed) -> bool:
+    """Whether it is non-solid, and either stable or gaining at most 1.5 mm in 12 months."""
     change = seen.change
-    if _rule(seen, ChangeKind.GROWING) is None or (
-        seen.attenuation == Attenuation.PART_SOLID and not change.solid_grew
-    ):
-        note = LungRadsNote.NO_ROW.note()
-        if held and held.rank > by_size.rank:
-            return _assessment(held.category, "It is growing, and keeps its category.", note)
-        return replace(by_size, for_human=(note,))
-    result = _by_rule(seen, ChangeKind.GROWING)
-    if held and held.rank > result.rank:
-        return _assessment(held.category, "It is growing, and keeps its category.")
-    if seen.attenuation != Attenuation.NON_SOLID and (change.days or 0) > YEAR_DAYS:
-        note = LungRadsNote.SLOW_GROWTH.note()
-        return replace(result, for_human=(note,))
-    return result
+    if seen.attenuation != Attenuation.NON_SOLID or change.kind == ChangeKind.NOT_COMPARABLE:
+        return False
+    if change.is_stable or not change.days:
+        return change.is_stable
+    by_volume_mm = seen.size.diameter_mm * (1 - (1 + change.volume_percent / 100) ** (-1 / 3))
+    gain_mm = rounded(max(change.diameter_mm, by_volume_mm))
+    years = 1 if 365 <= change.days <= YEAR_DAYS else change.days / 365.25
+    return not math.isnan(gain_mm) and gain_mm <= SLOW_MM_A_YEAR * years
 
 
-def _stepped(held: Assessment, seen: Observed, days: int) -> Assessment:
-    category, state = (
-        held.category,
-        "smaller" if seen.change.kind == ChangeKind.SHRINKING else "stable",
-    )
+def _stable_in_hindsight(
+    by_size: Assessment, since: datetime.date | None, seen: Observed
+) -> Assessment:
+    """The earlier exams show for how long it has been stable. What they measured gives nothing."""
+    stepped = _stepped(by_size, since, seen)
+    if stepped.grade == by_size.grade:
+        return by_size
+    return replace(stepped, rule=f"{by_size.rule} In hindsight, it has been stable since {since}.")
+
+
+def _stepped(held: Assessment, since: datetime.date | None, seen: Observed) -> Assessment:
+    category, state = held.category, "stable" if seen.change.is_stable else "growing slowly"
+    state = "smaller" if seen.change.kind == ChangeKind.SHRINKING else state
     if category not in STEPS_DOWN:
-        proof = [LungRadsNote.PROOF.note()] * (category == "4B")
-        return _assessment(category, f"A category {category} nodule that is {state}.", *proof)
+        proof = [LungRadsNote.PROOF.note()] * (held.urgency == Urgency.WORK_UP)
+        return held.grade.because(f"A category {category} nodule that is {state}.", *proof)
     months, lower = STEPS_DOWN[category]
-    if seen.change.uncertain:
-        return _assessment(category, f"Category {category} stays, since growth is not ruled out.")
-    if days < months * MONTH_DAYS - SLACK_DAYS:
-        return _assessment(
-            category, f"Category {category} stays until {state} for {months} months."
-        )
-    return _assessment(lower, f"A category {category} nodule that is {state} at {months} months.")
-
-
-def _for_human(seen: Observed, result: Assessment) -> list[Note]:
-    size_mm, change = rounded(seen.mean_mm), seen.change
-    solid_first = (
-        seen.attenuation == Attenuation.SOLID
-        and change.kind in (ChangeKind.BASELINE, ChangeKind.NEW)
-        and result.rank > 1
+    if not has_lasted(months, since, seen.date):
+        return held.grade.because(f"Category {category} stays until {state} for {months} months.")
+    return GRADES[lower].because(
+        f"A category {category} nodule that is {state} at {months} months."
     )
-    notes = {
-        LungRadsNote.CALCIUM.note(): (seen.size.type == "calcified"),
-        LungRadsNote.JUXTAPLEURAL.note(): (solid_first and size_mm < JUXTAPLEURAL_BELOW_MM),
-        LungRadsNote.INFECTION.note(): (
-            solid_first and size_mm >= LARGE_NEW_MM and (change.days or math.inf) < SHORT_DAYS
-        ),
-        LungRadsNote.SUSPICIOUS.note(): result.rank > 1,
-    }
-    return [note for note, holds in notes.items() if holds]
 
 
 LUNG_RADS = Guideline(
     name="Lung-RADS 2022",
-    step=Step(1.6, "more than 1.5 mm"),
+    reference="Christensen et al., Chest 2024;165:738",
+    step=USUAL_STEP,
     assess=assess,
-    clear=_assessment("1", "No nodule counts in this exam."),
-    incomplete=_assessment("0", "The exam is incomplete."),
-    by_urgency=("4B", "4A", "3", "0", "2", "1"),
+    categories=tuple(
+        GRADES.get(name, INCOMPLETE) for name in ("4X", "4B", "4A", "3", "0", "2", "1")
+    ),
+    grades=dict(zip(Urgency, (GRADES[name] for name in ("2", "2", "3", "4A", "4B")), strict=True)),
+    clear=GRADES["1"],
+    incomplete=INCOMPLETE,
+    benign=GRADES["1"],
+    infection=INFECTION,
+    suspicious=GRADES["4X"],
     caveat=(
-        "Lung-RADS is for screening. Only a human can give 4X and the modifier S, and recognise "
+        "Lung-RADS is for screening. Only a reader can give 4X and the modifier S, and recognise "
         "infection, airway nodules, cysts, and benign shapes and calcium."
     ),
-    exam_notes=exam_notes,
+    partial_from=Urgency.THREE_MONTHS,
 )

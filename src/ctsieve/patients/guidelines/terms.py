@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import datetime
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from dateutil.relativedelta import relativedelta
+
 from ctsieve.measure.measurement import Measurement
-from ctsieve.patients.growth import Change, Step
-from ctsieve.patients.notes import Note
+from ctsieve.patients.growth import Change, Step, rounded
+from ctsieve.patients.notes import Note, Urgency
 from ctsieve.patients.person import Person
+from ctsieve.verdicts.answers import NoduleAnswers
+
+MONTH_DAYS, SLACK_DAYS = 30.44, 15  # no appointment falls on the very day
 
 
 class Attenuation(StrEnum):
@@ -22,20 +27,27 @@ class Attenuation(StrEnum):
     NON_SOLID = "non-solid"
 
 
+_SUBSOLID = {"part-solid": Attenuation.PART_SOLID, "ground-glass": Attenuation.NON_SOLID}
+
+
 @dataclass(frozen=True)
 class Observed:
-    """A nodule in one exam."""
+    """A nodule in one exam. One that is not `counted` was seen only in hindsight, or rejected.
+
+    `cleared` says that a reader gave its exam a final category that needs no follow-up.
+    """
 
     date: datetime.date | None
     size: Measurement
     change: Change
+    counted: bool = True
+    answers: NoduleAnswers = field(default_factory=NoduleAnswers)
+    cleared: bool = False
 
     @property
     def attenuation(self) -> Attenuation:
         """Only some patterns of calcium are benign, so a calcified nodule is taken as solid."""
-        return {"part-solid": Attenuation.PART_SOLID, "ground-glass": Attenuation.NON_SOLID}.get(
-            self.size.type, Attenuation.SOLID
-        )
+        return _SUBSOLID.get(self.size.type, Attenuation.SOLID)
 
     @property
     def mean_mm(self) -> float:
@@ -48,20 +60,71 @@ class Observed:
         """If the solid part was not measured, it may be all of the nodule."""
         return self.mean_mm if math.isnan(self.size.solid_mm) else self.size.solid_mm
 
+    @property
+    def volume_mm3(self) -> float:
+        """In whole cubic millimetres, or NaN."""
+        return rounded(self.size.volume_mm3, 0)
+
+
+@dataclass(frozen=True)
+class Grade:
+    """One of a guideline's categories. `tier` orders those of one urgency.
+
+    `months` run from the exam to the next step. They are 0 if that is due at once, and None if
+    there is none.
+    """
+
+    name: str
+    urgency: Urgency
+    next_step: str
+    months: int | None
+    tier: int = 0
+
+    @property
+    def rank(self) -> tuple[Urgency, int]:
+        return self.urgency, self.tier
+
+    @property
+    def recall(self) -> bool:
+        """Whether the patient needs more than an exam without a nodule would lead to."""
+        return self.urgency > Urgency.ROUTINE or self.months == 0
+
+    def because(self, rule: str, *notes: Note) -> Assessment:
+        return Assessment(self, rule, self.next_step, notes)
+
 
 @dataclass(frozen=True)
 class Assessment:
-    """A category, the rule that gave it in words, and what a human must check.
+    """A category, and in words the rule that gave it and the next step.
 
-    Of several nodules, the one with the highest `rank` leads. Rank 0 is an exam without a nodule,
-    and 1 a nodule that needs nothing more than that exam would.
+    `for_human` are the questions whose answers could change the exam's next step, and `notes` all
+    else that is worth saying. `due` is the day of the next step. `by_reader` says that a reader's
+    answer decided.
     """
 
-    category: str
-    rank: float
+    grade: Grade
     rule: str
     next_step: str = ""
+    notes: tuple[Note, ...] = ()
     for_human: tuple[Note, ...] = ()
+    due: datetime.date | None = None
+    by_reader: bool = False
+
+    @property
+    def category(self) -> str:
+        return self.grade.name
+
+    @property
+    def urgency(self) -> Urgency:
+        return self.grade.urgency
+
+    @property
+    def rank(self) -> tuple[Urgency, int]:
+        return self.grade.rank
+
+    @property
+    def recall(self) -> bool:
+        return self.grade.recall
 
 
 # A nodule's observations up to an exam, the others that count in that exam, and the patient.
@@ -70,20 +133,32 @@ Assess = Callable[[Sequence[Observed], Sequence[Observed], Person], Assessment]
 
 @dataclass(frozen=True)
 class Guideline:
-    """`excludes` may refuse a patient. `exam_notes` gets all nodules that count in an exam.
+    """`assess` has the rules for what can be measured, and is given only nodules with a size.
 
-    `by_urgency` lists all categories. `caveat` names what no category takes into account.
+    `categories` lists all, the most urgent first, and `grades` has one for each urgency.
+    `benign`, `infection` and `suspicious` are those that a reader's answers lead to. An exam that
+    shows little of the lungs is `incomplete` unless it reaches `partial_from`. Nobody under the
+    age `youngest` gets a category. `caveat` names what no rule takes into account.
     """
 
     name: str
+    reference: str
     step: Step
     assess: Assess
-    clear: Assessment
-    incomplete: Assessment
-    by_urgency: tuple[str, ...]
+    categories: tuple[Grade, ...]
+    grades: Mapping[Urgency, Grade]
+    clear: Grade
+    incomplete: Grade
+    benign: Grade
+    infection: Grade
+    suspicious: Grade
     caveat: str
-    exam_notes: Callable[[Sequence[Observed]], list[Note]] = lambda nodules: []
-    excludes: Callable[[Person], Assessment | None] = lambda person: None
+    partial_from: Urgency = Urgency.ONE_YEAR
+    youngest: int = 0
+
+    @property
+    def by_urgency(self) -> tuple[str, ...]:
+        return tuple(grade.name for grade in self.categories)
 
 
 @dataclass(frozen=True)
@@ -103,3 +178,39 @@ class Band:
 
 
 ANY = Band()
+NOT_APPLICABLE = Grade("not applicable", Urgency.ROUTINE, "", None)
+# For the guidelines whose categories are their next steps.
+NO_NODULE = Grade("no nodule", Urgency.ROUTINE, "No follow-up.", None)
+NO_FOLLOW_UP = Grade("no follow-up", Urgency.ROUTINE, "No follow-up.", None, tier=1)
+AT_ONE_YEAR = Grade("CT at 12 months", Urgency.ONE_YEAR, "CT at 12 months.", 12)
+INCOMPLETE = Grade("incomplete", Urgency.ROUTINE, "A human must read it.", 0, tier=9)
+
+
+def most_urgent(*results: Assessment) -> Assessment:
+    """The first of those with the highest rank."""
+    return max(results, key=lambda result: result.rank)
+
+
+def months_after(date: datetime.date, months: int) -> datetime.date:
+    return date + relativedelta(months=months)
+
+
+def has_lasted(months: int, since: datetime.date | None, until: datetime.date | None) -> bool:
+    return bool(since and until and (until - since).days >= months * MONTH_DAYS - SLACK_DAYS)
+
+
+def stable_since(history: Sequence[Observed]) -> datetime.date | None:
+    """The day from which it has shown no sign of growth. That is the last one's if it just has."""
+    start = next((seen for seen in reversed(history) if not seen.change.is_stable), history[0])
+    return start.date
+
+
+def next_due(history: Sequence[Observed], schedule: Sequence[int]) -> datetime.date | None:
+    """The first day that is still to come, if any, of a schedule in months of stability."""
+    since, now = stable_since(history), history[-1].date
+    waiting = (months for months in schedule if not has_lasted(months, since, now))
+    return next((months_after(since, months) for months in waiting if since), None)
+
+
+def is_complete(history: Sequence[Observed], schedule: Sequence[int]) -> bool:
+    return bool(schedule) and has_lasted(schedule[-1], stable_since(history), history[-1].date)
