@@ -140,6 +140,23 @@ class Browser:
         self.script("arguments[0].focus(); arguments[0].select()", field)
         self.press(text or webdriver.Keys.BACKSPACE, webdriver.Keys.ENTER)
 
+    def value(self, selector):
+        return self.find(selector).get_property("value")
+
+    def focused(self):
+        return self.script("return document.activeElement.id")
+
+    def new_tab(self):
+        """Gives the handle of the tab that is left."""
+        left = self.driver.current_window_handle
+        self.driver.switch_to.new_window("tab")
+        return left
+
+    def to_tab(self, handle):
+        """A headless browser tells no tab that it has come to the front, so this does."""
+        self.driver.switch_to.window(handle)
+        self.script("dispatchEvent(new Event('focus'))")
+
     def choose(self, selector, text):
         Select(self.find(selector)).select_by_visible_text(text)
         self.settle()

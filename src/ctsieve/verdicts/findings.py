@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.core.findings import Findings
+from ctsieve.measure.columns import MEASURED_NUMBERS
 from ctsieve.verdicts.agreement import Decision, reading_of
 from ctsieve.verdicts.answers import LOBE_SIDES, NoduleAnswers
 from ctsieve.verdicts.outlines import outline_of
@@ -48,8 +49,11 @@ def nodule_answers(findings: Findings, row: int) -> NoduleAnswers:
 def _with_added(findings: Findings, lesions: list[Verdict]) -> Findings:
     """A copy with more rows, and with the columns `verdict`, `added`, `corrected` and `answers`."""
     count = len(findings)
+    # An earlier release's run lacks measurements that its added lesions have.
+    lacking = [name for name in MEASURED_NUMBERS if lesions and name not in findings.columns]
     given = {
         **findings.columns,
+        **{name: np.full(count, math.nan) for name in lacking},
         "flagged": findings.flagged.astype(bool),
         "verdict": np.full(count, ""),
         **dict.fromkeys(("added", "corrected"), np.zeros(count, bool)),
@@ -80,7 +84,8 @@ def _corrected_cells(findings: Findings, row: int, decision: Decision) -> dict[s
     was = {name: values[row] for name, values in findings.columns.items()}
     cells: dict[str, Any] = {}
     if axes := decision.corrected_axes_mm:
-        cells = {"long_axis_mm": axes[0], "short_axis_mm": axes[1], "volume_mm3": math.nan}
+        cells = {"long_axis_mm": axes[0], "short_axis_mm": axes[1]}
+        cells |= dict.fromkeys(("volume_mm3", "mass_mg", "max_axis_mm"), math.nan)
         cells |= {"mean_axis_mm": decision.diameter_mm, "size_note": ""}
     if decision.corrected.get("corrected_type", was.get("type")) != was.get("type"):
         cells["type"] = decision.corrected["corrected_type"]
@@ -98,4 +103,5 @@ def _solid_mm(now: dict[str, Any], was: dict[str, Any]) -> float:
         measured = was.get("solid_mm", math.nan) if was.get("type") == kind else math.nan
         return measured if measured <= now.get("long_axis_mm", math.nan) else math.nan
     whole = now.get("mean_axis_mm", math.nan)
-    return {"solid": whole, "calcified": whole, "ground-glass": 0.0}.get(kind, math.nan)
+    sizes = {"solid": whole, "calcified": whole, "ground-glass": 0.0, "metal": 0.0}
+    return sizes.get(kind, math.nan)

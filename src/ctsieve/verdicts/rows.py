@@ -18,7 +18,7 @@ SAME_PLACE_MM = 1.0
 UNKNOWN_DIAMETER_MM = 10.0
 LARGEST_SIZE_MM = 500.0
 FULLY_READ = "read"
-TYPES = ("solid", "part-solid", "ground-glass", "calcified")
+TYPES = ("solid", "part-solid", "ground-glass", "calcified", "metal")
 
 CORRECTED_SIZES = ("corrected_long_mm", "corrected_short_mm", "corrected_solid_mm")
 CORRECTED = (*CORRECTED_SIZES, "corrected_type")

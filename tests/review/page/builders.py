@@ -1,5 +1,7 @@
 """Findings made by hand, and reports of them."""
 
+import json
+import re
 from functools import cache
 from types import SimpleNamespace
 
@@ -59,3 +61,7 @@ def report(folder, entries, **options):
     return write_report(
         folder, entries, operating_points=POINTS, model=ModelId("0123abcd"), **defaults | options
     )
+
+
+def run_data(path):
+    return json.loads(re.search(r'id="run">(.*?)</script>', path.read_text("utf-8"))[1])

@@ -17,11 +17,7 @@ from ctsieve.review.page.template import ReportEntry
 from tests.dicom_files import write_series
 from tests.measure.chest import chest
 from tests.measure.shapes import LUNG, ball, scanned
-from tests.review.page.builders import MIDDLE, chest_review, entry, report, review_of
-
-
-def run_data(path):
-    return json.loads(re.search(r'id="run">(.*?)</script>', path.read_text("utf-8"))[1])
+from tests.review.page.builders import MIDDLE, chest_review, entry, report, review_of, run_data
 
 
 def test_a_cube_holds_the_scans_hu_at_the_places_that_it_states():
@@ -44,11 +40,13 @@ def test_all_that_the_slider_reveals_and_the_best_few_have_pictures(scores, kept
 
 def test_the_page_names_no_patient_and_no_path(tmp_path):
     (tmp_path / "Doe_Jane").mkdir()
-    write_series(chest(MIDDLE), tmp_path / "Doe_Jane", PatientName="Doe^Jane")
+    write_series(
+        chest(MIDDLE), tmp_path / "Doe_Jane", PatientName="Doe^Jane", SeriesDescription="Doe, Jane"
+    )
     scan = read_scan(tmp_path / "Doe_Jane")
     text = report(tmp_path, [entry(tmp_path, scan.id, review_of(scan))]).read_text("utf-8")
-    assert scan.id in text
-    assert not re.search(rf"Doe.Jane|19500102|{tmp_path.name}", text)
+    assert scan.id in text and scan.description == "Doe, Jane"
+    assert not re.search(rf"Doe..?Jane|19500102|{tmp_path.name}", text)
 
 
 def test_the_policy_allows_no_source_on_a_network(tmp_path):

@@ -4,6 +4,7 @@ import csv
 from functools import cache
 
 import numpy as np
+import pytest
 from scipy import ndimage
 
 from ctsieve.batch.detect import run_scans
@@ -30,6 +31,13 @@ AXES = {
 }
 NAMES = (*AXES, "earlier", "quiet")
 IDS = {name: str(make_uid(name, "series")) for name in NAMES}
+PRONE = IDS["prone"]
+BACKSPACE, TAB, ENTER, ESCAPE = "\ue003", "\ue004", "\ue007", "\ue00c"
+LEFT, UP, RIGHT, DOWN = "\ue012", "\ue013", "\ue014", "\ue015"
+
+# For what the browsers, or the two pages, cannot do differently.
+in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+in_report = pytest.mark.parametrize("address", ["report.html"], indirect=True)
 
 
 @cache
@@ -73,6 +81,31 @@ def write_run(folder):
     options = RunOptions(model=write_model(folder / "model"))
     run_scans([folder / "scans"], folder / "run", options, candidates=folder / "candidates.csv")
     return folder
+
+
+def table(path, *rows, header="seriesuid,coordX,coordY,coordZ,verdict,reader"):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header.split(","), *rows])
+    return path
+
+
+def verdicts_shown(page):
+    return page.texts("#findings small:last-child")
+
+
+def entry(page):
+    return page.text("#scans [aria-current=true]")
+
+
+def locator(page):
+    """Gives the function from an LPS point to its place on the axial pane, as that is now."""
+    places = np.array([(150, 220), (350, 420)])
+    points = []
+    for place in places:
+        page.point("axial", place)
+        points.append(np.array(page.text("#axial .under").splitlines()[1].split(",")[:2], float))
+    return lambda point: places[0] + (point[:2] - points[0]) * 200 / (points[1] - points[0])
 
 
 def place_shown(page):

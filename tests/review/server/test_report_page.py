@@ -141,7 +141,7 @@ def test_verdicts_can_be_saved_where_the_browser_keeps_none(page, one_scan, tmp_
 def test_text_from_files_stays_text(page, tmp_path):
     review = review_of(replace(chest(MIDDLE), description=MARKUP), (0.9,), limits=(MARKUP,))
     page.open(report(tmp_path, [entry(tmp_path, MARKUP, review)], task=MARKUP).as_uri())
-    for place in ("h1", "#scans", "#scan-id", "#scan-facts", "#scan-status"):
+    for place in ("h1", "#scans", "#scan-id", "#scan-status"):
         assert MARKUP in page.text(place)
     assert page.script("return document.images.length") == 0
 

@@ -79,7 +79,7 @@ def test_any_name_and_comment_stay_in_the_folder_and_readers_are_blind(client, r
         assert saving(client, reader=name, comment='a\n,,,\0"b').status_code == 204
     rows = read_verdicts(run.folder).by_scan["a"]
     assert {(row.reader, row.comment) for row in rows} == {(name, 'a ,,, "b') for name in names}
-    own = client.get("/verdicts", params={"reader": "ann b"}).json()["rows"]
+    ((_, own),) = client.get("/verdicts", params={"reader": "ann b"}).json()["scans"]
     assert [row["reader"] for row in own] == ["Ann B"]
 
 

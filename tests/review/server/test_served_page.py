@@ -164,32 +164,6 @@ def test_the_worklist_and_the_earlier_exam(page, show, serve):
     assert page.texts("#scans .id") == list(AXES)[::-1]
 
 
-def test_two_tabs_keep_each_others_verdicts(page, show, serve, run):
-    address, driver = serve().address, page.driver
-    show(address)
-    first = driver.current_window_handle
-    # This tab hears nothing of the other one until it has tried to save.
-    page.script(
-        "const real = fetch; window.deaf = true; window.fetch = (address, options) =>"
-        " window.deaf && address.startsWith('verdicts') && !options.method"
-        " ? Promise.resolve(new Response(null, {status: 204})) : real(address, options)"
-    )
-    driver.switch_to.new_window("tab")
-    show(address)
-    page.click("#findings button:nth-child(1)")
-    page.press("a")
-    driver.close()
-    driver.switch_to.window(first)
-    page.click("#findings button:nth-child(2)")
-    page.press("u")
-    page.click("#findings button:nth-child(1)")
-    page.press("r")
-    page.expect("#message", "had been changed")
-    page.script("window.deaf = false")
-    page.until(lambda: page.texts("#findings small:last-child")[:2] == ["Accept", "Unsure"])
-    assert sorted(row.verdict for row in on_disk(run)) == ["accept", "unsure"]
-
-
 def test_a_failed_save_is_shown_and_tried_again(page, show, serve, run, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")

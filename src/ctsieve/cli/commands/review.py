@@ -1,6 +1,7 @@
 """The `review` command."""
 
 import getpass
+import signal
 import sys
 import threading
 from contextlib import suppress
@@ -59,15 +60,19 @@ def command(
     review = Review(open_run(run), reader=name, model=model, patients=patients)
     listener = listen(port)
     typer.echo(listener.address)
-    where = f"{review.described['reader']} are saved in {review.store.folder}"
+    where = f"{review.reader} are saved in {review.store.folder}"
     typer.echo(printable(f"The verdicts of {where}. Press Ctrl+C to stop."), err=True)
     if no_browser or not listener.open_browser():
         tunnel = f"ssh -C -N -L {listener.port}:127.0.0.1:{listener.port} USER@THIS-MACHINE"
         typer.echo(f"To read on another computer, run this there first: {tunnel}", err=True)
     sys.setswitchinterval(0.001)  # so that reading headers does not hold slices up
-    threading.Thread(target=review.read_ahead, daemon=True).start()
     with suppress(KeyboardInterrupt):
+        threading.Thread(target=review.read_ahead, daemon=True).start()
         listener.server(review).run([listener.socket])
+    # Every verdict is on the disk. Threads that are still reading a scan now fail as Python ends,
+    # and a second Ctrl+C need not wait for them.
+    threading.excepthook = lambda _: None
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _login_name() -> str:

@@ -12,7 +12,6 @@ import numpy as np
 from ctsieve.core.findings import Findings
 from ctsieve.core.scan import Scan
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
-from ctsieve.measure.density import core_mean_hu
 from ctsieve.review.page import pictures
 from ctsieve.review.page.stored import BEST_FEW
 from ctsieve.store.records import RUN
@@ -61,18 +60,16 @@ def scan_review(
         "window_hu": recipe.window_hu,
         "region": recipe.region,
         "limits": findings.limits,
-        "findings": [_described(scan, findings, row) for row in rows],
+        "findings": [described_finding(findings, row) for row in rows],
         "pictures": {"projection": projection, "findings": pictured_rows},
     }
     return json.dumps(review, separators=(",", ":"), allow_nan=False)
 
 
-def _described(scan: Scan, findings: Findings, row: int) -> dict[str, Any]:
+def described_finding(findings: Findings, row: int) -> dict[str, Any]:
     columns = {name: values[row] for name, values in findings.columns.items()}
     numbers = {name: columns[name] for name in NUMBERS if name in columns}
     numbers["diameter_mm"] = findings.diameters_mm[row]
-    if row in findings.outlines:
-        numbers["core_hu"] = core_mean_hu(scan, findings.outlines[row])
     return {
         "centre": findings.centres_mm[row].round(3).tolist(),
         "probability": float(findings.probabilities[row]),

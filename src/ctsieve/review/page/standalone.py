@@ -46,6 +46,7 @@ def write_report(
     scans, inline = [], {}
     for entry in entries:
         scan = described_scan(entry, pictures=True)
+        scan.pop("description", None)  # people type names there, and this page is passed on
         if pictures := scan.pop("pictures", None):
             text = json.dumps(pictures, separators=(",", ":"))
             scan["pictures"] = f"scan-{content_key(text)}"

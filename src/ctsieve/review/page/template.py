@@ -17,15 +17,16 @@ from ctsieve.core.model_id import ModelId
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
 from ctsieve.review.page.stored import BEST_FEW, LEVEL_HU, read_review
 from ctsieve.store.records import VERDICTS
-from ctsieve.verdicts import agreement, rows
+from ctsieve.verdicts import agreement, answers, checks, places, rows
 from ctsieve.version import __version__
 
 logger = logging.getLogger(__name__)
 
 ASSETS = Path(__file__).parent / "assets"
 SHARED_SCRIPTS = (
-    *("dom", "csv", "book", "items", "exchange", "pictures", "views", "viewer", "pointer"),
-    *("judging", "panel", "worklist", "app"),
+    *("dom", "messages", "csv", "book", "history", "places", "agreement", "checks", "items"),
+    *("wording", "sizes", "verdict_files", "exchange", "pictures", "views", "viewer", "pointer"),
+    *("judging", "readers", "fields", "cards", "panel", "worklist", "app"),
 )
 
 
@@ -88,6 +89,10 @@ def described_run(
         "measuredNumbers": ["diameter_mm", *MEASURED_NUMBERS],
         "measuredWords": MEASURED_WORDS,
         "types": rows.TYPES,
+        "answers": {name: list(each.meanings) for name, each in answers.QUESTIONS.items()},
+        "leastReachMm": places.LEAST_REACH_MM,
+        "unknownDiameterMm": rows.UNKNOWN_DIAMETER_MM,
+        "beyondScanMm": checks.BEYOND_SCAN_MM,
         "samePlaceMm": rows.SAME_PLACE_MM,
         "largestSizeMm": rows.LARGEST_SIZE_MM,
         "sizesAgreeMm": agreement.SIZES_AGREE_MM,

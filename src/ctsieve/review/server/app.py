@@ -1,29 +1,33 @@
-"""The server's routes. A scan goes by its number in the page's list, so no request names a path."""
+"""The server's routes. A scan goes by its number in the worklist, so no request names a path."""
 
 from __future__ import annotations
 
 import asyncio
 import math
 import threading
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from ctsieve.batch.run import Run
 from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.core.scan import Scan
+from ctsieve.measure.columns import MEASURED_NUMBERS
+from ctsieve.review.page.scan_data import described_finding
 from ctsieve.review.page.stored import read_review
 from ctsieve.review.page.template import page_text
+from ctsieve.review.server.counterparts import ALIGNED_WITHIN_MM, counterpart_row
 from ctsieve.review.server.measuring import measurer_for
 from ctsieve.review.server.scan_cache import ScanCache
 from ctsieve.review.server.verdict_store import (
@@ -32,12 +36,16 @@ from ctsieve.review.server.verdict_store import (
     checked_reader,
     checked_rows,
 )
-from ctsieve.review.server.worklist import Exams, run_description
+from ctsieve.review.server.worklist import Worklist
 from ctsieve.verdicts.files import FOLDER
 from ctsieve.verdicts.outlines import outline_of
+from ctsieve.verdicts.rows import SAME_PLACE_MM, Verdict, reader_key
+
+if TYPE_CHECKING:
+    from ctsieve.patients.registration import Registration
 
 ASSETS = Path(__file__).parent / "assets"
-SCRIPTS = ("keeper", "volume", "adding", "earlier", "served")
+SCRIPTS = ("keeper", "volume", "adding", "earlier", "renewal", "served")
 
 
 class _Point(BaseModel):
@@ -64,58 +72,69 @@ class Review:
     def __init__(
         self, run: Run, *, reader: str, model: Path | None = None, patients: Path | None = None
     ) -> None:
-        self.run, self.scans, self.store = run, ScanCache(run), VerdictStore(run.folder / FOLDER)
-        self.measurer = cache(partial(measurer_for, run, model))
-        self.exams = Exams(run, patients)
-        self.described = run_description(run)
-        self.described.update(served=True, reader=checked_reader(reader))
-        self._opening, self._measuring = asyncio.Lock(), threading.Lock()
+        self.reader, self.worklist = checked_reader(reader), Worklist(run, patients)
+        self.scans, self.store = ScanCache(run), VerdictStore(run.folder / FOLDER)
+        self._measurer = lru_cache(1)(lambda _: measurer_for(self.run, model))
+        self._pictures = lru_cache(2)(lambda path: read_review(path)["pictures"]["findings"])
+        self._opening = asyncio.Lock()
+        self._measuring, self._picturing = threading.Lock(), threading.Lock()
         self.store.read()
         if model:
-            self.measurer()
+            self._measurer(run.model)
+
+    @property
+    def run(self) -> Run:
+        return self.worklist.run
 
     def read_ahead(self) -> None:
         """Read the scan that the page is likely to open, while the browser starts."""
-        rows = [row for rows in self.store.read()[1].values() for row in rows if row.verdict]
-        said = Counter(row.scan_id for row in rows if row.reader == self.described["reader"])
-        for scan in self.described["scans"]:
-            if sum(finding["flagged"] for finding in scan["findings"]) > said[scan["id"]]:
-                with suppress(CtsieveError, OSError):  # the page will ask, and be told
+        with suppress(CtsieveError, OSError):  # the page will ask, and be told
+            by_scan = self.store.read()[1]
+            for scan in self.worklist.described["scans"]:
+                said = [row for row in _of(self.reader, by_scan.get(scan["id"], [])) if row.verdict]
+                if sum(finding["flagged"] for finding in scan["findings"]) > len(said):
                     self.scans.planes(scan["id"])
-                return
+                    return
 
     def app(self) -> Starlette:
         scan = "/scans/{scan:int}"
         return Starlette(
             routes=[
                 Route("/", self.page),
-                Route("/exams", lambda _: JSONResponse(self.exams.known())),
+                Route("/exams", lambda _: JSONResponse(self.worklist.exams.known())),
+                Route("/run", self.listing),
                 Route("/verdicts", self.verdicts),
                 _post("/verdicts", _Changes, self.save),
                 Route(scan, self.volume),
-                Route(f"{scan}/pictures", self.pictures),
+                Route(f"{scan}/pictures/{{finding:int}}", self.pictures),
                 Route(f"{scan}/outlines", self.outlines),
                 Route(f"{scan}/slab/{{axis:int}}/{{first:int}}/{{last:int}}", self.slab),
                 _post(f"{scan}/shape", _Outline, self.shape),
                 _post(f"{scan}/measure", _Point, self.measure),
                 _post(f"{scan}/earlier/{{earlier:int}}", _Point, self.earlier),
+                _post(f"{scan}/counterpart/{{earlier:int}}", _Point, self.counterpart),
             ],
             exception_handlers={CtsieveError: _failed, OSError: _failed, MemoryError: _failed},
         )
 
     def page(self, _: Request) -> Response:
         scripts = [ASSETS / f"{name}.js" for name in SCRIPTS]
-        return HTMLResponse(page_text(self.described, scripts, {}))
+        return HTMLResponse(page_text(self._followed() | {"reader": self.reader}, scripts, {}))
+
+    def listing(self, request: Request) -> Response:
+        described = self._followed()
+        is_known = request.query_params.get("known") == str(described["edition"])
+        return Response(status_code=204) if is_known else JSONResponse(described)
 
     def verdicts(self, request: Request) -> Response:
-        """Those of one reader, unless none is named, so that a page can be blind to the others."""
-        edition, by_scan = self.store.read()
-        rows = [row for rows in by_scan.values() for row in rows if not row.is_withdrawn]
-        if request.query_params.get("known") == str(edition):
-            return Response(status_code=204)
-        reader = request.query_params.get("reader", "").lower()
-        shown = [row.cells() for row in rows if reader in ("", row.reader.lower())]
-        return JSONResponse({"edition": edition, "rows": shown})
+        """The rows on each scan that has changed since the `known` edition.
+
+        They are one reader's, unless none is named, so that a page can be blind to the others.
+        """
+        known, reader = (request.query_params.get(name, "") for name in ("known", "reader"))
+        edition, by_scan = self.store.read(int(known) if known.isdecimal() else 0)
+        scans = [(name, [r.cells() for r in _of(reader, rows)]) for name, rows in by_scan.items()]
+        return JSONResponse({"edition": edition, "scans": scans})
 
     def save(self, _: Request, body: _Changes) -> Response:
         """The answer comes once the file is on the disk."""
@@ -139,9 +158,12 @@ class Review:
         return JSONResponse(planes.described())
 
     def pictures(self, request: Request) -> Response:
-        review = read_review(self.run.store.review_path(self.run.result_name(self._id(request))))
-        cubes = [{"cube": finding["cube"]} for finding in review["pictures"]["findings"]]
-        return JSONResponse({"findings": cubes})
+        path = self.run.store.review_path(self.run.result_name(self._id(request)))
+        with self._picturing:
+            findings, number = self._pictures(path), request.path_params["finding"]
+        if number >= len(findings):
+            raise HTTPException(404, "The scan has no such finding.")
+        return JSONResponse({"cube": findings[number]["cube"]})
 
     def outlines(self, request: Request) -> Response:
         scan_id = self._id(request)
@@ -168,27 +190,63 @@ class Review:
         scan, size = self.scans.planes(self._id(request)).scan, body.diameter or math.nan
         if not scan.contains(body.point):
             raise HTTPException(422, "That point lies outside the scan.")
-        with self._measuring:
-            return JSONResponse(self.measurer().measured(scan, body.point, size))
+        return JSONResponse(self._measured(scan, body.point, size))
 
     def earlier(self, request: Request, body: _Point) -> Response:
-        alignment = self.scans.alignment(self._id(request, "earlier"), self._id(request))
-        if alignment.refusal:
-            raise InputError(f"The exams were not aligned, because {alignment.refusal}")
+        alignment = self._alignment(request)
         point, trusted = alignment.to_earlier(body.point), alignment.trusted(body.point)
         return JSONResponse({"point": point.tolist(), "trusted": bool(trusted)})
 
+    def counterpart(self, request: Request, body: _Point) -> Response:
+        """The earlier exam's finding at a lesion's place. It is measured here if need be."""
+        alignment, earlier_id = self._alignment(request), self._id(request, "earlier")
+        found, later = self.run.findings(earlier_id), self.run.findings(self._id(request))
+        others = np.linalg.norm(later.centres_mm - body.point, axis=1) > SAME_PLACE_MM
+        places_mm = alignment.to_earlier([body.point, *later.centres_mm[later.flagged & others]])
+        row = counterpart_row(found, places_mm[0], body.diameter or 0, places_mm[1:])
+        answer = {"point": places_mm[0].tolist(), "withinMm": ALIGNED_WITHIN_MM}
+        if row is None:
+            return JSONResponse(answer)
+        planes = self.scans.planes(earlier_id)
+        finding, outline = described_finding(found, row), found.outlines.get(row)
+        if outline is None:
+            cells = self._measured(planes.scan, finding["centre"], found.diameters_mm[row])["cells"]
+            finding |= {name: float(cells[name]) for name in MEASURED_NUMBERS if name in cells}
+            outline = outline_of(cells["outline"]) if "outline" in cells else None
+        finding["shape"] = outline and planes.shape_of(outline)
+        return JSONResponse(answer | {"finding": finding})
+
+    def _measured(self, scan: Scan, point_mm: list[float], size_mm: float) -> dict[str, Any]:
+        with self._measuring:
+            return self._measurer(self.run.model).measured(scan, point_mm, size_mm)
+
+    def _alignment(self, request: Request) -> Registration:
+        alignment = self.scans.alignment(self._id(request, "earlier"), self._id(request))
+        if alignment.refusal:
+            raise InputError(f"The exams were not aligned, because {alignment.refusal}")
+        return alignment
+
+    def _followed(self) -> dict[str, Any]:
+        self.worklist.follow()
+        self.scans.run = self.run
+        return self.worklist.described
+
     def _id(self, request: Request, name: str = "scan") -> str:
-        scans, number = self.described["scans"], request.path_params[name]
-        if number >= len(scans):
-            raise HTTPException(404, "The run has no such scan.")
-        return scans[number]["id"]
+        if (scan_id := self.worklist.scan_id(request.path_params[name])) is None:
+            raise HTTPException(404, "The run has no such scan, or has examined it again.")
+        return scan_id
+
+
+def _of(reader: str, rows: list[Verdict]) -> list[Verdict]:
+    return [row for row in rows if reader_key(reader) in ("", reader_key(row.reader))]
 
 
 def _post(path: str, form: type[BaseModel], handle: Callable[[Request, Any], Response]) -> Route:
     async def endpoint(request: Request) -> Response:
         try:
             body = form.model_validate_json(await request.body())
+        except ClientDisconnect:
+            return Response(status_code=204)
         except ValidationError as error:
             raise HTTPException(422, error.errors()[0]["msg"]) from error
         return await run_in_threadpool(handle, request, body)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import errno
+import logging
 import os
 import secrets
 import socket
 import sys
 import threading
 import webbrowser
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import uvicorn
 
-from ctsieve.core.errors import InputError
+from ctsieve.core.errors import CtsieveError, InputError
 from ctsieve.review.server.app import Review
 from ctsieve.review.server.guard import Guard
 
@@ -22,6 +24,19 @@ HOST = "127.0.0.1"
 USUAL_PORT = 8642
 
 _secret = partial(secrets.token_urlsafe, 24)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, review: Review) -> None:
+        super().__init__(config)
+        self.review = review
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A request that is cut off by the end is no fault, and needs no traceback."""
+        logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
+        await super().shutdown(sockets)
+        with suppress(CtsieveError, OSError):  # the files are right without it
+            self.review.store.tidy()
 
 
 @dataclass(frozen=True)
@@ -61,7 +76,7 @@ class Listener:
             server_header=False,
             timeout_graceful_shutdown=3,
         )
-        return uvicorn.Server(config)
+        return _Server(config, review)
 
 
 def listen(port: int | None = None) -> Listener:

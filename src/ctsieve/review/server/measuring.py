@@ -26,18 +26,25 @@ class AddedLesionMeasurer:
     notice: str = ""
 
     def measured(self, scan: Scan, point_mm: list[float], diameter_mm: float) -> dict[str, Any]:
-        """The cells that describe the lesion at a point, and its centre if it has an outline."""
+        """The cells that describe the lesion at a point, and its centre if it has an outline.
+
+        `clicked` are the cells that hold for the point itself, should the outline be another's.
+        """
         if self.model is None:
-            return {"cells": {}, "notice": self.notice}
+            return {"cells": {}, "clicked": {}, "notice": self.notice}
         (found,) = self.model.measure(scan, [point_mm], diameter_mm)
         cells = {name: getattr(found, name) for name in MEASURED_WORDS}
+        clicked = {name: cells[name] for name in ("side", "lobe", "image_number")}
         for name in ("diameter_mm", *MEASURED_NUMBERS):
             if math.isfinite(value := getattr(found, name)):
                 cells[name] = f"{value:.{FINDING_COLUMNS.get(name, 2)}f}"
+        answer = {"cells": cells, "clicked": clicked, "notice": self.notice}
         if found.outline is None or found.centre_mm is None:
-            return {"cells": cells, "notice": self.notice}
+            return answer
+        image = float(scan.image_number_at(found.centre_mm))
+        cells["image_number"] = "" if math.isnan(image) else f"{image:.0f}"
         cells["outline"] = outline_text(found.outline)
-        return {"cells": cells, "centre": found.centre_mm.tolist(), "notice": self.notice}
+        return answer | {"centre": found.centre_mm.tolist()}
 
 
 def measurer_for(run: Run, given: Path | None = None) -> AddedLesionMeasurer:

@@ -24,16 +24,16 @@ class ScanCache:
     """One scan is read at a time, and meanwhile those in memory go on giving slices."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run
-        self._scans: OrderedDict[str, ViewerPlanes] = OrderedDict()
+        self.run = run  # a renewed one may take its place, so scans are kept under their content
+        self._scans: OrderedDict[tuple[str, str], ViewerPlanes] = OrderedDict()
         self._listing, self._reading, self._aligning = (threading.Lock() for _ in range(3))
         self._aligned = lru_cache(ALIGNMENTS_KEPT)(self._align)
 
     def held(self, scan_id: str) -> ViewerPlanes | None:
         with self._listing:
-            if scan_id in self._scans:
-                self._scans.move_to_end(scan_id)
-            return self._scans.get(scan_id)
+            if (name := self._name(scan_id)) in self._scans:
+                self._scans.move_to_end(name)
+            return self._scans.get(name)
 
     def planes(self, scan_id: str) -> ViewerPlanes:
         """The scan as the run saw it. One that has moved or changed since is refused."""
@@ -42,21 +42,24 @@ class ScanCache:
         with self._reading:
             if planes := self.held(scan_id):
                 return planes
-            planes = self._read(scan_id)
+            name, planes = self._name(scan_id), self._read(scan_id)
             with self._listing:
-                self._scans[scan_id] = planes
+                self._scans[name] = planes
                 if len(self._scans) > SCANS_KEPT:
                     self._scans.popitem(last=False)
             return planes
 
     def alignment(self, earlier_id: str, later_id: str) -> Registration:
         with self._aligning:
-            return self._aligned(earlier_id, later_id)
+            return self._aligned(self._name(earlier_id), self._name(later_id))
 
-    def _align(self, earlier_id: str, later_id: str) -> Registration:
+    def _name(self, scan_id: str) -> tuple[str, str]:
+        return scan_id, self.run.scan_key(scan_id)
+
+    def _align(self, earlier: tuple[str, str], later: tuple[str, str]) -> Registration:
         from ctsieve.patients.registration import register  # SciPy's parts take a second
 
-        return register(self.planes(earlier_id).scan, self.planes(later_id).scan)
+        return register(self.planes(earlier[0]).scan, self.planes(later[0]).scan)
 
     def _read(self, scan_id: str) -> ViewerPlanes:
         path = self.run.source(scan_id).path

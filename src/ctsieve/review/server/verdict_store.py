@@ -88,8 +88,10 @@ class VerdictStore:
                     continue
                 rows = held.setdefault(subject.scan_id, list(self._rows_on(subject.scan_id)))
                 if was and not (now and now.same_subject(was)):
-                    removal = _replace_in(rows, was, _withdrawal(was))
-                    saved, removals, was = [*saved, *removal], [*removals, *removal], None
+                    is_held = any(row.same_subject(was) for row in rows if not row.is_withdrawn)
+                    removal = _replace_in(rows, was, _withdrawal(was)) if is_held else []
+                    saved, removals = [*saved, *removal], [*removals, *removal]
+                    was = None if is_held else now  # what is gone may only have moved there already
                 saved += _replace_in(rows, was, now) if now else []
             self._save(saved, removals)
 
@@ -158,7 +160,7 @@ def _replace_in(rows: list[Verdict], was: Verdict | None, now: Verdict) -> list[
     own = {name: cell for name, cell in now.other.items() if not was or was.other.get(name) != cell}
     # A change that is there already was sent again because its answer got lost.
     if _said(held) not in (_said(was), _said(now)):
-        raise ConflictError("It had been changed elsewhere. The page now shows what is saved.")
+        raise ConflictError("That verdict has been changed elsewhere.")
     if held:
         now = replace(now, other={**held.other, **own})
         if replace(now, time=held.time).cells() == held.cells():

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ctsieve.batch.folder import INDEX, INFO
 from ctsieve.batch.record import ScanEntry
-from ctsieve.batch.run import Run
+from ctsieve.batch.results import Failure
+from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import CtsieveError
 from ctsieve.patient_reports.cohort import run_patients
 from ctsieve.review.page.template import ReportEntry, described_run, described_scan
@@ -15,24 +19,58 @@ from ctsieve.review.page.template import ReportEntry, described_run, described_s
 WAIT_SECONDS = 1.0
 
 
-def run_description(run: Run) -> dict[str, Any]:
+class Worklist:
+    """The run as the page lists it, which follows the run as it grows or is renewed.
+
+    A scan goes by a number, which it keeps while its result stays the same. So a page that has not
+    yet heard of a renewal is never given another result's pictures.
+    """
+
+    def __init__(self, run: Run, patients: Path | None = None) -> None:
+        self._patients, self._turn = patients, threading.Lock()
+        self._stamp = _stamp(run.folder)
+        self._scans: dict[ReportEntry, dict[str, Any]] = {}
+        self._ids: dict[int, str] = {}
+        self._numbers = count()
+        self._take(run, edition=0)
+
+    def follow(self) -> None:
+        """While a run is being written, the last finished one stays."""
+        with self._turn, suppress(CtsieveError, OSError):
+            if (stamp := _stamp(self.run.folder)) != self._stamp:
+                self._take(open_run(self.run.folder), self.described["edition"] + 1)
+                self._stamp = stamp
+
+    def scan_id(self, number: int) -> str | None:
+        return self._ids.get(number)
+
+    def _take(self, run: Run, edition: int) -> None:
+        exams, failures, scans = Exams(run, self._patients), run.failures, {}
+        for scan in run.scans.values():
+            entry = _entry(run, scan, failures)
+            scans[entry] = self._scans.get(entry) or described_scan(entry, pictures=False)
+        described = described_run(
+            scans.values(), run.task, run.operating_points, run.fp_per_scan, run.model
+        )
+        for listed in (each for each in described["scans"] if "number" not in each):
+            listed["number"] = next(self._numbers)
+        self.run, self.exams, self._scans = run, exams, scans
+        self._ids = {listed["number"]: listed["id"] for listed in described["scans"]}
+        self.described: dict[str, Any] = described | {"served": True, "edition": edition}
+
+
+def _entry(run: Run, scan: ScanEntry, failures: dict[str, Failure]) -> ReportEntry:
     """This page is private, so a failed scan's reason may name its path."""
-    failures = run.failures
+    if scan.id in failures:
+        return ReportEntry(scan.id, "failed", (failures[scan.id].message,))
+    review = run.store.review_path(run.result_name(scan.id))
+    return ReportEntry(scan.id, scan.status, scan.reasons, review, run.scan_key(scan.id))
 
-    def entry(scan: ScanEntry) -> ReportEntry:
-        name = scan.id
-        if name in failures:
-            return ReportEntry(name, "failed", [failures[name].message])
-        review = run.store.review_path(run.result_name(name))
-        return ReportEntry(name, scan.status, scan.reasons, review, run.scan_key(name))
 
-    return described_run(
-        (described_scan(entry(scan), pictures=False) for scan in run.scans.values()),
-        run.task,
-        run.operating_points,
-        run.fp_per_scan,
-        run.model,
-    )
+def _stamp(folder: Path) -> list[tuple[int, int]]:
+    return [
+        ((status := (folder / name).stat()).st_ino, status.st_mtime_ns) for name in (INFO, INDEX)
+    ]
 
 
 class Exams:

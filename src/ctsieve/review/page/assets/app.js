@@ -1,14 +1,14 @@
 // Going from scan to scan and from finding to finding, and what the keys and buttons do.
 
 function drawRun() {
-  byId("rate").value = RUN.stops.indexOf(state.stop);
+  Object.assign(byId("rate"), { max: RUN.stops.length - 1, value: RUN.stops.indexOf(state.stop) });
   byId("rate-name").textContent = rateText(state.stop);
   byId("rate").setAttribute("aria-valuetext", rateText(state.stop));
   drawWorklist();
   if (!state.scan) return;
   if (state.item && !readingOf(state.scan).items.includes(state.item)) {
-    state.item = (state.cursor && itemAt(state.cursor)) ?? null;
-    drawRemarks(true);
+    state.item = null; // and no neighbour takes its place, which the next key would judge
+    dropDrafts(({ item }) => item === undefined);
   }
   drawPanel();
 }
@@ -20,40 +20,30 @@ function openItem(item) {
     if (viewer.closeUp) viewer.cameras = {};
     for (const camera of Object.values(viewer.cameras)) if (camera.zoom > 1) camera.centre = [...item.centre];
   }
+  dropDrafts((draft) => draft.scan === state.scan && [undefined, item].includes(draft.item));
   // The address keeps the place across a reload. It holds numbers, so that no id enters the history.
-  const place = { scan: RUN.scans.indexOf(state.scan) + 1, finding: state.scan.findings.indexOf(item) + 1, rate: state.stop.rate };
+  const place = { scan: state.scan.number + 1, finding: item?.number ?? 0, rate: state.stop.rate };
   history.replaceState(null, "", `#${new URLSearchParams(place)}`);
   drawPanel();
-  drawRemarks(true);
   item?.card.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
-async function openScan(scan, pick = (items) => items[0]) {
-  Object.assign(state, { scan, pictures: null, whole: null, fault: "", item: null, cursor: null });
+function openScan(scan, pick = (items) => items[0]) {
+  Object.assign(state, { scan, pictures: { crops: new Map() }, whole: null, fault: "", item: null, cursor: null });
   Object.assign(viewer, { rulers: [], cameras: {} });
   for (const id of Object.keys(views)) clearPane(id);
   drawWorklist();
   scan.button.scrollIntoView({ block: "nearest" });
   openItem(pick(listedItems()));
   hooks.scanOpened.forEach((hook) => hook(scan));
-  if (!scan.findings.length) return;
-  try {
-    const pictures = await loadPictures(scan);
-    if (state.scan === scan) state.pictures = pictures;
-  } catch (error) {
-    if (state.scan === scan && !RUN.served) state.fault = `Could not load the pictures of ${scan.id}. ${error.message}`;
-  }
-  drawPanel();
 }
 
 function stepScan(by, pick) {
-  say("");
   if (scanBeside(by)) openScan(scanBeside(by), pick);
 }
 
 function stepItem(by) {
   const next = listedItems()[listedItems().indexOf(state.item) + by];
-  say("");
   if (next) openItem(next);
   else stepScan(by, (items) => items.at(by > 0 ? 0 : -1));
 }
@@ -83,7 +73,7 @@ const KEYS = {
   w: () => showWorklist(document.querySelector("nav").hidden),
   v: () => enlarge({ axial: "coronal", coronal: "sagittal", sagittal: "axial" }[viewer.large]),
   c: () => {
-    say("");
+    retract("away");
     if (state.item) openItem(state.item);
   },
   g: () => changeView({ closeUp: !viewer.closeUp }),
@@ -93,12 +83,15 @@ const KEYS = {
   o: () => changeView({ outlines: !viewer.outlines }),
   d: () => toggleTool("ruler"),
   escape: () => {
-    say("");
+    closeMessages();
     changeView({ tool: "scroll", rulers: [] });
   },
+  backspace: () => removeRuler(),
+  delete: () => removeRuler(),
   x: once(clearVerdict),
-  z: once(undo),
-  k: () => byId(state.item ? "comment" : "scan-comment").focus(),
+  z: (event) => once(event.shiftKey ? redo : undo)(event),
+  y: once(redo),
+  k: () => byId(judgedItem() ? "comment" : "scan-comment").focus(),
   "-": () => setStop(RUN.stops.indexOf(state.stop) - 1),
   "+": () => setStop(RUN.stops.indexOf(state.stop) + 1),
   "=": () => KEYS["+"](),
@@ -111,33 +104,27 @@ const KEYS = {
 
 function onKey(event) {
   const { target, key } = event;
-  if (target.matches("input[type=text], input[type=search]")) return (key === "Enter" || key === "Escape") && target.blur();
-  if (target.matches("select, input[type=range]") && /^(Arrow|Page|Home|End)/.test(key)) return;
+  // Letters that are typed in a field or a menu, or on the way between them, are never commands.
+  if (target.matches("input[type=text], input[type=search], select, #remarks *")) return onFieldKey(event);
+  if (target.matches("input[type=range]") && /^(Arrow|Page|Home|End)/.test(key)) return;
   const action = KEYS[key.toLowerCase()];
-  const withModifier = event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z");
+  const withModifier = event.altKey || ((event.ctrlKey || event.metaKey) && !/^[yz]$/i.test(key));
   if (!action || withModifier || byId("keys").open) return;
   event.preventDefault();
   action(event);
 }
 
 function listenToControls() {
-  const buttons = { worklist: "w", previous: "p", next: "n", slab: "m", outline: "o", "close-up": "g", centre: "c", clear: "x", undo: "z", save: "s", load: "l", help: "?" };
+  const buttons = { worklist: "w", previous: "p", next: "n", slab: "m", outline: "o", "close-up": "g", centre: "c", clear: "x", undo: "z", redo: "y", save: "s", load: "l", help: "?" };
   for (const [id, key] of Object.entries(buttons)) byId(id).onclick = KEYS[key];
   for (const button of byId("verdicts").children) button.onclick = () => judge(button.dataset.verdict);
   for (const button of byId("tools").children) button.onclick = () => changeView({ tool: button.dataset.tool });
   for (const name of Object.keys(PLANES)) partOf(name, "button").onclick = () => enlarge(name);
-  for (const name of CORRECTED) byId(name).onchange = ({ target }) => correct({ [name]: target.value.trim() });
   byId("from-ruler").onclick = correctFromRulers;
-  byId("comment").onchange = ({ target }) => record(state.item, { comment: target.value.trim() });
-  byId("scan-comment").onchange = ({ target }) => record(null, { comment: target.value.trim() });
-  byId("reader").onchange = ({ target }) => setReader(target.value);
   byId("compare").onclick = () => setCompare(!state.compare);
   byId("windows").onchange = ({ target }) => changeView({ window: WINDOWS[target.selectedIndex] });
   byId("slab-mm").onchange = redraw;
   byId("rate").oninput = ({ target }) => setStop(Number(target.value));
-  byId("rate").onpointerup = ({ target }) => target.blur(); // give the arrow keys back
-  addEventListener("change", ({ target }) => target.matches("select") && target.blur());
-  byId("message").onclick = () => say("");
   byId("filter").oninput = byId("sort").onchange = drawWorklist;
   byId("show").onchange = ({ target }) => (target.value === "Disputed" && !state.compare ? setCompare(true) : drawWorklist());
   byId("load-file").onchange = async ({ target }) => {
@@ -149,6 +136,7 @@ function listenToControls() {
 
 async function start() {
   const place = new URLSearchParams(location.hash.slice(1));
+  RUN.scans.forEach(listedScan);
   for (const [id, choices] of [["show", FILTERS], ["sort", ORDERS]]) byId(id).append(...Object.keys(choices).map((name) => new Option(name)));
   byId("windows").append(...WINDOWS.map(({ name }) => new Option(name)), Object.assign(new Option("Own window"), { hidden: true, disabled: true }));
   state.stop = RUN.stops.find((stop) => stop.rate === Number(place.get("rate"))) ?? state.stop;
@@ -158,15 +146,12 @@ async function start() {
   byId("reader").value = state.reader;
   drawRun();
   const readable = RUN.scans.filter(({ status }) => status !== "failed");
-  const scan = RUN.scans[place.get("scan") - 1] ?? readable.find((each) => readingOf(each).unjudged.length) ?? readable[0] ?? RUN.scans[0];
+  const scan = RUN.scans.find(({ number }) => number === place.get("scan") - 1) ?? readable.find((each) => unjudgedOf(each).length) ?? readable[0] ?? RUN.scans[0];
   if (!scan) return say("This run has no scans.");
   listenToControls();
+  listenToFields();
   Object.keys(PLANES).forEach((name) => listenToPane(name));
   addEventListener("keydown", onKey);
-  addEventListener("beforeunload", (event) => {
-    document.activeElement?.blur(); // which keeps a comment that is still being typed
-    if (keeper.hasUnsaved()) event.preventDefault();
-  });
   openScan(scan, (items) => scan.findings[place.get("finding") - 1] ?? items[0]);
   new ResizeObserver(redraw).observe(byId("views"));
   hooks.started.forEach((hook) => hook());

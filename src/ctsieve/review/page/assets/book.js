@@ -6,30 +6,47 @@ const FULLY_READ = "read";
 const POSITION = ["coordX", "coordY", "coordZ"];
 const CORRECTED_SIZES = ["corrected_long_mm", "corrected_short_mm", "corrected_solid_mm"];
 const CORRECTED = [...CORRECTED_SIZES, "corrected_type"];
+const ANSWERS = Object.keys(RUN.answers);
+const JUDGEMENT = ["verdict", ...CORRECTED, ...ANSWERS];
+const SAID = [...JUDGEMENT, "comment"];
 
-const book = { byScan: new Map(), edition: 0, steps: [] };
+// A scan's list of rows is replaced and never altered, so what was made from it can be kept.
+const book = { byScan: new Map(), edition: 0 };
+const NO_ROWS = [];
 
-const readerOf = (row) => row.reader ?? "";
+const readerKey = (name = "") => name.toLowerCase().trim().replace(/\s+/g, " ");
+const readerOf = (row) => readerKey(row.reader);
+const isOwn = (row) => readerOf(row) === readerKey(state.reader);
 const centreOf = (row) => (row.coordX ? POSITION.map((name) => Number(row[name])) : null);
 const positionCells = (centre) => Object.fromEntries(POSITION.map((name, axis) => [name, String(Number(centre[axis].toFixed(3)))]));
 const sameScanKey = (a, b) => !a || !b || a === b;
+const scanOf = (row) => RUN.scans.find(({ id }) => id === row.seriesuid);
+/** A row that says nothing is a withdrawal. It is kept, so that it can reach a colleague. */
+const says = (row) => SAID.some((name) => row?.[name]);
 const allRows = () => [...book.byScan.values()].flat();
+const heldOn = (id) => book.byScan.get(id) ?? NO_ROWS;
 /** Never those of another scan that had the same id. */
-const rowsOn = (scan) => (book.byScan.get(scan.id) ?? []).filter((row) => sameScanKey(row.scan_key, scan.key));
+const rowsOn = (scan) => heldOn(scan.id).filter((row) => says(row) && sameScanKey(row.scan_key, scan.key));
 const sameCells = (a, b, names) => names.every((name) => (a?.[name] ?? "") === (b?.[name] ?? ""));
+const saySame = (a, b) => sameCells(a, b, [...SAID, "outline"]);
+const ownColumns = (row) => Object.keys(row).filter((name) => !RUN.verdictColumns.includes(name));
+const cellsOf = (row, names) => Object.fromEntries(names.map((name) => [name, row?.[name] ?? ""]));
+const filled = (cells) => Object.fromEntries(Object.entries(cells).filter(([, value]) => value));
+const momentOf = (row) => (/^\d{4}-\d\d-\d\d/.test(row?.time) ? Date.parse(row.time.replace(/(:\d\d(\.\d+)?)$/, (end) => (/[+-]\d\d:\d\d$/.test(row.time) ? end : `${end}Z`))) : NaN);
+const isLater = (a, b) => momentOf(a) > momentOf(b);
 
 /** Whether two rows are one reader's word on one place. */
 function sameSubject(a, b) {
-  if (a.seriesuid !== b.seriesuid || readerOf(a) !== readerOf(b) || !sameScanKey(a.scan_key, b.scan_key)) return false;
   const [here, there] = [centreOf(a), centreOf(b)];
-  return here && there ? distance(here, there) <= RUN.samePlaceMm : here === there;
+  if (here && there ? distance(here, there) > RUN.samePlaceMm : here !== there) return false;
+  return a.seriesuid === b.seriesuid && readerOf(a) === readerOf(b) && sameScanKey(a.scan_key, b.scan_key);
 }
 
-const heldRow = (row) => book.byScan.get(row.seriesuid)?.find((held) => sameSubject(held, row));
+const heldRow = (row) => heldOn(row.seriesuid).find((held) => sameSubject(held, row));
 
-function holdRows(rows) {
-  book.byScan = new Map();
-  for (const row of rows) book.byScan.set(row.seriesuid, [...(book.byScan.get(row.seriesuid) ?? []), row]);
+/** Take in what is stored, as pairs of a scan's id and its rows. With `whole`, that is all there is. */
+function holdRows(scans, whole) {
+  book.byScan = new Map([...(whole ? [] : book.byScan), ...scans]);
   book.edition++;
 }
 
@@ -37,34 +54,19 @@ function holdRows(rows) {
 function applyChanges(changes) {
   for (const { was, now } of changes) {
     const id = (was ?? now).seriesuid;
-    const others = (book.byScan.get(id) ?? []).filter((row) => !(was && sameSubject(row, was)));
+    const others = heldOn(id).filter((row) => ![was, now].some((each) => each && sameSubject(row, each)));
     book.byScan.set(id, now ? [...others, now] : others);
   }
   book.edition++;
   keeper.write(changes);
 }
 
-/** One step that can be undone. A step that `follows` the last one is undone with it. */
-function commit(changes, follows) {
-  const step = { changes, joined: Boolean(follows) && follows === book.steps.at(-1) };
-  book.steps.push(step);
-  applyChanges(changes);
-  return step;
+/** The change that puts these cells in the place of a row. It is the later one, whatever the clock says. */
+function replaced(was, cells) {
+  const kept = says(cells) ? cells : cellsOf(cells, ["seriesuid", ...POSITION, "reader", "scan_key", ...ownColumns(cells)]);
+  const time = new Date(Math.max(Date.now(), momentOf(was) + 1 || 0)).toISOString();
+  return { was, now: filled({ ...kept, format_version: String(RUN.verdictsVersion), time }) };
 }
 
-/** Gives the changes that were made, which are none if another tab has touched their rows since. */
-function undoStep() {
-  const { changes, joined } = book.steps.pop();
-  const stands = ({ was, now }) => sameCells(heldRow(now ?? was), now, ["seriesuid", "verdict", "time"]);
-  if (!changes.every(stands)) return [];
-  const reversed = changes.map(({ was, now }) => ({ was: now, now: was })).reverse();
-  applyChanges(reversed);
-  return joined ? undoStep() : reversed;
-}
-
-/** The change that gives a row some cells. A row that is left with nothing to say goes. */
-function revised(was, cells) {
-  const stamp = { format_version: String(RUN.verdictsVersion), time: new Date().toISOString() };
-  const now = Object.fromEntries(Object.entries({ ...was, ...cells, ...stamp }).filter(([, value]) => value));
-  return { was, now: ["verdict", "comment", ...CORRECTED].some((name) => now[name]) ? now : undefined };
-}
+const revised = (was, cells) => replaced(was, { ...was, ...cells });
+const withdrawn = (was) => revised(was, cellsOf({}, SAID));

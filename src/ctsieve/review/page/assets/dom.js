@@ -3,11 +3,12 @@
 
 const byId = (id) => document.getElementById(id);
 const RUN = JSON.parse(byId("run").textContent);
+const runStop = () => RUN.stops.find((stop) => stop.threshold === null);
 
 const state = {
   reader: "",
   compare: false,
-  stop: RUN.stops.find((stop) => stop.threshold === null),
+  stop: runStop(),
   scan: null,
   pictures: null, // the crops that the run keeps of this scan's findings
   whole: null, // the scan itself, which only the server has
@@ -24,25 +25,6 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function say(text) {
-  byId("message").textContent = text;
-  byId("message").hidden = !text;
-}
-
-/** Unlike a message, this stays until its cause is gone. */
-function warnUnsaved(text) {
-  byId("unsaved").textContent = text;
-  byId("unsaved").hidden = !text;
-}
-
-function reportFault(text) {
-  document.body.dataset.fault = text;
-  say(`This page met a fault of ctsieve's: ${text}`);
-}
-addEventListener("error", (event) => reportFault(event.message));
-addEventListener("unhandledrejection", (event) => reportFault(String(event.reason)));
-addEventListener("securitypolicyviolation", (event) => reportFault(`${event.violatedDirective} blocked ${event.blockedURI}`));
-
 const press = (button, pressed) => button.setAttribute("aria-pressed", Boolean(pressed));
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
@@ -52,8 +34,9 @@ const distance = (a, b) => Math.hypot(...a.map((mm, axis) => mm - b[axis]));
 const numberOf = (text = "") => Number(text.trim().replace(",", ".").replace("−", "-") || NaN);
 const smallest = (values, score) => values.reduce((best, value) => (score(value) < score(best) ? value : best), values[0]);
 
-/** Leaves the parent alone if these are its children already, so that focus and scrolling stay. */
+/** Leaves the parent alone if these are its children already, so that focus and scrolling stay. Gives whether it changed. */
 function showChildren(parent, children) {
   const same = parent.children.length === children.length && children.every((child, n) => parent.children[n] === child);
   if (!same) parent.replaceChildren(...children);
+  return !same;
 }

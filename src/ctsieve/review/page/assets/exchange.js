@@ -1,136 +1,117 @@
 // Save the verdicts as a file, and load one. No row is lost on the way, whatever it speaks of.
 
-const NUMBER_COLUMNS = [...POSITION, "probability", "format_version", ...CORRECTED_SIZES, ...RUN.measuredNumbers];
-const columnKey = (name) => name.toLowerCase().replace(/[^a-z0-9]/g, "");
-const cleanName = (text) => text.normalize("NFC").replace(/\s+/g, " ").trim();
-
+/** A file holds one reader's rows, so that passing it on unblinds nobody. The consensus needs all. */
 function saveVerdicts() {
-  if (!state.reader && allRows().some((row) => !row.reader)) setReader(prompt("Whose verdicts are these? The name goes into the file.") ?? "");
-  const rows = allRows();
-  if (!rows.length) return say("There is no verdict to save yet.");
+  if (!state.reader && allRows().some(isOwn)) {
+    const name = prompt("Whose verdicts are these? The name goes into the file.");
+    if (name === null) return say("Nothing was saved.");
+    setReader(name);
+  }
+  const rows = allRows().filter((row) => isOwn(row) || isConsensus(state.reader));
+  if (!rows.length) return say("You have no verdict to save yet.");
   const columns = [...new Set([...RUN.verdictColumns, ...rows.flatMap(Object.keys)])];
   const order = (row) => [row.seriesuid, readerOf(row), row.time, centreOf(row)].join("\n");
   rows.sort((a, b) => (order(a) < order(b) ? -1 : 1));
   const link = Object.assign(element("a"), { download: "verdicts.csv" });
   link.href = URL.createObjectURL(new Blob([csvText([columns, ...rows.map((row) => columns.map((name) => row[name]))])], { type: "text/csv" }));
   link.click();
-  say(`Saved ${counted(rows.length, "verdict")} as verdicts.csv, among this browser's downloads.`);
+  const whose = isConsensus(state.reader) ? "all readers" : readerName(state.reader);
+  say(`Saved ${counted(rows.filter(says).length, "verdict")} of ${whose} as verdicts.csv, among this browser's downloads.`);
 }
 
-/** What is wrong with a row's corrections, if anything. */
-function correctionFault(row) {
-  const [long, short, solid] = CORRECTED_SIZES.map((name) => numberOf(row[name]));
-  const wrong = CORRECTED_SIZES.find((name) => row[name] && !(numberOf(row[name]) > 0 && numberOf(row[name]) <= RUN.largestSizeMm));
-  if (wrong) return `"${row[wrong]}" is no size. Give millimetres above 0 and up to ${RUN.largestSizeMm}.`;
-  if (short && !(short <= long)) return "the short axis needs a long axis that is at least as large.";
-  if (solid > long) return "the solid part is larger than the lesion.";
-  if (row.corrected_type && !RUN.types.includes(row.corrected_type)) return `"${row.corrected_type}" is no type. Use ${RUN.types.join(", ")}.`;
-}
-
-/** The row in the form that this page writes. Throws if it makes no sense. */
-function checkedRow(row, number) {
-  const refuse = (problem) => {
-    throw new Error(`in row ${number}, ${problem}`);
-  };
-  if (numberOf(row.format_version) > RUN.verdictsVersion) refuse(`the format is ${row.format_version}, and this page reads up to ${RUN.verdictsVersion}.`);
-  if (row.verdict) row.verdict = row.verdict.toLowerCase().replace(/(?<=pt|ct)ed$|^fully /, "");
-  if (row.corrected_type) row.corrected_type = row.corrected_type.toLowerCase().replace(" ", "-");
-  if (row.verdict && ![...VERDICTS, FULLY_READ].includes(row.verdict)) refuse(`"${row.verdict}" is no verdict. Use ${VERDICTS.join(", ")}.`);
-  if (!row.seriesuid) refuse("the scan's id is blank.");
-  const placed = POSITION.some((name) => row[name]);
-  if (placed && row.verdict === FULLY_READ) refuse(`"${FULLY_READ}" speaks of a whole scan, so the position must be blank.`);
-  if ((placed || VERDICTS.includes(row.verdict)) && !POSITION.every((name) => row[name])) refuse("the position is not three numbers.");
-  if (correctionFault(row)) refuse(correctionFault(row));
-  for (const name of NUMBER_COLUMNS.filter((name) => row[name])) {
-    if (!Number.isFinite(numberOf(row[name]))) refuse(`${name} is "${row[name]}", which is not a number.`);
-    row[name] = String(numberOf(row[name]));
-  }
-  if (/^(1|1[.,]0|yes|true)$/i.test(row.added)) row.added = "1";
-  else delete row.added;
-  return { ...row, format_version: String(RUN.verdictsVersion) };
-}
-
-/** Pairs of a row and its number in the file. */
-function fileRows(text) {
-  if (text.includes("\ufffd")) throw new Error("it is not in UTF-8, so names would be garbled. Save it as CSV UTF-8.");
-  const lines = parseCsv(text).map((cells, n) => [cells, n + 1]).filter(([cells]) => cells.some(Boolean));
-  const known = new Map(RUN.verdictColumns.map((name) => [columnKey(name), name]));
-  const named = (cells) => cells.map((name) => known.get(columnKey(name)) ?? name);
-  let names = named(lines[0]?.[0] ?? []);
-  const missing = ["seriesuid", ...POSITION, "verdict"].filter((name) => !names.includes(name));
-  if (missing.length) throw new Error(`it has no column ${missing.join(", ")}. Choose a file that this page saved.`);
-  return lines.flatMap(([cells, number]) => {
-    if (named(cells).includes("seriesuid") && named(cells).includes("verdict")) {
-      names = named(cells); // files get joined end to end
-      return [];
-    }
-    if (cells.slice(names.length).some(Boolean)) throw new Error(`row ${number} has more cells than the header.`);
-    const row = Object.fromEntries(names.map((name, n) => [name, cells[n]]).filter(([name, value]) => name && value));
-    return ["verdict", "comment", ...CORRECTED].some((name) => row[name]) ? [[checkedRow(row, number), number]] : [];
-  });
-}
-
-const agree = (a, b) => sameCells(a, b, ["verdict", ...CORRECTED]);
-const withComments = (row, other) => ({ ...row, ...((row.comment || other.comment) && { comment: [...new Set([other.comment, row.comment].filter(Boolean))].join(" / ") }) });
-
-/** A file may repeat itself, but not contradict itself. */
-function withoutRepeats(numbered) {
-  const byScan = new Map();
-  for (const [row, number] of numbered) {
-    if (!byScan.has(row.seriesuid)) byScan.set(row.seriesuid, []);
-    const twin = byScan.get(row.seriesuid).find(([earlier]) => sameSubject(earlier, row));
-    if (twin && !agree(twin[0], row)) throw new Error(`row ${number} contradicts row ${twin[1]}. Keep one of the two, or name their readers in a column "reader".`);
-    if (twin) twin[0] = withComments(row, twin[0]);
-    else byScan.get(row.seriesuid).push([row, number]);
-  }
-  return [...byScan.values()].flat().map(([row]) => row);
-}
-
-const onFinding = (scan, row) => scan?.findings.some((finding) => distance(finding.centre, centreOf(row)) <= RUN.samePlaceMm);
-
-/** Version 1 recorded no scan's content. A row on one of its findings vouches for the rest. */
-function tieToScans(rows, scans) {
+/** Version 1 recorded no scan's content. A row at the very place of a finding vouches for the rest. */
+function tieToScan(rows, scan) {
   const unkeyed = rows.filter((row) => !row.scan_key);
-  const vouched = new Set(unkeyed.filter((row) => centreOf(row) && onFinding(scans.get(row.seriesuid), row)).map((row) => row.seriesuid));
-  for (const row of unkeyed) if (vouched.has(row.seriesuid) && scans.get(row.seriesuid).key) row.scan_key = scans.get(row.seriesuid).key;
+  const vouches = (row) => centreOf(row) && scan.findings.some(({ centre }) => distance(centre, centreOf(row)) <= RUN.samePlaceMm);
+  if (scan.key && unkeyed.some(vouches)) for (const row of unkeyed) row.scan_key = scan.key;
 }
 
-/** The changes that add rows to the book. It asks before it replaces a reader's verdict. */
+/**
+ * The changes that add rows to the book, and the rows for which the book's are `kept`. A colleague's
+ * later word counts. Before anything else is replaced, the page asks.
+ */
 function merging(rows, source) {
-  const changes = rows.map((row) => ({ was: heldRow(row), now: row }));
-  const conflicts = changes.filter(({ was, now }) => was && !agree(was, now));
+  const [changes, conflicts, kept] = [[], [], []];
+  const taking = (was, row, comment) => {
+    const now = filled({ ...cellsOf(was, ownColumns(was ?? {})), ...row, comment, format_version: String(RUN.verdictsVersion) });
+    return !was || isLater(now, was) ? { was, now } : replaced(was, now);
+  };
+  for (const row of rows) {
+    const was = heldRow(row);
+    const isNews = was && !isOwn(row) && isLater(row, was);
+    if (isNote(row)) changes.push(revised(was, was ? cellsOf(row, ownColumns(row)) : row));
+    else if (!was || (isNews && isWhole(row))) changes.push(taking(was, row, row.comment));
+    else if (isLater(was, row) && (!isOwn(row) || agree(was, row))) kept.push(...(agree(was, row) ? [] : [row]));
+    else (isNews || agree(was, row) ? changes : conflicts).push({ ...taking(was, row, joinedComments(was, row)), row });
+  }
   const replace = !conflicts.length || confirm(`${source} disagrees with ${counted(conflicts.length, "verdict")} of the same reader on this page. Replace them?`);
-  const taken = changes.filter((change) => replace || !conflicts.includes(change));
-  return taken.map(({ was, now }) => ({ was, now: was?.comment?.includes(now.comment ?? "") ? { ...now, comment: was.comment } : withComments(now, was ?? {}) }));
+  const taken = [...changes, ...(replace ? conflicts : [])].map(({ was, now }) => ({ was, now }));
+  const isNew = ({ was, now }) => !was || !sameCells(was, now, Object.keys({ ...was, ...now }).filter((name) => name !== "time"));
+  return { changes: taken.filter(isNew), kept: [...kept, ...(replace ? [] : conflicts.map(({ row }) => row))] };
+}
+
+/** Formats 1 and 2, and a file from which rows were deleted, show a withdrawal only by its absence. */
+function absentFrom(byScan, source) {
+  const rows = [...byScan.values()].flat();
+  const [readers, latest] = [new Set(rows.map(readerOf)), rows.reduce((most, row) => Math.max(most, momentOf(row) || 0), 0) || Infinity];
+  const isAbsent = (held) => !byScan.get(held.seriesuid)?.some((row) => sameSubject(row, held));
+  const absent = allRows().filter((held) => says(held) && !isOwn(held) && readers.has(readerOf(held)) && isAbsent(held) && (readers.size === 1 || !(momentOf(held) > latest)));
+  if (!absent.length) return [];
+  const question = `${source} lacks ${counted(absent.length, "verdict")} of ${otherReaders(absent).join(", ")} that you have, such as that on ${subjectName(absent[0])}. Take them as withdrawn?`;
+  return confirm(question) ? absent.map(withdrawn) : [];
+}
+
+/** The file's rows by scan, each with its reader, or nothing if the reader cancels. Throws if it has a fault. */
+async function checkedFile(file) {
+  const numbered = fileRows(await file.text());
+  lastWords(numbered);
+  await keeper.showEveryone();
+  const unnamed = numbered.map(([row]) => row).filter((row) => !row.reader);
+  if (unnamed.length) {
+    const typed = prompt(`${file.name} does not name its reader. Whose verdicts are they?`, state.reader);
+    if (typed === null || (state.reader && !cleanText(typed))) return null;
+    if (cleanText(typed)) for (const row of unnamed) row.reader = cleanText(typed);
+  }
+  const byScan = new Map(lastWords(numbered));
+  for (const scan of RUN.scans.filter(({ id }) => byScan.has(id))) {
+    const fault = misplacement(byScan.get(scan.id).filter((row) => says(row) && sameScanKey(row.scan_key, scan.key)), scan);
+    if (fault) throw new Error(fault);
+    tieToScan(byScan.get(scan.id), scan);
+  }
+  return byScan;
+}
+
+function strayCount(byScan) {
+  let count = 0;
+  for (const rows of [...byScan.values()].map((all) => all.filter(says)).filter(({ length }) => length)) {
+    const scan = scanOf(rows[0]);
+    const ours = rows.filter((row) => scan && sameScanKey(row.scan_key, scan.key));
+    count += rows.length - ours.length + (scan ? strayRows(ours, scan).filter((row) => !row.added).length : 0);
+  }
+  return count;
 }
 
 /** Add a file's verdicts to those on the page. A file with a fault changes nothing. */
 async function loadVerdicts(file) {
-  const scans = new Map(RUN.scans.map((scan) => [scan.id, scan]));
-  let rows;
+  let byScan;
   try {
-    const numbered = fileRows(await file.text());
-    withoutRepeats(numbered);
-    await keeper.showEveryone();
-    const unnamed = numbered.filter(([row]) => !row.reader);
-    const owner = cleanName((unnamed.length && prompt(`${file.name} does not name its reader. Whose verdicts are they?`, state.reader)) || state.reader);
-    if (owner) for (const [row] of unnamed) row.reader = owner;
-    rows = withoutRepeats(numbered);
+    byScan = await checkedFile(file);
   } catch (error) {
-    return say(`Could not load ${file.name}: ${error.message}`);
+    return warn(`Could not load ${file.name}: ${error.message}`, "load");
   }
-  tieToScans(rows, scans);
-  const changes = merging(rows, file.name);
-  const readers = [...new Set(rows.map(readerOf))];
-  if (!state.reader && !allRows().length && readers.length === 1) setReader(readers[0]);
-  if (changes.length) commit(changes);
-  const belongs = (row, scan) => scan && sameScanKey(row.scan_key, scan.key) && (!centreOf(row) || row.added || onFinding(scan, row));
-  const strays = rows.filter((row) => !belongs(row, scans.get(row.seriesuid))).length;
-  const others = readers.filter((reader) => reader !== state.reader);
-  say(
-    `Loaded ${counted(changes.length, "verdict")} from ${file.name}.` +
-      (changes.length < rows.length ? ` Kept this page's for ${counted(rows.length - changes.length, "finding")}.` : "") +
-      (strays ? ` No finding of this run matches ${counted(strays, "row")}; these are kept, and saved with the rest.` : "") +
-      (others.length ? ` To see those of ${others.join(", ")}, choose Compare, or enter that name as the reader.` : ""),
-  );
+  if (!byScan) return say(`${file.name} was not loaded, since it has no reader.`, "load");
+  const rows = [...byScan.values()].flat();
+  if (!state.reader && !allRows().some(says) && new Set(rows.map(readerOf)).size === 1) setReader(rows[0].reader ?? "");
+  const { changes, kept } = merging(rows, file.name);
+  changes.push(...absentFrom(byScan, file.name));
+  if (changes.length) commit(changes).file = file.name;
+  const [strays, others, gone] = [strayCount(byScan), otherReaders(rows), changes.filter(({ was, now }) => says(was) && !says(now)).length];
+  const parts = [
+    `Loaded ${counted(rows.filter((row) => says(row) && !kept.includes(row)).length, "verdict")} from ${file.name}.`,
+    gone && `It withdrew ${gone}.`,
+    kept.length && `Kept this page's for ${counted(kept.length, "finding")}.`,
+    strays && `No finding of this run matches ${counted(strays, "row")}; these are kept, and saved with their reader's.`,
+    others.length && `To see those of ${others.join(", ")}, choose Compare, or enter that name as the reader.`,
+  ];
+  (strays ? warn : say)(parts.filter(Boolean).join(" "), "load");
 }

@@ -75,16 +75,44 @@ class Crop {
 // The projection's levels are greys and not HU.
 const GREYS_AS_THEY_ARE = { level: 127.5, width: 255 };
 
-async function loadPictures(scan) {
-  const { projection, findings } = await fetchPictures(scan);
-  const both = async ({ cube, slice }) => ({ cube: await Crop.of(cube), slice: slice && (await Crop.of(slice)) });
-  return {
-    projection: projection && (await Crop.of(projection, RUN.levelHu.map((_, level) => level))),
-    findings: await Promise.all(findings.map(both)),
-  };
+const CROPS_KEPT = 60;
+
+/** Those of a finding of the open scan, if they are here. */
+const cropsOf = (item) => state.pictures?.crops.get(item);
+
+/** As `cropsOf`, but they are fetched if need be. A scan may have hundreds, so only those in view are. */
+function wantCrops(item) {
+  const { scan, pictures } = state;
+  if (item && !item.lesion && !pictures.crops.has(item)) loadCrops(scan, pictures, item);
+  return cropsOf(item);
 }
 
-const cropsOf = (item) => state.pictures?.findings[state.scan.findings.indexOf(item)];
+async function loadCrops(scan, pictures, finding) {
+  const { crops } = pictures;
+  crops.set(finding, undefined);
+  for (const [old] of [...crops].slice(0, -CROPS_KEPT)) if (!wantedItems().includes(old) && !cardsInView.has(old.card)) crops.delete(old);
+  try {
+    const { cube, slice, projection } = await fetchCrops(scan, finding, pictures);
+    if (projection) pictures.projection ??= await Crop.of(projection, RUN.levelHu.map((_, level) => level));
+    crops.set(finding, { cube: await Crop.of(cube), slice: slice && (await Crop.of(slice)) });
+  } catch (error) {
+    if (state.pictures !== pictures || RUN.served) return;
+    state.fault = `Could not load the pictures of ${scanName(scan)}. ${error.message}`;
+    return drawPanel();
+  }
+  if (state.pictures !== pictures) return;
+  drawThumbnails();
+  if (wantedItems().includes(finding)) redraw();
+}
+
+/** Without the whole scan, the chosen finding's crop is shown, with the outlines of those in it. */
+function wantedItems() {
+  const { item, whole } = state;
+  if (!item || whole) return [];
+  const reachMm = cropsOf(item)?.cube.field ?? 0;
+  return listedItems().filter((each) => each === item || each.centre.every((mm, axis) => Math.abs(mm - item.centre[axis]) < reachMm / 2 + radiusOf(each)));
+}
+
 const shownVolume = () => state.whole ?? cropsOf(state.item)?.cube;
 
 /** An item's outline, as a grid with a mask. */

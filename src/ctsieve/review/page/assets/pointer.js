@@ -51,7 +51,7 @@ function listenToPane(id, planeName = () => id) {
   };
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.onpointerdown = (event) => {
-    document.activeElement?.blur(); // a comment is kept before the click chooses another finding
+    document.activeElement?.blur(); // a draft is saved before the click chooses another finding
     if (!views[id]) return;
     const place = placeOf(event);
     fingers.set(event.pointerId, place);
@@ -93,6 +93,7 @@ function listenToPane(id, planeName = () => id) {
   canvas.onpointerup = () => {
     if (!drag?.plain || !views[id]) return;
     const { from, tool, ruler, moved } = drag;
+    if (!moved && tool === "ruler" && rulerAt(id, from)) return removeRuler(rulerAt(id, from));
     if (!moved) return clickPane(id, from, tool);
     if (tool !== "add") return;
     viewer.rulers.pop();

@@ -1,8 +1,10 @@
 // What report.html has in place of a server: the browser's storage, and pictures in or beside it.
 
-// One entry for each row, so that two tabs cannot overwrite each other's verdicts.
-const storageKey = (...parts) => JSON.stringify(["ctsieve", RUN.verdictsVersion, RUN.key, ...parts]);
-const rowKey = (row) => storageKey("row", row.seriesuid, row.scan_key, readerOf(row), centreOf(row));
+// One entry for each row, so that two tabs cannot overwrite each other's verdicts. The keys are
+// those of release 0.2.0, whose rows are read as they are.
+const storageKey = (...parts) => JSON.stringify(["ctsieve", 2, RUN.key, ...parts]);
+const rowKey = (row) => storageKey("row", row.seriesuid, row.scan_key, row.reader ?? "", centreOf(row));
+const storedRow = (key) => JSON.parse(localStorage.getItem(key));
 let storageFailed = false;
 
 function withStorage(work) {
@@ -16,7 +18,13 @@ function withStorage(work) {
 
 function recallRows() {
   const prefix = storageKey("row").slice(0, -1);
-  holdRows(Object.keys(localStorage).filter((key) => key.startsWith(prefix)).map((key) => JSON.parse(localStorage.getItem(key))));
+  const rows = Object.keys(localStorage).filter((key) => key.startsWith(prefix)).map(storedRow);
+  const byScan = new Map();
+  for (const row of rows.sort((a, b) => (momentOf(b) || 0) - (momentOf(a) || 0))) {
+    const later = byScan.get(row.seriesuid) ?? [];
+    if (!later.some((each) => sameSubject(each, row))) byScan.set(row.seriesuid, [...later, row]);
+  }
+  holdRows(byScan, true);
 }
 
 /** The first release kept one word under each finding's exact place. */
@@ -41,12 +49,20 @@ const keeper = {
       upgradeStorage();
     });
     addEventListener("storage", () => {
-      withStorage(recallRows);
+      withStorage(() => {
+        // The tab that gave a name has taken the unnamed verdicts with it.
+        if (!state.reader && !hasFocus(byId("reader"))) byId("reader").value = state.reader = localStorage.getItem(storageKey("reader")) ?? "";
+        recallRows();
+      });
       drawRun();
     });
   },
   write(changes) {
     withStorage(() => {
+      if (!changes.every(({ was, now }) => [was, now].some((row) => saySame(storedRow(rowKey(was ?? now)), row)))) {
+        recallRows();
+        return warnRefused(changes, CHANGED_ELSEWHERE);
+      }
       for (const { was, now } of changes) {
         if (now) localStorage.setItem(rowKey(now), JSON.stringify(now));
         if (was && !(now && rowKey(was) === rowKey(now))) localStorage.removeItem(rowKey(was));
@@ -77,6 +93,12 @@ function fetchPictures({ pictures: name }) {
     };
     document.head.append(script);
   });
+}
+
+/** `pictures` lasts while the scan is open. */
+async function fetchCrops(scan, finding, pictures) {
+  const { projection, findings } = await (pictures.all ??= fetchPictures(scan));
+  return { projection, ...findings[finding.number - 1] };
 }
 
 /** Where the finding lies in the body. */

@@ -82,8 +82,8 @@ function drawPane(id, plane, volume, { cursor, centre, spanMm, marks }) {
     drawMarks(view, marks, positionOf(volume, through, slice.first - 0.499), positionOf(volume, through, slice.last + 0.499));
     view.cursor(cursor, state.item && !state.away ? radiusOf(state.item) + 5 : 0);
   }
-  const rulers = viewer.rulers.filter((ruler) => ruler.pane === id && ruler.plane === plane && Math.abs(ruler.from[through] - view.mm) < step / 2);
-  for (const { from, to } of rulers) view.ruler(from, to);
+  views[id] = view;
+  for (const { from, to } of rulersOn(id)) view.ruler(from, to);
   view.scaleBar();
   const number = through === 2 && volume.imageNumbers?.[shown];
   const lines = [
@@ -93,7 +93,6 @@ function drawPane(id, plane, volume, { cursor, centre, spanMm, marks }) {
   ];
   partOf(id, ".place").textContent = lines.filter(Boolean).join("\n");
   partOf(id, ".note").textContent = "";
-  views[id] = view;
   drawUnderPointer(id);
   return current;
 }
@@ -125,9 +124,10 @@ function missingPicturesNote() {
 
 function drawViews() {
   drawRequest = 0;
+  const loading = wantedItems().filter((item) => !item.lesion && !wantCrops(item));
   const volume = shownVolume();
   const marks = volume ? listedItems().map((item) => markOf(item, shapeOf(item))) : [];
-  let ready = Boolean(state.fault || state.scan.status === "failed" || (RUN.served ? state.whole : state.pictures || !state.scan.findings.length));
+  let ready = Boolean(state.fault || state.scan.status === "failed" || (RUN.served ? state.whole : !loading.length));
   for (const [name, plane] of Object.entries(PLANES)) {
     byId(name).classList.toggle("large", name === viewer.large);
     byId(name).classList.toggle("active", name === viewer.plane);
@@ -143,7 +143,7 @@ function drawViews() {
   }
   if (volume && !ready && RUN.served && !state.whole) partOf(viewer.large, ".note").textContent = "Loading the whole scan…";
   byId("viewer").setAttribute("aria-busy", !ready);
-  byId("verdicts").classList.toggle("idle", !judgedItem());
+  for (const id of ["verdicts", "corrections"]) byId(id).classList.toggle("idle", !judgedItem());
   hooks.drawn.forEach((hook) => hook());
 }
 
@@ -158,7 +158,7 @@ function redraw() {
 function changeView(changes) {
   Object.assign(viewer, changes);
   if ("closeUp" in changes) viewer.cameras = {};
-  if (WINDOWS.includes(changes.window)) drawCards();
+  if (WINDOWS.includes(changes.window)) drawThumbnails();
   byId("windows").selectedIndex = WINDOWS.includes(viewer.window) ? WINDOWS.indexOf(viewer.window) : WINDOWS.length;
   for (const button of byId("tools").children) press(button, button.dataset.tool === viewer.tool);
   byId("views").dataset.tool = viewer.tool;

@@ -7,6 +7,7 @@ const FILTERS = {
   "Fully read": (_, { fullyRead }) => fullyRead,
   "With flags": (_, { flagged }) => flagged,
   Accepted: (_, { accepted }) => accepted,
+  Commented: (_, { commented }) => commented,
   Unsure: (_, { unsure }) => unsure,
   Disputed: (_, { disputed }) => disputed,
   "Limited or failed": (scan) => scan.status !== "ok",
@@ -19,8 +20,8 @@ const ORDERS = {
   ...(RUN.served && {
     "By patient": (a, b) => byText(a.patient || a.id, b.patient || b.id) || byText(a.date, b.date),
     "Newest first": (a, b) => !a.date - !b.date || byText(b.date, a.date),
+    "By series": (a, b) => byText(a.description, b.description),
   }),
-  "By series": (a, b) => byText(a.description, b.description),
   "By id": (a, b) => byText(a.id, b.id),
 };
 
@@ -31,7 +32,7 @@ function rateText({ rate, threshold, extrapolated }) {
 }
 
 /** A scan's lines, each with its class. One with limits, or with a lesion, never reads as clear. */
-function scanLines(scan, { flagged, judged, accepted, unsure, disputed, fullyRead }) {
+function scanLines(scan, { flagged, judged, accepted, unsure, disputed, commented, fullyRead }) {
   const kept = [accepted && `${accepted} accepted`, unsure && `${unsure} unsure`].filter(Boolean).join(", ");
   const done = judged === flagged;
   return [
@@ -41,6 +42,7 @@ function scanLines(scan, { flagged, judged, accepted, unsure, disputed, fullyRea
     [done ? "done" : "", judged && (done ? "✓ All flagged judged" : `${judged} of ${flagged} judged`)],
     ["accept", kept],
     ["done", fullyRead && "✓ Fully read"],
+    ["", commented && `✎ ${counted(commented, "comment")}`],
     ["disputed", disputed && `${disputed} disputed`],
     [scan.status, scan.status !== "ok" && [capitalised(scan.status), ...scan.reasons.slice(0, 1)].join(": ")],
   ].filter(([, text]) => text);
@@ -51,7 +53,7 @@ function drawEntry(scan, counts) {
   scan.button ??= Object.assign(element("button"), { onclick: () => chooseScan(scan), title: [scan.id, ...scan.reasons].join("\n") });
   scan.button.setAttribute("aria-current", scan === state.scan);
   if (scan.drawn === (scan.drawn = JSON.stringify([name, lines]))) return;
-  scan.button.replaceChildren(element("span", "id", element("bdi", "", name)), ...lines.map(([kind, text]) => element("small", kind, text)));
+  scan.button.replaceChildren(element("span", scan.patient ? "id patient" : "id", element("bdi", "", name)), ...lines.map(([kind, text]) => element("small", kind, text)));
 }
 
 const orderedScans = () => [...RUN.scans].sort(ORDERS[byId("sort").value]);

@@ -7,7 +7,7 @@ async function openEarlier() {
   const scan = showEarlier && state.scan.earlier?.[byId("earlier-exams").selectedIndex];
   byId("earlier").hidden = !scan;
   byId("views").classList.toggle("paired", Boolean(scan));
-  const opened = (beside = scan ? { scan, later: state.scan, note: "Aligning the earlier exam…" } : null);
+  const opened = (beside = scan ? { scan, later: state.scan, counterparts: new Map(), note: "Aligning the earlier exam…" } : null);
   redraw();
   if (!scan) return;
   partOf("earlier", "figcaption").textContent = `Earlier: ${scan.date}`;
@@ -33,7 +33,7 @@ async function follow(pair) {
   if (pair.asking || pair.failed || String(point) === String(pair.asked)) return;
   pair.asking = true;
   try {
-    const found = await askJson(`${pathOf(pair.later)}/earlier/${RUN.scans.indexOf(pair.scan)}`, { body: { point } });
+    const found = await askJson(`${pathOf(pair.later)}/earlier/${pair.scan.number}`, { body: { point } });
     Object.assign(pair, { asked: point, shift: found.point.map((mm, axis) => mm - point[axis]), trusted: found.trusted });
   } catch (error) {
     Object.assign(pair, { failed: true, shift: null, note: error.message });
@@ -42,8 +42,55 @@ async function follow(pair) {
   redraw();
 }
 
+/** What lay at the chosen item's place. It is null until the server has said. */
+function counterpartOf(pair, item) {
+  const key = String([item.centre, radiusOf(item)]);
+  if (!pair.counterparts.has(key) && !pair.seeking) {
+    pair.seeking = true;
+    askJson(`${pathOf(pair.later)}/counterpart/${pair.scan.number}`, { body: { point: item.centre, diameter: 2 * radiusOf(item) } })
+      .then((found) => ({ ...found, finding: found.finding && { ...found.finding, shape: found.finding.shape && withMask(found.finding.shape) } }))
+      .catch((error) => ({ fault: error.message }))
+      .then((found) => {
+        pair.counterparts.set(key, found);
+        pair.seeking = false;
+        redraw();
+      });
+  }
+  const found = pair.counterparts.get(key);
+  if (!found?.point) return found ?? null;
+  // What this reader has added to the earlier exam, or said of its finding, comes first.
+  const { items } = readingOf(pair.scan);
+  const apart = (each) => distance(each.centre, found.point);
+  const added = smallest(items.filter((each) => each.lesion && verdictOf(each) !== "reject" && apart(each) <= found.withinMm + (radiusOf(each) + radiusOf(item)) / 2), apart);
+  if (added && !(found.finding?.flagged && apart(found.finding) < apart(added))) return { item: added, shape: pair.volume.shapeOf(added) };
+  const listed = found.finding && items.find((each) => !each.lesion && distance(each.centre, found.finding.centre) < 0.01);
+  return { item: found.finding && { ...found.finding, said: listed?.said }, shape: found.finding?.shape };
+}
+
+/** The mean axis, the reader's if there is one, and the volume unless the reader has contradicted it. */
+function sizesOf(item) {
+  const { corrected_long_mm: long, corrected_short_mm: short = long } = ownRow(item) ?? {};
+  return long ? { mm: (Number(long) + Number(short)) / 2 } : { mm: item.mean_axis_mm, mm3: item.volume_mm3 };
+}
+
+function growthText(pair, item, { item: earlier, fault }) {
+  if (fault) return fault;
+  if (!earlier) return "Nothing was found here in this exam.";
+  const [then, now] = [sizesOf(earlier), sizesOf(item)];
+  const standing = verdictOf(earlier) === "reject" ? "rejected" : !verdictOf(earlier) && !earlier.lesion && !isFlagged(earlier) && `below threshold, ${scoreText(earlier)}`;
+  const lines = [`Then: ${[then.mm ? `${then.mm.toFixed(1)} mm` : "not measured", then.mm3 && volumeText(then.mm3), standing, earlier.size_note].filter(Boolean).join(", ")}`];
+  if (then.mm && now.mm) {
+    const signed = (value, digits) => `${Number(value.toFixed(digits)) < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`;
+    const days = Math.round((Date.parse(pair.later.date) - Date.parse(pair.scan.date)) / 86400e3);
+    const volume = then.mm3 && now.mm3 ? `, ${signed(100 * (now.mm3 / then.mm3 - 1), 0)}% in volume` : "";
+    lines.push(`Now: ${now.mm.toFixed(1)} mm`, `Change in ${counted(days, "day")}: ${signed(now.mm.toFixed(1) - then.mm.toFixed(1), 1)} mm${volume}`);
+  }
+  return lines.join("\n");
+}
+
 function drawEarlier() {
-  const large = views[viewer.large];
+  const [large, item] = [views[viewer.large], judgedItem()];
+  byId("change").textContent = "";
   if (!beside) return;
   if (beside.volume && state.whole) follow(beside);
   const { scan, volume, shift, trusted } = beside;
@@ -55,22 +102,11 @@ function drawEarlier() {
   for (const side of [".left", ".right", ".top", ".bottom"]) partOf("earlier", side).textContent = partOf(viewer.large, side).textContent;
   const counts = (item) => (verdictOf(item) ? verdictOf(item) !== "reject" : isFlagged(item));
   const marks = readingOf(scan).items.filter(counts).map((item) => markOf(item, volume.shapeOf(item)));
+  const counterpart = item && counterpartOf(beside, item);
+  if (counterpart) byId("change").textContent = growthText(beside, item, counterpart);
+  if (counterpart?.item && !marks.some(({ centre }) => distance(centre, counterpart.item.centre) < 0.01)) marks.push(markOf(counterpart.item, counterpart.shape));
   const spanMm = [large.width / large.scale, large.height / large.scale];
   const ready = drawPane("earlier", large.plane, volume, { cursor, centre: shifted(large.centre), spanMm, marks });
-  if (!ready || beside.asking) byId("viewer").setAttribute("aria-busy", true);
+  if (!ready || beside.asking || beside.seeking) byId("viewer").setAttribute("aria-busy", true);
   if (!trusted) partOf("earlier", ".note").textContent = "The alignment is only approximate here.";
-}
-
-/** Whose each scan is takes a look at its files, so the page opens first. */
-async function loadExams() {
-  const scans = new Map(RUN.scans.map((scan) => [scan.id, scan]));
-  const known = await askJson("exams").catch(() => ({ scans: {} })); // the bar tells of a lost server
-  for (const [id, exam] of Object.entries(known.scans)) {
-    Object.assign(scans.get(id), exam, { earlier: exam.earlier.map((other) => scans.get(other)) });
-  }
-  byId("exams-note").hidden = Boolean(known.complete);
-  drawRun();
-  if (!known.complete) return setTimeout(loadExams, POLL_MS);
-  if (known.fault) say(`The scans' patients and dates could not be read. ${known.fault}`);
-  offerEarlier();
 }

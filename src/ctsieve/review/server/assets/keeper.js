@@ -15,14 +15,14 @@ async function ask(path, { body, signal, query } = {}) {
 }
 
 const askJson = async (path, options) => (await ask(path, options)).json();
-const pathOf = (scan) => `scans/${RUN.scans.indexOf(scan)}`;
+const pathOf = (scan) => `scans/${scan.number}`;
 
 const outbox = []; // steps that the server has not confirmed, oldest first
-const link = { sending: false, fault: "", edition: "", everyone: false, refusal: "" };
+const link = { sending: false, fault: "", edition: 0, holds: null, everyone: false, refused: false, following: false };
 
 function drawSaving() {
   const failed = link.fault && outbox.length;
-  const [text, colour] = failed ? ["Not saved", "failed"] : outbox.length ? ["Saving…", "flagged"] : link.fault ? ["No server", "failed"] : ["Saved", "accept"];
+  const [text, colour] = failed ? ["Not saved", "failed"] : outbox.length ? ["Saving…", "flagged"] : link.refused ? ["Not saved", "flagged"] : link.fault ? ["No server", "failed"] : ["Saved", "accept"];
   Object.assign(byId("saved"), { textContent: text, className: colour });
   const rescue = "This page keeps trying. Before you close it, choose Download, and Load that file later.";
   warnUnsaved(failed ? `${counted(outbox.length, "change")} not saved. ${link.fault} ${rescue}` : link.fault);
@@ -39,33 +39,30 @@ async function send() {
         link.fault = error.message;
         break;
       }
-      link.refusal = error.status === 409 ? error.message : `That was not saved: ${error.message}`;
+      warnRefused(outbox[0], error.status === 409 ? CHANGED_ELSEWHERE : capitalised(error.message));
+      link.refused = true;
     }
     outbox.shift();
     link.fault = "";
   }
   link.sending = false;
-  if (link.refusal && !outbox.length) {
-    await refresh(true).catch((error) => (link.fault = error.message));
-    say(link.refusal);
-    link.refusal = "";
-  }
+  if (link.refused && !outbox.length) await refresh().catch((error) => (link.fault = error.message));
   drawSaving();
 }
 
-/** Take in what other tabs and readers have saved, unless that would hide a change made here. */
-async function refresh(whole) {
-  if (whole) link.edition = "";
-  const [before, query] = [book.edition, { known: link.edition, reader: link.everyone ? "" : state.reader }];
-  const waiting = outbox.length;
-  const response = await ask("verdicts", { query, signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (response.status === 204) return;
-  const { edition, rows } = await response.json();
-  if (waiting || outbox.length || before !== book.edition || query.reader !== (link.everyone ? "" : state.reader)) return;
-  link.edition = edition;
-  // "Ann" goes on with the verdicts of "ann".
-  state.reader = rows.map(readerOf).find((name) => name.toLowerCase() === state.reader.toLowerCase()) ?? state.reader;
-  holdRows(rows);
+/**
+ * Take in the scans on which other tabs and readers have saved, unless that would hide a change
+ * made here. `link.holds` is the reader whose rows the page has, or blank for everyone's.
+ */
+async function refresh() {
+  const wanted = () => (link.everyone ? "" : state.reader);
+  const [before, reader, waiting] = [book.edition, wanted(), outbox.length];
+  const known = link.refused || link.holds !== reader ? 0 : link.edition;
+  const { edition, scans } = await askJson("verdicts", { query: { known, reader }, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (waiting || outbox.length || before !== book.edition || reader !== wanted()) return;
+  Object.assign(link, { edition, holds: reader, refused: false });
+  if (known ? !scans.length : !scans.length && !book.byScan.size) return;
+  holdRows(scans, !known);
   if (state.scan) drawRun();
 }
 
@@ -73,6 +70,7 @@ async function poll() {
   if (outbox.length) return send();
   try {
     await refresh();
+    if (link.following) await followRun();
     link.fault = "";
   } catch (error) {
     link.fault = error.message;
@@ -84,24 +82,23 @@ const keeper = {
   async start() {
     state.reader = sessionStorage.getItem(TOKEN) ?? RUN.reader;
     await poll();
+    link.following = true;
     setInterval(() => (outbox.length || !document.hidden) && poll(), POLL_MS);
     addEventListener("focus", () => poll());
   },
   write(changes) {
     outbox.push(changes);
-    link.edition = "";
     drawSaving();
     send();
   },
   readerChanged() {
     sessionStorage.setItem(TOKEN, state.reader);
-    link.edition = "";
     poll();
   },
   async showEveryone() {
     link.everyone = true;
     while (link.sending) await new Promise((resolve) => setTimeout(resolve, 50));
-    await refresh(true);
+    while (link.holds !== "" && !outbox.length) await refresh();
   },
   hasUnsaved: () => outbox.length > 0,
 };

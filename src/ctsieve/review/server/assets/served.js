@@ -10,7 +10,7 @@ Object.assign(KEYS, {
 });
 
 hooks.scanOpened.push(openWholeScan, offerEarlier);
-hooks.drawn.push(drawEarlier, () => press(byId("fully-read"), readingOf(state.scan).fullyRead));
+hooks.drawn.push(drawEarlier, measureLeftLesions, () => press(byId("fully-read"), readingOf(state.scan).fullyRead));
 hooks.started.push(loadExams, () => {
   listenToPane("earlier", () => viewer.large);
   // The second click of a double click would take the mark back.

@@ -4,7 +4,7 @@ const CACHE_BYTES = 192 * 2 ** 20;
 const SLICES_AHEAD = 4;
 const MOST_REQUESTS = 3; // of a browser's six connections, so that verdicts always get through
 
-const fetchPictures = (scan) => askJson(`${pathOf(scan)}/pictures`);
+const fetchCrops = (scan, finding) => askJson(`${pathOf(scan)}/pictures/${finding.number - 1}`);
 
 class WholeScan {
   #slices = new Map(); // the least recently used comes first
@@ -14,7 +14,7 @@ class WholeScan {
   #asked = new Map();
   #shapes = new Map(); // by finding, or by the text of an added lesion's outline
   #pausedUntil = 0;
-  #outlining = false;
+  #outlining;
 
   static async of(scan, signal) {
     return Object.assign(new WholeScan(), await askJson(pathOf(scan), { signal }), { scan });
@@ -49,22 +49,25 @@ class WholeScan {
       this.#shapes.set(text, undefined);
       askJson(`${pathOf(this.scan)}/shape`, { body: { outline: text } }).then(
         (shape) => this.#shapes.set(text, withMask(shape)) && redraw(),
-        (error) => say(`An outline is missing. ${error.message}`),
+        (error) => say(`An outline of ${scanName(this.scan)} is missing. ${error.message}`),
       );
     }
     return this.#shapes.get(text || item);
   }
 
-  /** The findings' outlines follow the first slice, so that they do not hold it up. */
+  /** Resolves once the findings' outlines are here. They follow the first slice, so as not to hold it up. */
+  get outlined() {
+    return (this.#outlining ??= this.#loadOutlines());
+  }
+
   async #loadOutlines() {
-    this.#outlining = true;
     try {
       for (const shape of await askJson(`${pathOf(this.scan)}/outlines`)) {
         this.#shapes.set(this.scan.findings.find(({ centre }) => distance(centre, shape.centre) < 0.01), withMask(shape));
       }
       redraw();
     } catch (error) {
-      say(`The outlines are missing. ${error.message}`);
+      say(`The outlines of ${scanName(this.scan)} are missing. ${error.message}`);
     }
   }
 
@@ -80,12 +83,12 @@ class WholeScan {
     this.load(plane, first, last).then(
       (slice) => {
         if (wanted) this.#shown.set(plane, slice);
-        if (!this.#outlining) this.#loadOutlines();
+        this.#outlining ??= this.#loadOutlines();
         // One that came ahead of time needs no drawing, unless a pane is waiting by now.
         if (wanted || byId("views").querySelector(".waiting")) redraw();
       },
       (error) => {
-        if (wanted) say(`A slice is missing. ${error.message}`);
+        if (wanted) say(`A slice of ${scanName(this.scan)} is missing. ${error.message}`);
         this.#pausedUntil = Date.now() + POLL_MS;
         setTimeout(redraw, POLL_MS + 50);
       },
@@ -114,6 +117,7 @@ async function openWholeScan(scan) {
   try {
     const whole = await WholeScan.of(scan, signal);
     if (signal.aborted) return;
+    scan.bounds_mm ??= [whole.origin, whole.size.map((count, axis) => positionOf(whole, axis, count - 1))];
     Object.assign(state, { whole, cursor: state.cursor ?? middleOf(whole) });
   } catch (error) {
     if (signal.aborted) return;

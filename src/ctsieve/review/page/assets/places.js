@@ -1,0 +1,68 @@
+// Which finding each row speaks of, and which rows speak of one lesion.
+// verdicts/places.py is the same rule, and gives its reasons.
+
+const knownSizes = (...sizes) => sizes.map(Number).filter((mm) => mm >= 0);
+
+/** Of a row or a finding. It is undefined where a row gives none. */
+function extentOf({ diameter_mm: diameter, long_axis_mm: long, added }) {
+  const sizes = knownSizes(diameter, long);
+  return sizes.length ? Math.max(...sizes) : added ? RUN.unknownDiameterMm : undefined;
+}
+
+/** Two marks are one lesion if each lies within the other's radius. */
+function reachOf(a, b) {
+  const sizes = knownSizes(extentOf(a), extentOf(b));
+  return Math.max((sizes.length ? Math.min(...sizes) : RUN.unknownDiameterMm) / 2, RUN.leastReachMm);
+}
+
+const inOrder = (a, b) => a.reduce((order, value, n) => order || value - b[n], 0);
+const shareReader = (some, others) => some.some((a) => others.some((b) => readerOf(a) === readerOf(b)));
+
+function onFindings(rows, findings) {
+  const pairs = [];
+  rows.forEach((row, number) => {
+    const centre = centreOf(row);
+    findings.forEach((finding, found) => {
+      const apart = distance(finding.centre, centre);
+      if (apart > reachOf(row, finding)) return;
+      const moved = apart > RUN.samePlaceMm;
+      pairs.push([Boolean(row.added), moved, moved && !finding.flagged, apart, number, found]);
+    });
+  });
+  const [on, taken] = [new Map(), new Set()];
+  for (const [, , , , number, found] of pairs.sort(inOrder)) {
+    const [row, finding] = [rows[number], findings[found]];
+    const others = on.get(finding) ?? [];
+    const unseen = row.added && !finding.flagged && !others.length;
+    if (taken.has(row) || unseen || shareReader([row], others)) continue;
+    on.set(finding, [...others, row]);
+    taken.add(row);
+  }
+  return [on, taken];
+}
+
+function grouped(rows) {
+  const pairs = [];
+  rows.forEach((a, m) =>
+    rows.forEach((b, n) => {
+      if (m >= n || a.reader === b.reader) return;
+      const apart = distance(centreOf(a), centreOf(b));
+      if (apart <= reachOf(a, b)) pairs.push([apart > RUN.samePlaceMm, a.verdict !== b.verdict, apart, m, n]);
+    }),
+  );
+  let homes = rows.map((row) => [row]);
+  for (const [, , , m, n] of pairs.sort(inOrder)) {
+    const [kept, gone] = [homes[m], homes[n]];
+    if (shareReader(kept, gone)) continue;
+    kept.push(...gone);
+    homes = homes.map((home) => (home === gone ? kept : home));
+  }
+  return [...new Set(homes)];
+}
+
+/** Each place has a row of each reader who spoke of it, and its `finding` if it is one. */
+function placesOf(rows, findings) {
+  const placed = rows.filter(centreOf);
+  const [on, taken] = onFindings(placed, findings);
+  return [...[...on].map(([finding, group]) => ({ finding, rows: group })), ...grouped(placed.filter((row) => !taken.has(row))).map((group) => ({ rows: group }))];
+}
