@@ -61,7 +61,8 @@ def refuse_misplaced(
         raise InputError(
             f"{name}: {len(mirrored)} verdict(s) on {mirrored[0].scan_id}, such as that at "
             f"{place_text(mirrored[0].centre_mm)}, lie on a finding only if x and y change their "
-            "signs, so they seem to be in RAS. For LPS, change the signs of coordX and coordY."
+            "signs, so they seem to be in RAS. For LPS, change the signs of coordX and coordY. "
+            "If it is a lesion that the model missed, write 1 in a column `added`."
         )
     if not strays or not (bounds := bounds_mm()):
         return

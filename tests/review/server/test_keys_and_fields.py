@@ -138,3 +138,12 @@ def test_undo_says_what_it_undid_and_redo_brings_it_back(page, saved):
         page.press(keys)
         assert saved("verdict") == [(word,) for word in left]
     assert "nothing to redo" in page.text("#message")
+
+
+def test_the_click_that_leaves_a_comment_lands_though_the_list_moves(page, saved):
+    page.click("#findings button:nth-child(1)")
+    page.press("k", "a vessel")
+    second = page.find("#findings button:nth-child(2)")
+    page.actions().move_to_element_with_offset(second, 0, -22).click().perform()
+    assert page.text("#findings [aria-current=true]").startswith("#2")
+    assert saved("comment") == [("a vessel",)] and "vessel" in page.texts("#findings button")[0]

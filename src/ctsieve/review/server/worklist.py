@@ -32,6 +32,8 @@ class Worklist:
         self._scans: dict[ReportEntry, dict[str, Any]] = {}
         self._ids: dict[int, str] = {}
         self._numbers = count()
+        if patients is not None:  # so that a fault in the table stops the command
+            run_patients(run, patients, headers=False)
         self._take(run, edition=0)
 
     def follow(self) -> None:
@@ -83,8 +85,6 @@ class Exams:
         self._run, self._patients, self._asked = run, patients, threading.Lock()
         self._known: dict[str, Any] = {"scans": {}, "complete": False}
         self._reader = threading.Thread(target=self._read, daemon=True)
-        if patients is not None:  # so that a fault in the table stops the command
-            run_patients(run, patients, headers=False)
 
     def known(self) -> dict[str, Any]:
         """What is known by now. The first call starts the reading."""

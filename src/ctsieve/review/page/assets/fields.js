@@ -128,13 +128,26 @@ function onFieldKey(event) {
 
 function listenToFields() {
   for (const field of FIELDS) field.addEventListener(field.matches("select") ? "change" : "input", () => (field.matches("select") ? onChoosing : onTyping)(field));
+  // Saving moves the lists, so while a button is held down it waits, or the click would miss.
+  let held = null;
+  const leave = (group) => (held ? held.push(group) : saveDraft(drafts.get(group)));
+  const release = () => {
+    const groups = held ?? [];
+    held = null;
+    groups.forEach(leave);
+  };
+  for (const type of ["pointerup", "pointercancel", "keydown"]) addEventListener(type, release, true);
+  addEventListener("pointerdown", ({ target }) => {
+    if (!target.closest("select, :disabled")) held ??= [];
+    if (!target.closest("#remarks, input, select, label")) document.activeElement?.blur(); // which a finger would not do
+  });
   addEventListener("focusout", ({ target: field, relatedTarget: next }) => {
     // A field keeps the focus while the reader is in another window, and its text may be half typed.
     const paused = field === document.activeElement;
     if (paused && !field.matches("textarea")) return;
     browsing = null;
     if (field === byId("reader")) setReader(field.value);
-    else if (groupOf(next) !== groupOf(field)) saveDraft(drafts.get(groupOf(field)));
+    else if (groupOf(next) !== groupOf(field)) leave(groupOf(field));
   });
   addEventListener("beforeunload", (event) => {
     const saved = [...drafts.values()].map((draft) => saveDraft(draft));

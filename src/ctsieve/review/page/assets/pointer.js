@@ -51,7 +51,6 @@ function listenToPane(id, planeName = () => id) {
   };
   canvas.oncontextmenu = (event) => event.preventDefault();
   canvas.onpointerdown = (event) => {
-    document.activeElement?.blur(); // a draft is saved before the click chooses another finding
     if (!views[id]) return;
     const place = placeOf(event);
     fingers.set(event.pointerId, place);
