@@ -52,7 +52,7 @@ def test_the_earlier_size_change_and_outline_show_even_below_the_threshold(
     page.expect("#earlier", "Change in 365 days")
     then, now, change = page.text("#change").splitlines()
     size_mm = float(then.split()[1])
-    assert 12 < size_mm < 16 and "below threshold" in then and now == "Now: 20.0 mm"
+    assert 12 < size_mm < 16 and "below threshold" in then and now == "Now: 20.0 mm, solid"
     assert change.endswith(f"+{20 - size_mm:.1f} mm")
     page.until(lambda: (-np.diff(page.pixels("earlier")[..., ::2]) > 100).any())  # orange
 

@@ -69,21 +69,24 @@ function counterpartOf(pair, item) {
 
 /** The mean axis, the reader's if there is one, and the volume unless the reader has contradicted it. */
 function sizesOf(item) {
-  const { corrected_long_mm: long, corrected_short_mm: short = long } = ownRow(item) ?? {};
-  return long ? { mm: (Number(long) + Number(short)) / 2 } : { mm: item.mean_axis_mm, mm3: item.volume_mm3 };
+  const { corrected_long_mm: long, corrected_short_mm: short = long, corrected_type: type = item.type, corrected_solid_mm: solid = item.solid_mm } = ownRow(item) ?? {};
+  const [mm, mm3] = long ? [(Number(long) + Number(short)) / 2] : [item.mean_axis_mm, item.volume_mm3];
+  // A nodule that turns denser may keep its size.
+  const core = type === "part-solid" && solid && `solid part ${Number(solid).toFixed(1)} mm`;
+  return { mm, mm3, words: [mm ? `${mm.toFixed(1)} mm` : "not measured", mm3 && volumeText(mm3), type, core, !long && item.size_note] };
 }
 
 function growthText(pair, item, { item: earlier, fault }) {
   if (fault) return fault;
-  if (!earlier) return "Nothing was found here in this exam.";
+  if (!earlier) return "The model has no finding here in this exam.";
   const [then, now] = [sizesOf(earlier), sizesOf(item)];
-  const standing = verdictOf(earlier) === "reject" ? "rejected" : !verdictOf(earlier) && !earlier.lesion && !isFlagged(earlier) && `below threshold, ${scoreText(earlier)}`;
-  const lines = [`Then: ${[then.mm ? `${then.mm.toFixed(1)} mm` : "not measured", then.mm3 && volumeText(then.mm3), standing, earlier.size_note].filter(Boolean).join(", ")}`];
+  const standing = verdictOf(earlier) === "reject" ? "rejected" : !verdictOf(earlier) && !earlier.lesion && !isFlagged(earlier) && `below threshold (${scoreText(earlier)})`;
+  const lines = [`Then: ${[...then.words, standing].filter(Boolean).join(", ")}`, `Now: ${now.words.filter(Boolean).join(", ")}`];
   if (then.mm && now.mm) {
     const signed = (value, digits) => `${Number(value.toFixed(digits)) < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`;
     const days = Math.round((Date.parse(pair.later.date) - Date.parse(pair.scan.date)) / 86400e3);
     const volume = then.mm3 && now.mm3 ? `, ${signed(100 * (now.mm3 / then.mm3 - 1), 0)}% in volume` : "";
-    lines.push(`Now: ${now.mm.toFixed(1)} mm`, `Change in ${counted(days, "day")}: ${signed(now.mm.toFixed(1) - then.mm.toFixed(1), 1)} mm${volume}`);
+    lines.push(`Change in ${counted(days, "day")}: ${signed(now.mm.toFixed(1) - then.mm.toFixed(1), 1)} mm${volume}`);
   }
   return lines.join("\n");
 }
