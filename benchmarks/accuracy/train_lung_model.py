@@ -16,6 +16,11 @@ from ctsieve.recipe import parse_settings
 
 TEST_SUBSET, TRAINING_PATIENT = "7", "LIDC-IDRI-0007"
 SETTINGS = {"presume_healthy": True}
+NOTES = (
+    "Trained on LIDC-IDRI, as annotated by its radiologists, LUNA16 and other public collections. "
+    "README.md beside the bundled model's card has the credits and licences.",
+    "No figure of this model is a LUNA16 score.",
+)
 
 
 def in_fold(groups: Sequence[Sequence[str]], fold: str) -> set[str]:
@@ -35,7 +40,7 @@ def main() -> None:
     parser.add_argument("--output", "-o", type=Path, required=True, help="a new model folder")
     parser.add_argument("--from", dest="start_from", help="a model to train on from, or `bundled`")
     parser.add_argument("--fold", metavar="K/N")
-    parser.add_argument("--cancers", action="store_true", help="learn from the cancer chests too")
+    parser.add_argument("--cancers", metavar="K/N", help="learn from these cancer chests too")
     parser.add_argument("--minutes", type=float)
     parser.add_argument("--model-version", default="")
     arguments = parser.parse_intermixed_args()
@@ -44,6 +49,8 @@ def main() -> None:
     data = arguments.data
     scans, subsets = ctsieve.read_dataset(data / "scans").cases, subsets_of(data)
     cancers = cancer_cases(data) if arguments.cancers else []
+    used = in_fold([[case.patient_id for case in cancers]], arguments.cancers or "1/1")
+    cancers = [case for case in cancers if case.patient_id in used]
     leave_out = {name for name, subset in subsets.items() if subset == TEST_SUBSET}
     leave_out -= {TRAINING_PATIENT}
     leave_out |= set(read_scan_list(data / "reserved_patients.txt").values())
@@ -66,6 +73,7 @@ def main() -> None:
         start_from=arguments.start_from,
         minutes=arguments.minutes,
         work=arguments.work,
+        notes=NOTES,
         name="lung-nodule",
         model_version=arguments.model_version,
     )

@@ -234,3 +234,8 @@ def test_training_on_without_held_out_patients_keeps_the_thresholds(model, tmp_p
     later = train(tmp_path / "model", settings=settings, start_from=model).card
     assert later.files["experts.onnx"] != model.card.files["experts.onnx"]
     assert later.operating_points == model.card.operating_points
+    assert later.base.validation_share == model.card.recipe.validation_share > 0
+    exemplars = [
+        np.load(path / "memory.npz")["places"] for path in (model.path, tmp_path / "model")
+    ]
+    assert [len(set(places)) for places in exemplars] == [8, 8]  # each lesion is kept once

@@ -63,8 +63,12 @@ def adapting() -> Continuation:
 
 
 def rebased(recipe: Recipe, base: Recipe) -> Recipe:
-    """The base recipe of a model that went on from `base`: its own, with that one's rates."""
-    return recipe.changed(**base.model_dump(include={*fine_tuning().times, "freeze_norm"}))
+    """The base recipe of a model that went on from `base`: its own, with that one's rates.
+
+    How one training held patients out is not passed on either, lest the next go uncalibrated.
+    """
+    kept = {*fine_tuning().times, "freeze_norm", "cross_fit", "validation_share"}
+    return recipe.changed(**base.model_dump(include=kept))
 
 
 def inferred_base(recipe: Recipe, *, from_verdicts: bool) -> Recipe:

@@ -41,6 +41,7 @@ class ProposerFields(Fields):
     lesions_per_copy: PositiveInt = 110
     mass_share: Share = 0.75  # of the copies, those that also get masses of 30 to 90 mm
     tumour_copies: NonNegativeInt = 0  # further copies of chests, with simulated tumours
+    infiltrating_share: Share = 0.0  # of those tumours, the ones that spread along vessels
     thick_slice_share: Share = 0.0  # of the 3D examples, those shown in slices of 3 to 5.5 mm
 
     validation_share: Annotated[float, Field(ge=0, le=0.5)] = 0.1  # of the patients

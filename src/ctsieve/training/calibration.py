@@ -117,9 +117,12 @@ def calibrate(
 
 def _inherited(job: TrainingJob, card: Card) -> Calibrated:
     points = [one.model_copy(update={"extrapolated": True}) for one in card.operating_points]
+    cause = "Too few fully annotated patients or lesions"
+    if job.trains_networks and not (job.recipe.cross_fit or job.recipe.validation_share):
+        cause = "No patient was held out"
     note = (
-        "Too few fully annotated patients or lesions to set thresholds: they and the calibration "
-        "are those of the model that this one started from."
+        f"{cause} to set thresholds: they and the calibration are those of the model that this "
+        "one started from."
     )
     scored = any(np.isfinite(c.candidates.probabilities).any() for c in job.cases if c.candidates)
     comparison = too_little_data("both are weighed as before this training") if scored else ""

@@ -76,6 +76,19 @@ def test_collapse_lies_behind_the_tumour(sites):
     assert X[plain].max() < 65
 
 
+def test_an_infiltrating_tumour_thickens_a_vessel_the_more_the_nearer(sites):
+    def widths(infiltration_mm):
+        scan = chest()
+        scan.hu[LUNGS & ((X - 65) ** 2 + Y**2 < 5)] = 40
+        growth = Growth(20, LEFT, infiltration_mm=infiltration_mm)
+        grow(scan, sites, CENTRE, growth, np.random.default_rng(1))
+        return [(LUNGS & (scan.hu > -400) & (z == Z)).sum() for z in (18, 27, 60)]
+
+    (near, further, far), plain = widths(25), widths(0)
+    assert len(set(plain)) == 1
+    assert near > further >= far == plain[0]
+
+
 def test_a_faint_tumour_fills_its_share_of_the_air(sites):
     hu, _ = grown(sites, diameter_mm=20, density=0.3)
     assert np.median(hu[(X - 65) ** 2 + Y**2 + Z**2 < 16]) == pytest.approx(

@@ -27,7 +27,8 @@ class Growth:
     """What a tumour is like. `outward` is a unit vector in LPS, along which it is `stretch` times
     as long as it is wide, and along which `collapse_mm` of airless lung lie behind it.
 
-    `density` is the share of the air that it fills: 1 if it is solid.
+    `density` is the share of the air that it fills: 1 if it is solid. For
+    `infiltration_mm` beyond its surface, it spreads along the lung's own vessels and bronchi.
     """
 
     diameter_mm: float
@@ -39,6 +40,7 @@ class Growth:
     halo: float = 0.0
     density: float = 1.0
     collapse_mm: float = 0.0
+    infiltration_mm: float = 0.0
 
     @staticmethod
     def random(
@@ -77,7 +79,7 @@ def tumour_shape(growth: Growth, rng: np.random.Generator) -> TumourShape:
     spicule_mm = (5 + 0.55 * radius) * rng.uniform(0.6, 1.4)
     around_mm = spicule_mm if growth.spicules or growth.halo else 2.0
     reach = radius * 1.3 * max(1 / growth.stretch**0.34, growth.stretch**0.67)
-    reach += max(around_mm, growth.collapse_mm)
+    reach += max(around_mm, growth.collapse_mm, growth.infiltration_mm)
     step = 2 * reach / (VOXELS - 1)
     affine = np.eye(4)
     affine[:3, :3], affine[:3, 3] = step * np.eye(3)[::-1], -reach
@@ -88,6 +90,7 @@ def tumour_shape(growth: Growth, rng: np.random.Generator) -> TumourShape:
     across = np.sqrt((squares - along**2).clip(0))
     radii = np.hypot(along / growth.stretch, across) * F32(growth.stretch ** (1 / 3))
     lobes = F32(radius * rng.uniform(0.05, 0.2)) * _waves(points, 1.5 * radius, rng)
+    lobes *= 1.5 if growth.infiltration_mm else 1
     rough = _waves(points, max(3 * step, 0.5 * radius), rng)
     body = F32(radius) - radii + lobes + F32(radius * rng.uniform(0, 0.09)) * rough
 

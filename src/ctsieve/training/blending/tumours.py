@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from ctsieve.anatomy.region import Region
 from ctsieve.core.marks import Marks
@@ -28,6 +29,7 @@ PLACES = {
 }
 COLLAPSE_SHARE, COLLAPSE_MM = 0.4, (15.0, 45.0)  # of the masses at a hilum
 HILUM_REACH_MM, APEX_MM, MIDLINE_MM = 30.0, 30.0, 6.0
+SHEATH_MM = 1.6
 LEAST_VISIBLE = 0.4  # of a tumour, the share that has to lie where there was air
 SIMULATED = -2  # in the column `donor`
 UNITS = 100  # to a millimetre or a share, as the sampling kernel takes integers
@@ -78,6 +80,7 @@ def grow_tumours(
     *,
     masses: int,
     nodules: int,
+    infiltrating_share: float = 0.0,
 ) -> Marks:
     """Change `host.hu`, clear of the `taken` marks. Gives the tumours that found room.
 
@@ -92,6 +95,8 @@ def grow_tumours(
         place = str(rng.choice(list(PLACES), p=chances))
         for _ in range(TRIES if len(sites.points[place][0]) else 0):
             centre_mm, growth = _planned(sites, place, size_mm, rng)
+            if infiltrating_share and growth.density == 1 and rng.random() < infiltrating_share:
+                growth = _infiltrating(growth, rng)
             gaps = np.linalg.norm(np.reshape(centres, (-1, 3)) - centre_mm, axis=1) - radii
             if (gaps < 0.6 * size_mm + growth.collapse_mm + GAP_MM).any():
                 continue
@@ -131,6 +136,13 @@ def _planned(
     return centre_mm, growth
 
 
+def _infiltrating(growth: Growth, rng: np.random.Generator) -> Growth:
+    """A smaller core, with arms."""
+    core_mm = growth.diameter_mm * rng.uniform(0.6, 0.9)
+    arms_mm = (4 + 0.35 * growth.diameter_mm) * rng.uniform(0.7, 1.5)
+    return replace(growth, diameter_mm=core_mm, infiltration_mm=arms_mm)
+
+
 def grow(
     host: Scan, sites: TumourSites, centre_mm: Floats, growth: Growth, rng: np.random.Generator
 ) -> tuple[Floats, float, float] | None:
@@ -150,7 +162,7 @@ def grow(
     if ((body > 0) & (outside < 1)).sum() <= LEAST_VISIBLE * (shape.body_mm > 0).sum():
         return None
 
-    used = np.argwhere((body > -affine[0, 2]) | (haze > 0.02))
+    used = np.argwhere((body > -affine[0, 2] - growth.infiltration_mm) | (haze > 0.02))
     ends = transform(affine, [used.min(axis=0) - 1, used.max(axis=0) + 1])
     corners = to_index(host.affine, ends[np.indices((2, 2, 2)).reshape(3, -1).T, np.arange(3)])
     low = np.floor(corners.min(axis=0)).astype(int).clip(0)
@@ -167,10 +179,15 @@ def grow(
 
     edge_mm = max(rng.uniform(1.6, 3.0 + growth.diameter_mm / 30), 0.7 * host.spacing_mm.max())
     edge_mm /= growth.density**0.4
-    solid = (on_host(body, -9) / np.float32(edge_mm) + 0.5).clip(0, 1)
-    lost = np.argwhere((solid > 0.5) & (old < AERATED_BELOW_HU))
-    if len(lost) <= LEAST_VISIBLE * (solid > 0.5).sum():
+    depths_mm = on_host(body, -9 - growth.infiltration_mm)
+    solid = (depths_mm / np.float32(edge_mm) + 0.5).clip(0, 1)
+    core = solid > 0.5
+    if (core & (old < AERATED_BELOW_HU)).sum() <= LEAST_VISIBLE * core.sum():
         return None
+    if growth.infiltration_mm:
+        nearness = (1 + depths_mm / np.float32(growth.infiltration_mm)).clip(0, 1)
+        solid = np.maximum(solid, _sheaths(old, nearness, host.spacing_mm) * (old < 0))
+    lost = np.argwhere((solid > 0.5) & (old < AERATED_BELOW_HU))
     noise = rng.standard_normal(old.shape, np.float32) * _noise_hu(old)
     tissue = noise + np.float32(rng.uniform(10, 70))
     filled = np.maximum(solid * np.float32(growth.density), on_host(haze, 0) * (old < -100))
@@ -185,6 +202,14 @@ def grow(
     middle_mm = points_mm.mean(axis=0)
     diameter_mm = float(np.cbrt(6 / np.pi * len(lost) * np.prod(host.spacing_mm)))
     return middle_mm, diameter_mm, float(np.linalg.norm(points_mm - middle_mm, axis=1).max())
+
+
+def _sheaths(hu: Field, nearness: Field, spacing_mm: Floats) -> Field:
+    """Tumour around the vessels, the thicker the nearer. Far off, only the largest have any."""
+    lung_hu = np.float32(min(np.percentile(hu[::2, ::2, ::2], 15), -700))
+    tissue = gaussian_filter(((hu - lung_hu) / -lung_hu).clip(0, 1), SHEATH_MM / spacing_mm)
+    least = np.float32(0.5) - np.float32(0.42) * nearness
+    return np.asarray(((tissue - least) / 0.14 + 0.5).clip(0, 1) * (5 * nearness).clip(0, 1))
 
 
 def _noise_hu(hu: Field) -> np.float32:

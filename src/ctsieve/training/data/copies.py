@@ -29,6 +29,7 @@ from ctsieve.training.data.preparation import counted
 from ctsieve.training.job import TrainingJob, can_host
 
 MOST_USES_OF_A_CROP = 40
+MOST_TUMOUR_COPIES = 12  # of one chest
 MASSES_PER_COPY, NODULES_PER_COPY, CROPS_AMONG_TUMOURS = (3, 7), 10, 8
 TUMOUR_VOXEL_MM = (1.25, 1.0, 1.0)  # no finer than this, which makes a copy a third of the work
 COARSE_SHARE, COARSE_PIXEL_MM, WINDOWED_SHARE, WINDOW_TOPS_HU = 0.2, 1.5, 0.2, (80, 250)
@@ -88,16 +89,23 @@ def store_copies(
             some_donors(host, CROPS_AMONG_TUMOURS, rng),
             name=name,
             rng=rng,
-            tumours=grow_tumours(scan, sites, taken, rng, masses=masses, nodules=NODULES_PER_COPY),
+            tumours=grow_tumours(
+                scan,
+                sites,
+                taken,
+                rng,
+                masses=masses,
+                nodules=NODULES_PER_COPY,
+                infiltrating_share=recipe.infiltrating_share,
+            ),
             scanner=_any_archive(rng),
         )
 
     enough = max(2, MOST_USES_OF_A_CROP * len(job.crops) // recipe.lesions_per_copy)
     hosts = [host for host in _shuffled(annotated, job.seed) if host.part in parts]
     blends = list(islice(cycle(hosts), min(enough, recipe.blended_copies)))
-    tumours = list(
-        islice(cycle(_shuffled(whole, job.seed)), recipe.tumour_copies * job.grows_tumours)
-    )
+    count = min(recipe.tumour_copies, MOST_TUMOUR_COPIES * len(whole)) * job.grows_tumours
+    tumours = list(islice(cycle(_shuffled(whole, job.seed)), count))
     # The kinds are spread evenly through the list, so that a time limit cuts both alike.
     planned = [(n / len(blends), host, with_crops) for n, host in enumerate(blends)]
     planned += [(n / len(tumours), host, with_tumours) for n, host in enumerate(tumours)]

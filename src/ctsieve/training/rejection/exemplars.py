@@ -63,9 +63,8 @@ class Exemplars:
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def after(self, earlier: Exemplars) -> Exemplars:
-        """Both, without the earlier places that were judged again. Those keep their numbers."""
-        judged = self.looks[self.roles != LESION]
-        again = (cdist(earlier.looks, judged, "chebyshev") < SAME_LOOK).any(axis=1)
+        """Both, without the earlier places that are among these. Those keep their numbers."""
+        again = (cdist(earlier.looks, self.looks, "chebyshev") < SAME_LOOK).any(axis=1)
         earlier = earlier.take(~np.isin(earlier.places, earlier.places[again]))
         return Exemplars(
             self.window_hu,
