@@ -54,10 +54,10 @@ def marker(index: int) -> str:
     return _MARKERS[index // len(COLOURS) % len(_MARKERS)]
 
 
-def new_figure(width_in: float, height_in: float) -> Figure:
+def new_figure(width_in: float, height_in: float, dpi: int = 130) -> Figure:
     from matplotlib.figure import Figure
 
-    return Figure(figsize=(width_in, height_in), dpi=130, layout="constrained")
+    return Figure(figsize=(width_in, height_in), dpi=dpi, layout="constrained")
 
 
 def froc_figure(curves: Sequence[Curve]) -> Figure:

@@ -50,8 +50,7 @@ class FigureRow:
 def lesion_figure(rows: Sequence[FigureRow], windows: Sequence[Window] = (Window.LUNG,)) -> Figure:
     """A band for each row, under its caption, with a line of three planes for each window."""
     band_inches = PANEL_INCHES * len(windows) + CAPTION_INCHES
-    figure = new_figure(PANEL_INCHES * len(Plane), band_inches * len(rows))
-    figure.set_dpi(DOTS_PER_INCH)
+    figure = new_figure(PANEL_INCHES * len(Plane), band_inches * len(rows), DOTS_PER_INCH)
     for band, row in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, strict=True):
         band.suptitle(row.caption, x=0.01, ha="left", fontsize=9, parse_math=False)
         panels = band.subplots(len(windows), len(Plane), squeeze=False)

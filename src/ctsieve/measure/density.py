@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from ctsieve.core.findings import Outline
 from ctsieve.core.scan import Mask, Scan, transform
-from ctsieve.geometry.masks import IN_PLANE, largest_part
+from ctsieve.geometry.masks import IN_PLANE, ROWS_AND_COLUMNS, erode, largest_part
 
 TYPES = ("solid", "part-solid", "ground-glass", "calcified")
 SUBSOLID = TYPES[1:3]
@@ -76,7 +76,9 @@ def core_mean_hu(scan: Scan, outline: Outline) -> float:
     NaN if the lesion is all rim.
     """
     steps = np.ceil(RIM_MM / np.linalg.norm(outline.affine[:3, :3], axis=0)).astype(int)
-    core = np.argwhere(ndimage.minimum_filter(outline.mask, 2 * steps + 1, mode="constant"))
+    mask = np.pad(outline.mask, 1)
+    inner = erode(mask, steps[0], (0,)) & erode(mask, steps[1:].max(), ROWS_AND_COLUMNS)
+    core = np.argwhere(inner) - 1
     if len(core) == 0:
         return np.nan
     return float(scan.sample(transform(outline.affine, core[:: 1 + len(core) // 5000])).mean())
