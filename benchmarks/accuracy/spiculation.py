@@ -8,7 +8,6 @@ import json
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold
 
@@ -85,18 +84,22 @@ def out_of_fold(nodules: Nodules) -> np.ndarray:
 
 
 def print_figures(nodules: Nodules, scores: np.ndarray) -> None:
-    """Size is the better of the two that might stand in: the long axis."""
+    """The long axis reaches into spicules, so it is a stronger rival than size alone."""
     plain, positive = nodules.scanners == "As scanned", nodules.ratings >= SPICULATED
     groups = {name: nodules.scanners == name for name in dict.fromkeys(nodules.scanners)}
     groups["As scanned, from 8 mm"] = plain & (nodules.long_axes_mm >= 8)
     table = []
     for name, rows in groups.items():
-        labels, rivals = positive[rows], (logit(scores[rows]), nodules.long_axes_mm[rows])
-        own, size = (ctsieve.roc_auc(labels, each) for each in rivals)
-        owns, sizes = (resampled_auc(labels, each, nodules.patients[rows]) for each in rivals)
-        pairs = ((own, owns), (size, sizes), (own - size, owns - sizes))
-        table.append((name, rows.sum(), labels.sum(), *(with_interval(*pair) for pair in pairs)))
-    print_table(("Nodules", "Count", "Spiculated", "AUC", "AUC of the long axis", "Gain"), table)
+        labels, sizes = positive[rows], nodules.signs[rows, nodules.names.index("size")]
+        own, size, axis = (
+            (ctsieve.roc_auc(labels, each), resampled_auc(labels, each, nodules.patients[rows]))
+            for each in (scores[rows], sizes, nodules.long_axes_mm[rows])
+        )
+        gains = [(own[0] - rival[0], own[1] - rival[1]) for rival in (size, axis)]
+        figures = (with_interval(*pair) for pair in (own, size, gains[0], axis, gains[1]))
+        table.append((name, rows.sum(), labels.sum(), *figures))
+    aucs = ("AUC", "Of the diameter", "Gain", "Of the long axis", "Gain")
+    print_table(("Nodules", "Count", "Spiculated", *aucs), table)
     above = {limit: plain & (scores >= limit) for limit in LIMITS}
     print_table(
         ("Score from", "Nodules", "Spiculated"),

@@ -3,11 +3,13 @@ from functools import cache
 
 import numpy as np
 import pytest
+from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from ctsieve import Scan, read_scan
 from ctsieve.anatomy.lobes import fissure_distance_mm, lobes_at
 from ctsieve.candidates.regions import search_region
+from ctsieve.core.limits import Limit
 from ctsieve.core.scan import transform
 from ctsieve.measure.side import side_of
 from ctsieve.measure.surface import sphere
@@ -86,9 +88,18 @@ def test_the_order_of_the_axes_and_the_origin_change_nothing():
 
 def test_a_limited_scan_and_a_point_off_the_lung_have_no_lobe():
     scan, region = chest()
-    assert lobes_at(scan, replace(region, limits=("Cut.",)), np.array([POINTS["LLL"]])) == [""]
+    assert lobes_at(scan, replace(region, limits=(Limit("Odd."),)), np.array([POINTS["LLL"]])) == [""]
     assert lobes_at(scan, region, np.array([(140, 100, -120), (70, 45, -900)])) == ["", ""]
     assert lobes_at(scan, region, np.empty((0, 3))) == []
+
+
+@pytest.mark.parametrize(
+    ("first_slice", "lobes"), [(20, ["RUL", "", "RLL", "LUL", "LLL"]), (42, [""] * 5)]
+)
+def test_lungs_without_their_bases_have_no_middle_lobe_and_short_ones_none(first_slice, lobes):
+    whole = chest()[0]
+    scan = Scan(whole.hu[first_slice:], whole.affine @ from_matvec(np.eye(3), (first_slice, 0, 0)))
+    assert lobes_at(scan, search_region(scan, "lung"), list(POINTS.values())) == lobes
 
 
 def test_the_lobes_of_two_real_nodules(shared):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ctsieve.anatomy.fissures import Expected, Fissure, find_fissure
 from ctsieve.anatomy.region import Region
 from ctsieve.anatomy.sides import lung_side
+from ctsieve.core.limits import CUT_AT, LimitKind
 from ctsieve.core.scan import Floats, Mask, Scan, transform
 from ctsieve.workers.threads import map_threads
 
@@ -21,6 +22,7 @@ HORIZONTAL = Expected(0, 55, height_mm=(20, 15), tilt_mm=(0, 14), bend_mm=(-16, 
 STRAYS_MM, OBLIQUE_SURE, HORIZONTAL_SURE = (9.0, 12.0), (0.6, 0.9), 0.9
 CLEAR_OF_OBLIQUE_MM = (0, -5, 5)  # or its signs would count for the horizontal fissure
 MOST_AIRLESS_ML = 250.0  # more may be a collapsed lobe, which moves the fissures
+LEAST_HEIGHT_MM = 170.0  # of lungs that the scan cuts off
 OFF_LUNG_MM = 25.0  # the centre of a mass may lie this far from aerated lung
 
 # A report measures one lesion after another, and each would seek the fissures again.
@@ -60,10 +62,17 @@ def fissure_distance_mm(scan: Scan, region: Region, side: str, surface_mm: Float
 
 
 def _shape_is_a_guide(region: Region) -> bool:
-    if region.missing is None:
-        return not region.limits
-    is_small = region.missing.volume_ml < MOST_AIRLESS_ML
-    return is_small and set(region.limits) <= set(region.missing.limits())
+    """Not so with any limit but a little missing lung, or a little cut off an end."""
+    limits = set(region.limits)
+    if region.missing is not None:
+        if region.missing.volume_ml >= MOST_AIRLESS_ML:
+            return False
+        limits -= set(region.missing.limits())
+    if not limits:
+        return True
+    height_mm = region.mask.any(axis=(1, 2)).sum() * np.linalg.norm(region.affine[:3, 0])
+    is_only_cut = all(limit.kind in CUT_AT.values() for limit in limits)
+    return is_only_cut and bool(height_mm >= LEAST_HEIGHT_MM)
 
 
 def _lobes(scan: Scan, region: Region, side: str, points_mm: Floats) -> NDArray[np.str_]:
@@ -75,7 +84,9 @@ def _lobes(scan: Scan, region: Region, side: str, points_mm: Floats) -> NDArray[
         return np.select([upper, lower], ["LUL", f"{side[0].upper()}LL"], "")
     top = _fissure(scan, region, side, HORIZONTAL).chance_above(points_mm)
     places = [lower, upper & (top >= HORIZONTAL_SURE), upper & (1 - top >= HORIZONTAL_SURE)]
-    return np.select(places, ["RLL", "RUL", "RML"], "")
+    # Without its base a lung's centre lies higher, and a faint horizontal fissure rises with it.
+    lacks_base = any(limit.kind is LimitKind.CUT_LOWER for limit in region.limits)
+    return np.select(places, ["RLL", "RUL", "" if lacks_base else "RML"], "")
 
 
 def _fissure(scan: Scan, region: Region, side: str, expected: Expected) -> Fissure:

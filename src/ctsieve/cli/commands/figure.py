@@ -61,7 +61,7 @@ def command(
     from ctsieve.evaluation.plots import check_plot_path, save_figure
     from ctsieve.exports.drawing import Window
     from ctsieve.exports.figure import FigureRow, lesion_figure
-    from ctsieve.patient_reports.folder import NODULES
+    from ctsieve.patient_reports.folder import NODULES, run_of
 
     check_plot_path(output)
     if field_mm is not None and not FIELDS_MM[0] <= field_mm <= FIELDS_MM[1]:
@@ -72,7 +72,7 @@ def command(
     if is_report:
         from ctsieve.patient_reports.figure import nodule_rows
 
-        if run is None:
+        if (run := run or run_of(folder)) is None:
             raise InputError(f"{folder}: does not say where its run is. Give that with --run.")
         opened = open_run(run)
         rows = nodule_rows(folder, opened, patient, nodule, verdicts=chosen, field_mm=field_mm)
