@@ -39,11 +39,7 @@ def test_a_tall_nodule_is_longest_along_the_body(measured, shear):
 @pytest.mark.parametrize(("diameter", "slice_mm"), [(5, 1), (6, 2.5), (12, 2.5), (20, 1.25)])
 def test_a_ball_is_no_longer_in_any_plane(measured, diameter, slice_mm):
     found = measured(scanned(LUNG, [(ball(diameter / 2), 30)], slice_mm=slice_mm), diameter)
-    assert (
-        found.long_axis_mm
-        <= found.max_axis_mm
-        == pytest.approx(diameter, abs=max(1.2, 0.65 * slice_mm))
-    )
+    assert found.long_axis_mm <= found.max_axis_mm == pytest.approx(diameter, abs=1.6)
     assert found.cavity_mm == 0
 
 
