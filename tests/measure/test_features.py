@@ -99,6 +99,18 @@ def test_tissue_around_a_marker_is_measured_as_if_it_were_not_there(measured, di
     assert marked.mean_hu == pytest.approx(plain.mean_hu, abs=60)
 
 
+def test_a_marker_takes_on_neither_a_vessel_nor_a_mass_nearby(measured):
+    near = [(tube(1, (0, 0, 1), (3.5, 0, 0)), 30), (ball(12, (-18, 0, 0)), 30)]
+    scan = with_marker(scanned(LUNG, [*near, (ball(1.5), 20000)], width=70, pixel_mm=1))
+    assert measured(scan, 4).type == "metal"
+
+
+def test_a_nodule_that_a_marker_only_touches_counts(measured):
+    scan = with_marker(scanned(LUNG, [(ball(4), 30), (ball(1.5, (4, 0, 0)), 20000)]))
+    found = measured(scan, 9)
+    assert (found.type, found.diameter_mm) == ("solid", pytest.approx(8, abs=1))
+
+
 @pytest.mark.parametrize("share", [0.25, 0.5])
 def test_a_saturated_marker_that_was_resampled_between_slices_is_metal(measured, share):
     scan = with_marker(scanned(LUNG, [(ball(1.5), 20000)], slice_mm=2.5))

@@ -99,9 +99,10 @@ def measure(
 
     lesion = outlined(scan)
     if in_lung and (metal := metal_at(scan, centre, lesion)):
-        # The hint may be the size of the metal, and say nothing of the tissue.
-        lesion = outlined(metal.cleared) or outlined(metal.cleared, nan)
-        if metal.is_embedded or (lesion and metal.leaves_tissue(lesion)):
+        lesion = outlined(metal.cleared)
+        if metal.is_embedded:  # the hint may be the metal's size, and say nothing of the tissue
+            scan, lesion = metal.cleared, lesion or outlined(metal.cleared, nan)
+        elif lesion and metal.leaves_tissue(lesion):
             scan = metal.cleared
         else:
             lesion = metal.as_lesion()

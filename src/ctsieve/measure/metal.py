@@ -21,7 +21,9 @@ DILUTED_SLICES, DILUTED_HU = (1.0, 3.5), 1100.0
 BLOOM_HU = 400  # what is this dense and joins metal is its blur
 AT_POINT_MM, BLOOM_MM = 2.0, 6.0
 TISSUE_HU, EMBEDDED_SHARE = -500, 0.75
-SMALLEST_TISSUE_MM = 3.0  # the guidelines measure nothing smaller
+FAINTEST_HU = -750  # of ground glass
+# Tissue that lies around metal, and tissue that only touches it, as a vessel may.
+AROUND_SHARE, SMALLEST_AROUND_MM, SMALLEST_BESIDE_MM = 0.25, 3.0, 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,14 @@ class Metal:
     is_embedded: bool
 
     def leaves_tissue(self, lesion: OutlinedLesion) -> bool:
-        """Whether a lesion of the cleared scan is more than what was filled in."""
-        outline = lesion.outline
-        seen = ~self.bloom.contains(transform(outline.affine, np.argwhere(outline.mask)))
-        return ball_diameter_mm(lesion.volume_mm3 * float(seen.mean())) >= SMALLEST_TISSUE_MM
+        """Whether a lesion of the cleared scan joins the metal, and is more than was filled in."""
+        points_mm = transform(lesion.outline.affine, np.argwhere(lesion.outline.mask))
+        seen_share = float((~self.bloom.contains(points_mm)).mean())
+        shell = dilate(self.bloom.mask) & ~self.bloom.mask
+        shell_mm = transform(self.bloom.affine, np.argwhere(shell))
+        joined = lesion.outline.contains(shell_mm) & (self.cleared.sample(shell_mm) > FAINTEST_HU)
+        least_mm = SMALLEST_AROUND_MM if joined.mean() >= AROUND_SHARE else SMALLEST_BESIDE_MM
+        return bool(joined.any()) and ball_diameter_mm(lesion.volume_mm3 * seen_share) >= least_mm
 
     def as_lesion(self) -> OutlinedLesion:
         return OutlinedLesion.of_voxels(self.outline, METAL, axial_axes_mm(self.outline))
