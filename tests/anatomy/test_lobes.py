@@ -88,7 +88,9 @@ def test_the_order_of_the_axes_and_the_origin_change_nothing():
 
 def test_a_limited_scan_and_a_point_off_the_lung_have_no_lobe():
     scan, region = chest()
-    assert lobes_at(scan, replace(region, limits=(Limit("Odd."),)), np.array([POINTS["LLL"]])) == [""]
+    assert lobes_at(scan, replace(region, limits=(Limit("Odd."),)), np.array([POINTS["LLL"]])) == [
+        ""
+    ]
     assert lobes_at(scan, region, np.array([(140, 100, -120), (70, 45, -900)])) == ["", ""]
     assert lobes_at(scan, region, np.empty((0, 3))) == []
 
