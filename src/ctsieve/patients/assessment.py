@@ -13,8 +13,9 @@ from ctsieve.patients.following import Course, Nodule, Sighting
 from ctsieve.patients.growth import ChangeKind
 from ctsieve.patients.guidelines.terms import Assessment, Attenuation, Guideline, Observed
 from ctsieve.patients.judging import Judge, up_to_counted
-from ctsieve.patients.notes import Note, Topic, Urgency
+from ctsieve.patients.notes import Note, Topic, Urgency, remarks
 from ctsieve.patients.person import Person
+from ctsieve.patients.questions import OpenQuestion
 from ctsieve.patients.visits import Visit
 
 LIKELY_FROM = 0.5  # the probability from which nobody is asked whether a finding is a nodule
@@ -41,7 +42,6 @@ class NoduleNote(Topic):
     )
     NO_SOLID_SIZE = "Its solid part was not measured, and is taken to be all of it."
     NOT_FLAGGED = "It is not flagged in this exam, and counts because it did before."
-    UNLIKELY = "The detector is unsure that it is a nodule. Accept or reject it."
     UNSURE = "A reader was unsure of it."
     DISPUTED = "Readers disagree on it."
 
@@ -79,15 +79,17 @@ def assess_exam(
         notes.append(ExamNote.LOST.note(names=", ".join(routine)))
     for name in (name for name in here if name not in counted and name not in lost):
         notes += _not_counted(name, here[name], formerly(name).urgency)
+    said = {n: [*_remarks(nodules[n], counted[n][-1], visits, index)] for n in counted}
     given = Circumstances(
         visit.date,
         gaps,
         any(limit.kind in PARTIAL for limit in visit.findings.limits),
         bool(lost),
         notes,
-        {name: [*_remarks(nodules[name], counted[name][-1], visits, index)] for name in counted},
+        said,
         {name: _evidence(here[name], visit) for name in counted},
         visit.exam_answers,
+        {n for n, own in said.items() if any(e.topic is OpenQuestion.UNLIKELY for e in own)},
     )
     return assess_nodules(counted, guideline, person, given)
 
@@ -115,7 +117,7 @@ def settled(assessed: Sequence[Assessed], course: Course) -> list[Assessed]:
 
 def _unasked(result: Assessment) -> Assessment:
     own = (note for note in result.for_human if not note.nodules)
-    return replace(result, for_human=(), notes=(*own, *result.notes))
+    return replace(result, for_human=(), notes=remarks((*own, *result.notes)))
 
 
 def _history(nodule: Nodule, visits: Sequence[Visit], index: int) -> list[Observed]:
@@ -162,7 +164,7 @@ def _remarks(nodule: Nodule, seen: Observed, visits: Sequence[Visit], index: int
         topic = NoduleNote.UNSURE if verdict == "unsure" else NoduleNote.DISPUTED
         yield topic.note().asking(Urgency.ROUTINE)
     elif not any(_is_likely(sighting, visits[sighting.visit]) for sighting in before):
-        yield NoduleNote.UNLIKELY.note().asking(Urgency.ROUTINE)
+        yield OpenQuestion.UNLIKELY.note().asking(Urgency.ROUTINE)
     if not visit.says("flagged", before[-1].lesion):
         yield NoduleNote.NOT_FLAGGED.note()
     notes = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ctsieve.patients.growth import ChangeKind
@@ -18,7 +18,7 @@ from ctsieve.patients.guidelines.terms import (
     most_urgent,
 )
 from ctsieve.patients.judging import Judge, answers_in_force
-from ctsieve.patients.notes import Note, Topic, Urgency, sentences
+from ctsieve.patients.notes import Note, Topic, Urgency, remarks, sentences
 from ctsieve.patients.person import Person
 from ctsieve.patients.questions import answer_questions, asked, change_notes, matters
 from ctsieve.verdicts.answers import Cyst, ExamAnswers
@@ -51,7 +51,8 @@ class Circumstances:
 
     `gaps` say why it cannot be called clear, and `is_partial` that it shows little of the lungs.
     `has_lost` says that a nodule which needed nothing could not be followed into it. By nodule id,
-    `remarks` has further notes, and `evidence` a sentence on why it counts.
+    `remarks` has further notes, and `evidence` a sentence on why it counts. Those that are
+    `unlikely` to be nodules lead only if no other has their category.
     """
 
     date: datetime.date | None = None
@@ -62,6 +63,7 @@ class Circumstances:
     remarks: Mapping[str, Sequence[Note]] = field(default_factory=dict)
     evidence: Mapping[str, str] = field(default_factory=dict)
     answers: ExamAnswers = field(default_factory=ExamAnswers)
+    unlikely: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,11 @@ def assess_nodules(
         given, gaps=[*given.gaps, *(CategoryNote.NO_SIZE.note(name=n) for n in unsized)]
     )
     sized = {name: each for name, each in histories.items() if name not in unsized}
-    leader = max(sized, key=lambda n: (nodules[n].rank, *_worry(sized[n][-1])), default=None)
+    leader = max(
+        sized,
+        key=lambda n: (nodules[n].rank, n not in given.unlikely, *_worry(sized[n][-1])),
+        default=None,
+    )
     exam = _by_nodules(nodules, leader, guideline, given)
     alone = {name: judges[name].by_rules(each) for name, each in sized.items()}
     highest = max(alone, key=lambda name: alone[name].rank, default=None)
@@ -113,7 +119,8 @@ def assess_nodules(
     exam = _dated(_by_reader(exam, guideline, given.answers), given.date)
     notes = [*_exam_notes(exam, histories, guideline, person, given)]
     if given.answers.category and "category" not in given.answers.disputed:
-        exam = replace(exam, notes=tuple(notes))  # the reader has had the last word
+        exam = replace(exam, notes=remarks(notes))  # the reader has had the last word
+        nodules = {name: replace(n, notes=remarks(n.notes)) for name, n in nodules.items()}
     else:
         nodules = asked(nodules, exam.urgency)
         questions = [note for note in notes if matters(note, exam.urgency)]
@@ -158,11 +165,11 @@ def _with_infection(history: Sequence[Observed], answers: ExamAnswers) -> Sequen
     return [*before, replace(seen, answers=replace(seen.answers, infection=answers.infection))]
 
 
-def _with_notes(history: Sequence[Observed], judge: Judge, remarks: Sequence[Note]) -> Assessment:
+def _with_notes(history: Sequence[Observed], judge: Judge, more: Sequence[Note]) -> Assessment:
     result = judge(history)
     if result.by_reader:  # who has then seen that it is there, and how large
-        remarks = [replace(note, asks=False, could_be=None) for note in remarks]
-    notes = (*change_notes(history, judge), *remarks, *result.notes)
+        more = remarks(more)
+    notes = (*change_notes(history, judge), *more, *result.notes)
     return replace(result, notes=(*notes, *answer_questions(history, judge)))
 
 
@@ -206,8 +213,7 @@ def _not_applicable(result: Assessment, guideline: Guideline) -> Assessment:
     )
     question = CategoryNote.TOO_YOUNG.note(youngest=guideline.youngest, step=result.next_step)
     rule = f"The guideline is not for ages under {guideline.youngest}. {result.rule}"
-    notes = [replace(note, asks=False, could_be=None) for note in result.notes]
-    return grade.because(rule, *notes, *[question.asking()] * result.recall)
+    return grade.because(rule, *remarks(result.notes), *[question.asking()] * result.recall)
 
 
 def _by_reader(exam: Assessment, guideline: Guideline, answers: ExamAnswers) -> Assessment:

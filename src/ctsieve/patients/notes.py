@@ -24,6 +24,10 @@ class Topic(Enum):
         return Note(self, self.value.format(**values))
 
 
+class Inquiry(Topic):
+    """The base of the topics that are nothing but questions, and so not worth a remark."""
+
+
 @dataclass(frozen=True)
 class Note:
     """Programs read `topic`, and people `text`. `nodules` are the ids of those that it is about.
@@ -43,6 +47,12 @@ class Note:
 
     def __str__(self) -> str:
         return f"{', '.join(self.nodules)}: {self.text}" if self.nodules else self.text
+
+
+def remarks(notes: Iterable[Note]) -> tuple[Note, ...]:
+    """What is left to say of notes that are put to nobody."""
+    kept = (note for note in notes if not isinstance(note.topic, Inquiry))
+    return tuple(replace(note, asks=False, could_be=None) for note in kept)
 
 
 def sentences(notes: Iterable[Note], between: str = " ") -> str:

@@ -13,16 +13,17 @@ from typing import Any
 from ctsieve.patients.growth import ChangeKind, ChangeNote
 from ctsieve.patients.guidelines.terms import Assessment, Attenuation, Observed
 from ctsieve.patients.judging import Judge, answers_in_force, may_be_node
-from ctsieve.patients.notes import Note, Topic, Urgency
+from ctsieve.patients.notes import Inquiry, Note, Urgency, remarks
 from ctsieve.verdicts.answers import Cyst
 
 SPICULATED_FROM = 0.1  # which holds three in four of the nodules that readers call spiculated
-CAVITARY_FROM_MM = 15  # from which a solid nodule with a small cavity is no cyst
+CAVITARY_FROM_MM = 15  # a solid part from which a lesion is a cavitary nodule, and no cyst
 ON_PLEURA_MM = 2.0
 LARGE_NEW_MM, SHORT_DAYS = 8, 200  # a new solid nodule that may be infection
 
 
-class OpenQuestion(Topic):
+class OpenQuestion(Inquiry):
+    UNLIKELY = "The detector is unsure that it is a nodule. Accept or reject it."
     SUSPICIOUS = "It may be spiculated. If it is, or has other suspicious signs: {category}."
     BENIGN_CALCIUM = "It is calcified. With complete, central, popcorn or ring calcium: {category}."
     JUXTAPLEURAL = "If it is a typical lymph node on the pleura or a fissure: {category}."
@@ -82,8 +83,8 @@ def asked(nodules: Mapping[str, Assessment], level: Urgency) -> dict[str, Assess
             return note.could_be is not None and max(note.could_be, floor) < result.urgency
 
         questions = [note for note in result.notes if matters(note, level) or lowers(note)]
-        notes = [note for note in result.notes if note not in questions]
-        return replace(result, for_human=tuple(questions), notes=tuple(notes))
+        notes = remarks(note for note in result.notes if note not in questions)
+        return replace(result, for_human=tuple(questions), notes=notes)
 
     return {name: split(result) for name, result in nodules.items()}
 
@@ -107,7 +108,7 @@ def _possible_answers(seen: Observed) -> Iterator[tuple[OpenQuestion, str, Any]]
     grows = change.kind in (ChangeKind.GROWING, ChangeKind.POSSIBLY_GROWING)
     if grows and (has_cavity or seen.attenuation == Attenuation.NON_SOLID):
         yield OpenQuestion.GROWING_CYST, "cyst", Cyst.GROWING_WALL
-    elif has_cavity and (seen.solid_mm < CAVITARY_FROM_MM or 2 * size.cavity_mm >= seen.mean_mm):
+    elif has_cavity and seen.solid_mm < CAVITARY_FROM_MM:
         yield OpenQuestion.CAVITY, "cyst", Cyst.THICK_WALLED
     is_sudden = change.kind == ChangeKind.NEW and (change.days or math.inf) < SHORT_DAYS
     if is_sudden and seen.mean_mm >= LARGE_NEW_MM:

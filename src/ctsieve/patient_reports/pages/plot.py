@@ -6,12 +6,25 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctsieve.patients.growth import ChangeKind
 
 LEFT, RIGHT, TOP, BOTTOM = 62, 232, 18, 128  # of the axes, in a picture of 260 x 150
 LABEL_WIDTH = 50
+
+
+class Plotted(NamedTuple):
+    """`power` takes a ratio of volumes to a ratio of these sizes. With 0, there are no bands."""
+
+    column: str
+    title: str
+    power: float
+
+
+VOLUME = Plotted("volume_mm3", "Volume, mm³", 1)
+DIAMETER = Plotted("mean_axis_mm", "Mean diameter, mm", 1 / 3)
+SOLID_PART = Plotted("solid_mm", "Solid part, mm", 0)
 
 
 @dataclass(frozen=True)
@@ -36,21 +49,20 @@ def size_plot(rows: Sequence[Mapping[str, Any]]) -> Plot | None:
     """From a nodule's rows of nodules.csv. None unless it has a size, and two dated rows.
 
     What a reader rejected is left out. A reader's axes have no volume, so the plot is then of the
-    mean diameter, as the figures of growth are.
+    mean diameter, as the figures of growth are. If only a solid part grew, it is of that.
     """
     rows = [row for row in rows if row["date"] and row["change"] != ChangeKind.REJECTED]
-    by_axes = any(row["mean_axis_mm"] and not row["volume_mm3"] for row in rows)
-    column, title = (
-        ("mean_axis_mm", "Mean diameter, mm") if by_axes else ("volume_mm3", "Volume, mm³")
-    )
-    rows = [row for row in rows if row[column] or row["change"] == ChangeKind.GONE]
-    sizes = [row[column] or 0 for row in rows]
+    quantity = VOLUME
+    if any(row["change"] == ChangeKind.GROWING and not row["doubling_days"] for row in rows):
+        quantity = SOLID_PART
+    elif any(row["mean_axis_mm"] and not row["volume_mm3"] for row in rows):
+        quantity = DIAMETER
+    rows = [r for r in rows if r[quantity.column] is not None or r["change"] == ChangeKind.GONE]
+    sizes = [row[quantity.column] or 0 for row in rows]
     if len(rows) < 2 or not any(sizes):
         return None
     days = [date.fromisoformat(row["date"]).toordinal() for row in rows]
-    bands = [
-        _band(row, size, 1 / 3 if by_axes else 1) for row, size in zip(rows, sizes, strict=True)
-    ]
+    bands = [_band(row, size, quantity.power) for row, size in zip(rows, sizes, strict=True)]
     highest = max(*sizes, *(band[0] for band in bands if band))
     power = 10 ** math.floor(math.log10(highest / 4))
     step = next(power * n for n in (1, 2, 5, 10) if 4 * power * n >= highest)
@@ -67,12 +79,13 @@ def size_plot(rows: Sequence[Mapping[str, Any]]) -> Plot | None:
         labelled = x if room else labelled
         bar = (height(band[0]), height(band[1])) if band else None
         points.append(Point(x, height(size), row["date"] * room, bar, bool(row["corrected"])))
-    return Plot(title, points, [(height(n * step), f"{n * step:,g}") for n in range(count + 1)])
+    return Plot(
+        quantity.title, points, [(height(n * step), f"{n * step:,g}") for n in range(count + 1)]
+    )
 
 
 def _band(row: Mapping[str, Any], size: float, power: float) -> tuple[float, float] | None:
-    """`power` takes a ratio of volumes to one of these sizes."""
-    if row["repeat_limit_percent"] is None or not size:
+    if row["repeat_limit_percent"] is None or not (size and power):
         return None
     before = size / max(1 + row["volume_change_percent"] / 100, 1e-3) ** power
     slack = (1 + row["repeat_limit_percent"] / 100) ** power
