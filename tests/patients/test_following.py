@@ -141,14 +141,15 @@ def test_a_strangers_exam_is_passed_over():
 def two():
     haze = (8, -520)
     visits = [
-        visit(0, {0: haze, 1: haze, 2: 9, 3: 9, 4: 4}, rejected=[3]),
-        visit(1, {0: 7.6, 1: haze, 2: 9, 3: 9, 5: 9}, rejected=[2, 5]),
+        visit(0, {0: haze, 1: haze, 2: 9, 3: 9, 4: 4, 6: (8, -580)}, faint=[6], rejected=[3]),
+        visit(1, {0: 7.6, 1: haze, 2: 9, 3: 9, 5: 9, 6: 7.6}, rejected=[2, 5]),
     ]
     return visits, follow(visits, LUNG_RADS.step)
 
 
 def test_ground_glass_that_turns_solid_is_growing(two):
     assert stories(two[1])["N1"] == {0: "baseline", 1: "growing"}
+    assert stories(two[1])["N6"] == {0: "baseline", 1: "growing"}  # seen only in hindsight
     assert [each.category for each in exams(*two)] == ["4A", "4B"]
 
 

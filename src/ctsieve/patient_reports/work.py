@@ -77,7 +77,8 @@ def _opened(setup: ReportSetup) -> Run:
 def _reported(job: PatientJob, followed: FollowedPatient) -> PatientResult:
     scans, exams = followed.scans, followed.exams
     for scan in (scan for exam in exams for scan in exam.scans if scan.is_gone):
-        scans.read(scan.source.id)  # for the message that says why
+        if scans.has_result(scan):
+            scans.read(scan.source.id)  # for the message that says why
     drawn = nodule_pictures(followed.course, followed.visits)
     pictures = {(name, exams[index].scan_id): each for (name, index), each in drawn.items()}
     rows, nodules = list(_all_exam_rows(job, followed)), _nodule_rows(job, followed)

@@ -8,21 +8,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.cluster.hierarchy import DisjointSet
 
 from ctsieve.anatomy.region import REGION_SPACING_MM
 from ctsieve.core.identity import Identity
+from ctsieve.core.scan import AIR_HU, Mask
 from ctsieve.geometry.resampling import regridded
 from ctsieve.patients.chest import Chest
 from ctsieve.patients.exams import Exam, in_order, merit, one_visit
 
 ALIKE_FROM = 0.5  # the correlation of the vessels
-BLUR = 1.2  # voxels, which hides the kernel, the noise and most of the slices' thickness
 MOVED_MM = 0.6  # nobody lies and breathes twice within this, in every part of the lungs
-CHANGED_HU = 60.0  # after that blur, a nodule of 4 mm that comes or goes shows as much
+SHIFT_BLUR = 1.2  # in voxels, as the other blurs
+# Thick slices differ from thin ones at every edge. So a new nodule of 4 mm shows only where there
+# was no edge before, and the growth of a large one only after a wide blur.
+SMALL_BLUR, EDGE_SHARE, SMALL_CHANGE_HU = (2, 1, 1), 0.25, 25.0
+LARGE_BLUR, LARGE_CHANGE_HU = (3, 3, 3), 60.0
 FEWEST_VOXELS = 2000
 _OUTSIDE = -30000
 
@@ -68,35 +74,43 @@ def one_acquisition(a: Chest, b: Chest) -> bool:
         return True
     if not in_one_place(a, b):
         return False
-    moved_mm, changed_hu = differences(a, b)
-    return moved_mm < MOVED_MM and changed_hu < CHANGED_HU
-
-
-def differences(a: Chest, b: Chest) -> tuple[float, float]:
-    """The largest shift of an eighth of the lungs, and the largest local change of density.
-
-    In each eighth, the difference is fitted by the image's gradients, which a shift adds, and by
-    its curvatures and its values, which another kernel, thickness or energy adds.
-    """
     other = regridded(b.hu, b.fine.affine, a.fine.affine, a.hu.shape, fill=_OUTSIDE)
-    shared = ndimage.minimum_filter(other > -1500, 7, mode="constant")
-    inner = ndimage.binary_erosion(a.fine.lung) & shared
-    own, other = (
-        ndimage.gaussian_filter(hu.astype(np.float32), BLUR) for hu in (a.hu, other.clip(-1024))
+    shared = ndimage.minimum_filter(other > 2 * AIR_HU, 9, mode="constant")
+    lung = ndimage.binary_erosion(a.fine.lung) & shared
+    volumes = a.hu.astype(np.float32), other.clip(AIR_HU)
+    return (
+        _largest_shift_mm(*volumes, lung) < MOVED_MM
+        and _largest_change_hu(*volumes, lung, SMALL_BLUR, EDGE_SHARE) < SMALL_CHANGE_HU
+        and _largest_change_hu(*volumes, lung, LARGE_BLUR, 0) < LARGE_CHANGE_HU
     )
+
+
+def _largest_shift_mm(own: NDArray[Any], other: NDArray[Any], lung: Mask) -> float:
+    """Of any eighth of the lungs. It is infinite if they have too little in common.
+
+    The difference is fitted by the image's gradients, which a shift adds, and by its curvatures
+    and its values, which another kernel, thickness or energy adds.
+    """
+    own, other = (ndimage.gaussian_filter(hu, SHIFT_BLUR) for hu in (own, other))
     gradients = np.gradient((own + other) / 2)
     curvatures = [np.gradient(each, axis=axis) for axis, each in enumerate(gradients)]
-    terms = np.stack([each[inner] for each in (*gradients, *curvatures, own, np.ones_like(own))], 1)
-    change, places = (other - own)[inner], np.argwhere(inner)
-    results = []
+    terms = np.stack([each[lung] for each in (*gradients, *curvatures, own, np.ones_like(own))], 1)
+    change, places, shifts = (other - own)[lung], np.argwhere(lung), []
     for side in product((False, True), repeat=3) if len(places) else ():
         part = ((places > np.median(places, axis=0)) == side).all(axis=1)
         if part.sum() >= FEWEST_VOXELS:
-            fit = np.linalg.lstsq(terms[part], change[part])[0]
-            left_hu = np.abs(change[part] - terms[part] @ fit).max()
-            results.append((np.linalg.norm(fit[:3]) * REGION_SPACING_MM, left_hu))
-    moved_mm, changed_hu = np.max(results, axis=0) if results else (np.inf, np.inf)
-    return float(moved_mm), float(changed_hu)
+            shifts.append(np.linalg.norm(np.linalg.lstsq(terms[part], change[part])[0][:3]))
+    return float(max(shifts, default=np.inf)) * REGION_SPACING_MM
+
+
+def _largest_change_hu(
+    own: NDArray[Any], other: NDArray[Any], lung: Mask, blur: Sequence[float], edge_share: float
+) -> float:
+    """After a blur, and less a share of the contrast that both show there."""
+    blurred = [ndimage.gaussian_filter(hu, blur) for hu in (own, other)]
+    change = (blurred[0] - blurred[1])[lung]
+    contrast = np.minimum(*(ndimage.morphological_gradient(hu, 5)[lung] for hu in blurred))
+    return float((np.abs(change - np.median(change)) - edge_share * contrast).max())
 
 
 def _best_first(

@@ -19,6 +19,7 @@ from ctsieve.patients.growth import (
     Conditions,
     Step,
     change_between,
+    is_subsolid,
     solid_part_mm,
 )
 from ctsieve.patients.notes import Note, Topic
@@ -31,6 +32,7 @@ CANDIDATE_WITHIN_MM = 2.5  # beyond half that radius, of a place that its surrou
 COST_PER_MM_OF_RADIUS = 0.5  # decides between lesions that lie side by side
 ALIGNED_FROM = 0.5
 ABSENT_BELOW, PRESENT_FROM, ALIKE_FROM = 0.4, 0.65, 0.6
+HAZE_FROM = 0.2  # of a solid nodule's density, which the ground glass that it came from still has
 SMALLER = 0.85
 # A change is confirmed by half the surplus of tissue that the outlines imply, within these bounds.
 CONFIRMING = (0.12, 0.3)
@@ -112,7 +114,8 @@ class Pair:
         # A weak candidate may be the vessel that the nodule lay on, so the images must agree.
         if row is not None and (weak := other.lesion(row)).size.outline:
             smaller = share < PRESENT_FROM and weak.radius_mm < SMALLER * lesion.radius_mm
-            if smaller or (share >= ABSENT_BELOW and likeness >= ALIKE_FROM):
+            least = HAZE_FROM if is_subsolid(weak.size) else ABSENT_BELOW
+            if smaller or (share >= least and likeness >= ALIKE_FROM):
                 return Look(place_mm, weak)
         in_later_mm = place_mm if forward else lesion.centre_mm
         if alignment < ALIGNED_FROM or not self.registration.trusted(in_later_mm, lesion.radius_mm):
