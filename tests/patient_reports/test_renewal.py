@@ -2,13 +2,15 @@
 
 import json
 import shutil
+from importlib import import_module
 
 import pytest
 
 import ctsieve
+from ctsieve.batch.run import Run, open_run
 from ctsieve.patient_reports import follow_up
 from tests.compatibility.archives import unpacked
-from tests.patient_reports.test_report import HALF, PATIENT, SECOND, contents, story
+from tests.patient_reports.test_report import BROKEN, HALF, PATIENT, SECOND, contents, story
 from tests.patients.chests import sites
 
 
@@ -69,6 +71,27 @@ def test_a_patient_whose_report_fails_keeps_the_earlier_one(run, report, copy, m
     failed = ctsieve.report(run, copy)
     assert story(failed, 4) == story(report, 4) and pages(copy) == pages(report.folder)
     assert sum("ZeroDivisionError" in problem for problem in failed.problems) == 3
+
+
+def test_a_scan_that_a_later_run_could_not_find_keeps_its_result(run, report, copy, monkeypatch):
+    opened = open_run(run)
+    results = {name: entry for name, entry in opened.index["results"].items() if name != SECOND}
+    failures = opened.index["failures"] | {
+        SECOND: opened.index["failures"][BROKEN] | {"path": "/gone"}
+    }
+    failed = {"status": "failed", "reasons": ["no such file."]}
+    scans = [scan | failed if scan["id"] == SECOND else scan for scan in opened.info["scans"]]
+    later = Run(
+        run,
+        opened.info | {"scans": scans},
+        opened.index | {"results": results, "failures": failures},
+    )
+    for module in ("report", "work"):
+        monkeypatch.setattr(
+            import_module(f"ctsieve.patient_reports.{module}"), "open_run", lambda _: later
+        )
+    again = ctsieve.report(run, copy, dicom_sr=True)
+    assert known(again) == known(report) and len(again.problems) == 1
 
 
 def test_a_report_of_version_1_is_kept_whole_without_its_scans(tmp_path):

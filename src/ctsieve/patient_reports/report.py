@@ -203,11 +203,11 @@ def _outcomes(
     for job, answer in answers([job for job in keys if job not in done]):
         if isinstance(answer, Exception):
             answer = _failure(job, run, answer)
-        key = keys[job] + "-unfinished" * bool(answer.problems)
         known = [by_scan[scan_id] for scan_id in job.persons if scan_id in by_scan]
-        if answer.is_degraded and known:
+        if known and (answer.is_degraded or _has_lost_a_scan(job, known)):
             answer = with_earlier(job, answer, max(known, key=known.count), folder)
-        elif answer.is_degraded:
+        key = keys[job] + "-unfinished" * bool(answer.problems)
+        if answer.is_degraded and not known:
             key = ""
         layout.store(folder, key, answer)
         done[job] = key, replace(answer, files=dict.fromkeys(answer.files, b""))
@@ -215,6 +215,13 @@ def _outcomes(
         for problem in answer.problems:
             log.error("error: %s", problem)
     return [done[job] for job in keys]
+
+
+def _has_lost_a_scan(job: PatientJob, known: Sequence[PatientResult]) -> bool:
+    """Whether one that once had a result has gone. A later run then lists it as failed."""
+    rows = (row for result in known for row in result.exams)
+    examined = {row["seriesuid"] for row in rows if row["status"] in ("ok", "limited")}
+    return any(s.is_gone and s.source.id in examined for e in job.patient.exams for s in e.scans)
 
 
 def _failure(job: PatientJob, run: Run, error: Exception) -> PatientResult:
