@@ -206,7 +206,7 @@ def grow(
 
 def _sheaths(hu: Field, nearness: Field, spacing_mm: Floats) -> Field:
     """Tumour around the vessels, the thicker the nearer. Far off, only the largest have any."""
-    lung_hu = np.float32(min(np.percentile(hu[::2, ::2, ::2], 15), -700))
+    lung_hu = np.float32(min(float(np.percentile(hu[::2, ::2, ::2], 15)), -700))
     tissue = gaussian_filter(((hu - lung_hu) / -lung_hu).clip(0, 1), SHEATH_MM / spacing_mm)
     least = np.float32(0.5) - np.float32(0.42) * nearness
     return np.asarray(((tissue - least) / 0.14 + 0.5).clip(0, 1) * (5 * nearness).clip(0, 1))
