@@ -205,3 +205,10 @@ def test_a_version_2_file_keeps_its_comments_and_its_own_columns_of_any_name(tmp
     )
     (row,) = read_verdicts(tmp_path / "v.csv").by_scan["a"]
     assert (row.comment, row.other, row.answers) == ("round", {"own_answer_cyst": "ask Bo"}, {})
+
+
+def test_answers_are_read_as_pandas_and_spreadsheets_write_them(tmp_path):
+    header = "seriesuid,x,y,z,verdict,Answer Category,answer_significant,answer_infection"
+    (tmp_path / "v.csv").write_text(f"{header}\na,,,,,3.0,TRUE,0.0\n")
+    (row,) = read_verdicts(tmp_path / "v.csv").by_scan["a"]
+    assert sorted(row.answers.values()) == ["3", "no", "yes"]

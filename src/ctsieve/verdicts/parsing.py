@@ -162,6 +162,7 @@ def _answers(table: Table, places: Mapping[int, object]) -> dict[str, list[Any]]
     columns = {}
     for name, question in QUESTIONS.items():
         known = {"": "", **{key(word): word for word in question.meanings}}
+        known |= {key(f"{word}.0"): word for word in question.meanings if word.isdecimal()}
         if question.meanings.keys() == {"yes", "no"}:
             known |= {
                 text: "yes" if truth else "no" for text, truth in _TRUTH_WORDS.items() if text

@@ -20,7 +20,7 @@ from ctsieve.core.scan import AIR_HU, Floats, Scan
 from ctsieve.geometry.resampling import regridded
 from ctsieve.review.page.stored import LEVEL_HU
 
-MIN_FIELD_MM, MAX_FIELD_MM = 50.0, 250.0
+SMALL_FIELD_MM, MIN_FIELD_MM, MAX_FIELD_MM = 25.0, 50.0, 250.0
 FIELD_DIAMETERS = 2.2
 CUBE_SAMPLES = (80, 80, 56)  # at most, along x, y and z
 SLICE_PIXELS = 320
@@ -68,10 +68,15 @@ class PictureGrid:
 
 
 def cube(
-    scan: Scan, centre_mm: Floats, diameter_mm: float, outline: Outline | None
+    scan: Scan,
+    centre_mm: Floats,
+    diameter_mm: float,
+    outline: Outline | None,
+    *,
+    least_field_mm: float = MIN_FIELD_MM,
 ) -> dict[str, Any]:
     """The volume around a finding. Where it can, it keeps the scan's own voxels."""
-    field_mm = float(np.fmin(np.fmax(FIELD_DIAMETERS * diameter_mm, MIN_FIELD_MM), MAX_FIELD_MM))
+    field_mm = float(np.fmin(np.fmax(FIELD_DIAMETERS * diameter_mm, least_field_mm), MAX_FIELD_MM))
     step = np.maximum(scan.spacing_mm[::-1], field_mm / np.array(CUBE_SAMPLES))
     anchor = scan.to_mm(np.rint(scan.to_index(centre_mm)).clip(0, np.array(scan.hu.shape) - 1))
     low, high = scan.bounds_mm

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ctsieve.recipe import Recipe
 
 PICTURED_WITHOUT_THRESHOLD = 16
+WIDELY_PICTURED = 100  # further findings get small crops, as a scan may have thousands
 NUMBERS = (*MEASURED_NUMBERS, "spread_views", "spread_experts")
 
 
@@ -40,11 +41,14 @@ def scan_review(
         wanted[order[:BEST_FEW]] = True
         wanted |= findings.probabilities >= lowest_threshold
     rows = [int(row) for row in order if wanted[row]]
+    best = set(rows[:WIDELY_PICTURED])
 
     def pictured(row: int) -> dict[str, Any]:
         centre_mm, diameter_mm = findings.centres_mm[row], findings.diameters_mm[row]
+        field_mm = pictures.MIN_FIELD_MM if row in best else pictures.SMALL_FIELD_MM
+        outline = findings.outlines.get(row)
         return {
-            "cube": pictures.cube(scan, centre_mm, diameter_mm, findings.outlines.get(row)),
+            "cube": pictures.cube(scan, centre_mm, diameter_mm, outline, least_field_mm=field_mm),
             "slice": pictures.whole_slice(scan, centre_mm[2]),
         }
 

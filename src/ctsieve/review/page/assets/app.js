@@ -13,6 +13,16 @@ function drawRun() {
   drawPanel();
 }
 
+/** The address keeps the place across a reload. It holds numbers, so that no id enters the history. */
+function keepPlace() {
+  const place = { scan: state.scan.number + 1, finding: state.item?.number ?? 0, rate: state.stop.rate };
+  try {
+    history.replaceState(null, "", `#${new URLSearchParams(place)}`);
+  } catch {
+    // Firefox and Safari refuse this for some seconds after a key has been held down.
+  }
+}
+
 function openItem(item) {
   Object.assign(state, { item: item ?? null, away: false });
   if (item) {
@@ -21,9 +31,7 @@ function openItem(item) {
     for (const camera of Object.values(viewer.cameras)) if (camera.zoom > 1) camera.centre = [...item.centre];
   }
   dropDrafts((draft) => draft.scan === state.scan && [undefined, item].includes(draft.item));
-  // The address keeps the place across a reload. It holds numbers, so that no id enters the history.
-  const place = { scan: state.scan.number + 1, finding: item?.number ?? 0, rate: state.stop.rate };
-  history.replaceState(null, "", `#${new URLSearchParams(place)}`);
+  keepPlace();
   drawPanel();
   item?.card.scrollIntoView({ block: "nearest", inline: "nearest" });
 }

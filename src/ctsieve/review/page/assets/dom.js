@@ -29,7 +29,8 @@ const press = (button, pressed) => button.setAttribute("aria-pressed", Boolean(p
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-const distance = (a, b) => Math.hypot(...a.map((mm, axis) => mm - b[axis]));
+/** Between two points in a plane or in space. */
+const distance = (a, b) => Math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a.length > 2 ? (a[2] - b[2]) ** 2 : 0));
 /** From a cell or a field, with a decimal point or comma. A blank one gives NaN. */
 const numberOf = (text = "") => Number(text.trim().replace(",", ".").replace("−", "-") || NaN);
 const smallest = (values, score) => values.reduce((best, value) => (score(value) < score(best) ? value : best), values[0]);

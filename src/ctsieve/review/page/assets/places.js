@@ -18,16 +18,29 @@ function reachOf(a, b) {
 const inOrder = (a, b) => a.reduce((order, value, n) => order || value - b[n], 0);
 const shareReader = (some, others) => some.some((a) => others.some((b) => readerOf(a) === readerOf(b)));
 
+// What each row could be on. A scan may have thousands of both, and only one row changes at a time.
+const reached = new WeakMap();
+
+function findingsReached(row, findings) {
+  if (reached.get(row)?.findings !== findings) {
+    const [centre, furthest] = [centreOf(row), Math.max((extentOf(row) ?? Infinity) / 2, RUN.leastReachMm)];
+    const near = [];
+    findings.forEach((finding, found) => {
+      const apart = distance(finding.centre, centre);
+      if (apart <= furthest && apart <= reachOf(row, finding)) near.push([apart, found]);
+    });
+    reached.set(row, { findings, near });
+  }
+  return reached.get(row).near;
+}
+
 function onFindings(rows, findings) {
   const pairs = [];
   rows.forEach((row, number) => {
-    const centre = centreOf(row);
-    findings.forEach((finding, found) => {
-      const apart = distance(finding.centre, centre);
-      if (apart > reachOf(row, finding)) return;
+    for (const [apart, found] of findingsReached(row, findings)) {
       const moved = apart > RUN.samePlaceMm;
-      pairs.push([Boolean(row.added), moved, moved && !finding.flagged, apart, number, found]);
-    });
+      pairs.push([Boolean(row.added), moved, moved && !findings[found].flagged, apart, number, found]);
+    }
   });
   const [on, taken] = [new Map(), new Set()];
   for (const [, , , , number, found] of pairs.sort(inOrder)) {

@@ -10,7 +10,7 @@ const isNote = (row) => !says(row) && !(isWhole(row) && row.time);
 
 function knownWord(text, words, column) {
   const truth = words.includes("yes") && (isTrue(text) ? "yes" : /^(0|0[.,]0|false)$/i.test(text) && "no");
-  const word = truth || words.find((each) => wordKey(each) === wordKey(text));
+  const word = truth || words.find((each) => wordKey(each) === wordKey(text.replace(/[.,]0$/, "")));
   if (!word) throw new Error(`"${text}" is no ${column}. Use ${words.join(", ")}.`);
   return word;
 }
