@@ -15,6 +15,7 @@ from ctsieve.batch.detect import run_scans
 from ctsieve.batch.options import RunOptions
 from ctsieve.batch.run import Run
 from ctsieve.review.server import worklist
+from ctsieve.store.records import RUN
 from tests.review.page.builders import chest_review, entry, report
 from tests.review.server.builders import (
     IDS,
@@ -112,6 +113,17 @@ def test_the_page_follows_a_run_that_is_renewed(page, show, serve, run, made, tm
     page.click("#findings button")
     page.press("u")
     assert saved("seriesuid", "verdict") == [(PRONE, "unsure")] and page.text("#axial .place")
+
+
+@in_chromium
+def test_a_run_without_scans_opens_once_it_has_some(page, serve, run):
+    scans = run.info["scans"]
+    run.info["scans"] = []
+    page.driver.get(serve().address)
+    page.expect("#message", "no scans")
+    RUN.write(run.folder / "run.json", run.info | {"scans": scans})
+    page.until(lambda: len(page.texts("#scans button")) == len(scans))
+    page.expect("#axial .place", "z")
 
 
 def test_ctrl_c_prints_no_traceback_even_during_a_request(run):
