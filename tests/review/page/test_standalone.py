@@ -68,7 +68,7 @@ def test_pictures_move_beside_a_large_page_and_only_ours_are_cleared(tmp_path):
     assert [path.name for path in (tmp_path / "report_data").iterdir()] == ["scan-notes.js"]
 
 
-@pytest.mark.parametrize("text", [None, "{", '{"format_version": 3}'])
+@pytest.mark.parametrize("text", [None, "{", '{"format_version": 99}'])
 def test_a_scan_whose_review_is_unusable_is_not_shown_as_clear(tmp_path, text):
     if text:
         (tmp_path / "review").write_text(text)

@@ -14,7 +14,7 @@ from ctsieve.review.page.template import ReportEntry
 from ctsieve.verdicts import read_verdicts
 from tests.measure.chest import NODULE, chest
 from tests.review.page.builders import MIDDLE, chest_review, entry, report, review_of
-from tests.review.server.builders import MARKUP, is_white, labels_towards, spot
+from tests.review.server.builders import MARKUP, in_chromium, is_white, labels_towards, spot
 
 RIGHT, UP = "\ue014", "\ue013"
 ODD_ID = '=1+2,"é"; <i>'
@@ -112,6 +112,21 @@ def test_the_browser_keeps_the_first_releases_verdicts_and_ties_them_to_the_scan
     ):
         show(key)
         assert cards(page)[0] == shown
+
+
+@in_chromium
+def test_the_browser_keeps_the_rows_of_format_2(page, tmp_path):
+    address = report(tmp_path, [entry(tmp_path, "ct", chest_review())], run_key="run").as_uri()
+    page.open(address)
+    key = ["ctsieve", 2, "run", "row", "ct", "key", "", [-130, 70, -90]]
+    row = {"seriesuid": "ct", "coordX": "-130", "coordY": "70", "coordZ": "-90", "scan_key": "key"}
+    row |= {"verdict": "accept", "format_version": "2", "time": "2020-01-01T12:00:00.000Z"}
+    page.script("localStorage.setItem(...[...arguments].map((x) => JSON.stringify(x)))", key, row)
+    page.open(address)
+    assert cards(page)[0] == "Accept"
+    page.press("x")
+    page.open(address)
+    assert cards(page)[0] == "Flagged" and page.script("return localStorage.length") == 1
 
 
 def test_loading_takes_a_spreadsheets_csv_and_loses_nothing_to_a_bad_one(page, one_scan, tmp_path):
