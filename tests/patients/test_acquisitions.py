@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from ctsieve.candidates.regions import known_region
+from ctsieve.geometry.resampling import resampled
 from ctsieve.patients.acquisitions import one_acquisition, regrouped
 from ctsieve.patients.chest import chest_of
-from tests.patients.chests import Pose, exam
+from tests.patients.chests import Pose, above, exam, sites
 from tests.patients.test_exams import scan
 
 
@@ -57,3 +59,9 @@ def test_the_fullest_breath_is_measured():
     shallow = scan("first", study="1", slice_thickness_mm=1)
     full = scan("deeper", study="1", slice_thickness_mm=2)
     assert grouped(shallow, full) == [(2020, ["deeper", "first"])]
+
+
+def test_a_chest_is_the_same_after_a_model_has_searched_its_scan():
+    searched = exam("first", {1: 7})
+    known_region(searched, "lung", coarse=resampled(above(searched, sites()[7, 2]), 2.5))
+    assert np.array_equal(chest_of(searched).fine.lung, chest("first").fine.lung)

@@ -57,7 +57,9 @@ class Chest:
 def chest_of(scan: Scan) -> Chest | None:
     """None if the scan shows no lung."""
     small = resampled(scan, REGION_SPACING_MM)
-    lung = known_region(scan, "lung", coarse=small).mask
+    lung = known_region(
+        scan, "lung", coarse=small, anew=True
+    ).mask  # a detection's has another grid
     if not lung.any() or min(lung.shape) < 4:
         return None
     box = tuple(slice(max(0, s.start - MARGIN), s.stop + MARGIN) for s in bounding_box(lung))
