@@ -105,6 +105,17 @@ def test_the_sr_tracks_a_nodule_and_has_its_category(report):
     first, second = groups(FIRST)[name], groups(SECOND)[name]
     assert first[1].UID == second[1].UID != groups(FIRST)[story(report, 1)[0]["nodule_id"]][1].UID
     assert any("Lung-RADS 2022: 4B" in item.get("TextValue", "") for item in second)
+    row, said = story(report, 4)[1], {n.ConceptNameCodeSequence[0].CodeMeaning: n for n in second}
+    for column, meaning in {"mean_axis_mm": "average diameter", "volume_mm3": "Volume"}.items():
+        value = said[meaning].MeasuredValueSequence[0].NumericValue
+        assert value == pytest.approx(row[column], abs=0.06)
+    assert {"Long axis", "Short axis", "attenuation characteristic"} <= said.keys()
+    outlines = dcmread(report.folder / f"dicom-seg/{SECOND}.seg.dcm")
+    tracked = {each.TrackingID: each.TrackingUID for each in outlines.SegmentSequence}
+    assert tracked == {
+        n: group[1].UID for n, group in groups(SECOND).items() if n[0] == "N" and n[1:].isdigit()
+    }
+    assert not outlines.PatientName and not outlines.PatientBirthDate
 
 
 def test_a_readers_size_and_added_lesion_count(run, report, tmp_path):

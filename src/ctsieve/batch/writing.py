@@ -22,7 +22,7 @@ from ctsieve.core.marks import Marks
 from ctsieve.io.sources.refusal import printable
 from ctsieve.io.sources.scan_ids import location
 from ctsieve.io.tables import Table, write_table
-from ctsieve.review.page.standalone import write_report
+from ctsieve.review.page.standalone import ONE_FILE_BYTES, write_report
 from ctsieve.review.page.template import ReportEntry
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.folders import OwnedFolder
@@ -111,7 +111,7 @@ def publish(
             index["scored_hash"] = sha256(scored)
         RUN.write(staged(layout.INDEX), index)
         write_table(_inputs_table(summary), staged(layout.INPUTS))
-        _write_pages(claim, summary, store, finished)
+        _write_pages(claim, summary, store, finished, 0 if growing else ONE_FILE_BYTES)
     if candidates is None:
         claim.remove(layout.SCORED)
     if not growing:
@@ -161,7 +161,11 @@ def _inputs_table(summary: Summary) -> Table:
 
 
 def _write_pages(
-    claim: OwnedFolder, run: RunRecord, store: ResultStore, finished: dict[str, Finished]
+    claim: OwnedFolder,
+    run: RunRecord,
+    store: ResultStore,
+    finished: dict[str, Finished],
+    one_file_bytes: int,
 ) -> None:
     reviews = {scan_id: store.review_path(item.name) for scan_id, item in finished.items()}
     entries = [
@@ -176,6 +180,7 @@ def _write_pages(
         fp_per_scan=run.fp_per_scan,
         task=run.task,
         model=run.model,
+        one_file_bytes=one_file_bytes,
     )
 
 

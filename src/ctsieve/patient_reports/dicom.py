@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from ctsieve.batch.run import Run
 from ctsieve.core.findings import Findings
 from ctsieve.core.marks import Marks
 from ctsieve.exports.dicom.exam import EarlierSelf, Examined, ExamResults, FollowUp
@@ -16,62 +16,87 @@ from ctsieve.exports.dicom.results import dicom_objects
 from ctsieve.exports.dicom.series import read_source_series, tracking_uid
 from ctsieve.exports.flagged import Category, Origin, Tracking
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
+from ctsieve.patient_reports.follow_up import FollowedPatient
+from ctsieve.patient_reports.review_cells import exam_review, nodule_review
 from ctsieve.patient_reports.rows import finding_cells
-from ctsieve.patients.categories import Assessed
 from ctsieve.patients.exams import Exam
-from ctsieve.patients.following import Course, Nodule, Sighting
+from ctsieve.patients.following import Nodule, Sighting
 from ctsieve.patients.growth import ChangeKind
 from ctsieve.patients.guidelines.terms import Assessment
 from ctsieve.patients.visits import Visit
 
 
-def structured_report(
-    run: Run,
-    exams: Sequence[Exam],
-    visits: Sequence[Visit],
-    course: Course,
-    index: int,
-    assessed: Assessed,
-    guideline: str,
-) -> bytes:
-    """Of the nodules that count in the exam `index`."""
-    scan_id, visit = exams[index].scan_id, visits[index]
+def report_files(
+    followed: FollowedPatient, index: int, names: Mapping[str, str]
+) -> dict[str, bytes]:
+    """An exam's objects without the patient's name. `names` has a file's for each format."""
+    results = replace(exam_results(followed, index), names=False)
+    objects = dicom_objects(results, [DicomFormat(kind) for kind in names])
+    return {names[each.name.format]: each.data for each in objects}
+
+
+def exam_results(followed: FollowedPatient, index: int) -> ExamResults:
+    """Of the nodules that count in the exam `index`. Without a guideline there is no category."""
+    run, scan_id, visit = followed.run, followed.exams[index].scan_id, followed.visits[index]
+    assessed = followed.assessed[index] if followed.guideline else None
     here = [
         (number, nodule, sighting)
-        for number, nodule in enumerate(course.nodules, 1)
+        for number, nodule in enumerate(followed.course.nodules, 1)
         for sighting in nodule.sightings
         if sighting.visit == index and sighting.counted
     ]
-
-    def category(assessment: Assessment) -> Category:
-        modifier = assessed.modifier * (assessment is assessed.exam)
-        name = f"{guideline}, by a reader" if assessment.by_reader else guideline
-        rule = assessment.rule + " A reader gave the modifier S." * bool(modifier)
-        return Category(name, assessment.category, rule)
-
-    followed = {
+    follow_ups = {
         row: FollowUp(
             number,
-            _tracking(nodule, exams),
-            category(assessed.nodules[nodule.id]),
-            _change(sighting, visits),
+            _tracking(nodule, followed.exams),
+            _category(followed, assessed.nodules[nodule.id]) if assessed else None,
+            _change(sighting, followed.visits),
             sighting.change.volume_percent,
             sighting.change.doubling_days,
-            _earlier_self(nodule, sighting, visits),
+            _earlier_self(nodule, sighting, followed.visits),
+            tuple(_nodule_remarks(followed, sighting)),
         )
         for row, (number, nodule, sighting) in enumerate(here)
     }
     series = read_source_series(run.unchanged_source(scan_id))
     findings = _findings(scan_id, visit, [sighting for *_, sighting in here])
-    is_reviewed = bool((visit.findings.columns["verdict"] != "").any())
-    exam = ExamResults(
-        Examined(series, findings, visit.read, followed),
-        Origin(run.model, run.task, run.region, is_reviewed),
-        category(assessed.exam),
-        remarks=tuple(map(str, assessed.exam.for_human)),
-        names=False,
+    review = exam_review(followed, index)
+    final = Category(f"By {review['readers']}", review["final_category"])
+    return ExamResults(
+        Examined(series, findings, visit.read, follow_ups),
+        Origin(run.model, run.task, run.region, is_reviewed=bool(review["readers"])),
+        _category(followed, assessed.exam, assessed.modifier) if assessed else None,
+        final if final.value else None,
+        (
+            *_exam_remarks(followed, index),
+            *[f"A reader's review. {review['review']}"] * bool(review["review"]),
+        ),
     )
-    return dicom_objects(exam, [DicomFormat.SR])[0].data
+
+
+def _category(followed: FollowedPatient, assessment: Assessment, modifier: str = "") -> Category:
+    assert followed.guideline is not None
+    name = followed.guideline.name + ", by a reader" * assessment.by_reader
+    rule = assessment.rule + " A reader gave the modifier S." * bool(modifier)
+    return Category(name, assessment.category, rule)
+
+
+def _exam_remarks(followed: FollowedPatient, index: int) -> Iterator[str]:
+    if followed.guideline:
+        exam = followed.assessed[index].exam
+        yield from [f"Next step: {exam.next_step}"] * bool(exam.next_step)
+        yield from map(str, (*exam.for_human, *exam.notes))
+    yield from map(str, followed.notes[index])
+    for nodule in followed.course.nodules:
+        for sighting in nodule.sightings:
+            if sighting.visit == index and sighting.change.kind is ChangeKind.GONE:
+                yield f"{nodule.id} is {_change(sighting, followed.visits)}."
+
+
+def _nodule_remarks(followed: FollowedPatient, sighting: Sighting) -> Iterator[str]:
+    yield from map(str, sighting.change.notes)
+    if answers := nodule_review(followed, sighting)["reader_answers"]:
+        yield f"A reader's answers: {answers}."
 
 
 def _findings(scan_id: str, visit: Visit, sightings: Sequence[Sighting]) -> Findings:
@@ -105,7 +130,7 @@ def _change(sighting: Sighting, visits: Sequence[Visit]) -> str:
     word = "with" if change.kind is ChangeKind.NOT_COMPARABLE else "since"
     parts = [f"{change.kind} {word} {_day(visits[change.since])}"]
     if math.isfinite(change.volume_percent):
-        parts.append(f"volume {change.volume_percent:+.0f}%")
+        parts.append(f"volume {change.volume_percent:+z.0f}%")
     if change.kind is ChangeKind.GROWING and 0 < change.doubling_days < math.inf:
         parts.append(f"doubling in {change.doubling_days:.0f} days")
     return ", ".join(parts)

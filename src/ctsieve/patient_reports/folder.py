@@ -18,7 +18,7 @@ from ctsieve.store.records import REPORT
 
 EXAMS, NODULES, INDEX = "exams.csv", "nodules.csv", "index.html"
 PATIENTS, METHODS = "patients.csv", "methods.txt"
-PAGES, EARLIER, DICOM, WORK = "patients", "earlier", "dicom-sr", "report-work"
+PAGES, EARLIER, WORK = "patients", "earlier", "report-work"
 
 
 def refuse_inside_run(path: Path) -> None:
@@ -44,6 +44,11 @@ def run_of(path: Path) -> Path | None:
     """Where the report's run lay. A report holds no absolute path, and in version 1 none at all."""
     relative = _owned(path).recorded().get("run")
     return (path.resolve() / relative).resolve() if relative else None
+
+
+def dicom_files(stem: str) -> dict[str, str]:
+    """By format. The SEG has the SR's tracking UIDs, which one from `export` cannot know."""
+    return {kind: f"dicom-{kind}/{stem}.{kind}.dcm" for kind in ("sr", "seg")}
 
 
 def earlier_page(page: str) -> str:

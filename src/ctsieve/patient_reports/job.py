@@ -31,14 +31,14 @@ class ReportSetup:
 
 @dataclass(frozen=True, eq=False)
 class PatientJob:
-    """`page` and `dicom_files` name the patient's files, the latter for each scan's id."""
+    """`page` and `dicom_files` name the patient's files, the latter by scan id and format."""
 
     setup: ReportSetup
     patient: Patient
     persons: Mapping[str, Person]
     verdicts: Verdicts | None
     page: str
-    dicom_files: Mapping[str, str]
+    dicom_files: Mapping[str, Mapping[str, str]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,7 +109,11 @@ def report(
     names = [
         n
         for job in jobs
-        for n in (job.page, layout.earlier_page(job.page), *job.dicom_files.values())
+        for n in (
+            job.page,
+            layout.earlier_page(job.page),
+            *(name for each in job.dicom_files.values() for name in each.values()),
+        )
     ]
     with layout.claimed(folder, [*tables, *names], place) as claim:
         answers = partial(_answers, engine, workers, scheduler)
@@ -156,7 +160,7 @@ def _jobs(setup: ReportSetup, cohort: Cohort, verdicts: Verdicts | None) -> Iter
             {scan_id: cohort.persons[scan_id] for scan_id in own},
             verdicts and verdicts.only(own),
             f"{layout.PAGES}/{page}.html",
-            {n: f"{layout.DICOM}/{stems[n]}.sr.dcm" for n in own if setup.dicom_sr},
+            {n: layout.dicom_files(stems[n]) for n in own if setup.dicom_sr},
         )
 
 

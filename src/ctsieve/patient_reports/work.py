@@ -85,15 +85,11 @@ def _reported(job: PatientJob, followed: FollowedPatient) -> PatientResult:
     files = {job.page: patient_page(rows, nodules, pictures, job.setup).encode()}
     problems = list(scans.unreadable.values())
     if job.setup.dicom_sr:
-        from ctsieve.patient_reports.dicom import structured_report  # slow to import
+        from ctsieve.patient_reports.dicom import report_files  # slow to import
 
-        name = guideline_named(job.setup.guideline).name
         for index, exam in enumerate(exams):
             try:
-                files[job.dicom_files[exam.scan_id]] = structured_report(
-                    *(followed.run, exams, followed.visits, followed.course),
-                    *(index, followed.assessed[index], name),
-                )
+                files |= report_files(followed, index, job.dicom_files[exam.scan_id])
             except (InputError, OSError) as error:
                 problems.append(str(error))
                 scans.read(exam.scan_id)  # to tell a scan that has gone from one that is no DICOM

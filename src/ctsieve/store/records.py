@@ -67,5 +67,6 @@ STUDY = Format("study", 1)
 DATASET = Format("dataset", 1, always_named=False)
 REPORT = Format("report", 2)
 EXPORT = Format("export", 1)  # the record of an export's tables
+NODE = Format("node", 1)  # the folder `node` of a node's store, with its queue
 FIGURES = Format("figures", 1)  # the JSON of `check`, `evaluate` and `compare`
 TRAINING = Format("training", 1)  # what an unfinished training keeps in its working folder

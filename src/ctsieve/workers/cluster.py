@@ -83,6 +83,7 @@ class _Connection:
             self._client = distributed.Client(
                 **{where: scheduler}, timeout=CONNECT_SECONDS, set_as_default=False
             )
+            assert self._client.loop is not None
             self._client.loop.add_callback(setattr, _THREAD, "is_ours", True)
             if not self._client.nthreads():
                 log.info("The cluster has no workers yet. Waiting for one.")

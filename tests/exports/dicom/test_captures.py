@@ -15,7 +15,7 @@ from tests.exports.exports import write_form
 
 
 def outlined_rows(page):
-    return np.flatnonzero((page.pixel_array == OUTLINE_COLOUR).all(axis=-1)[:600].any(axis=1))
+    return np.flatnonzero((page.pixel_array == OUTLINE_COLOUR).all(axis=-1)[:700].any(axis=1))
 
 
 def test_a_summary_and_a_page_for_each_finding_with_its_earlier_self(tmp_path):
@@ -24,7 +24,7 @@ def test_a_summary_and_a_page_for_each_finding_with_its_earlier_self(tmp_path):
     earlier = EarlierSelf("Earlier", exam.scan.read, found.centres_mm[0], found.outlines[0])
     followed = {0: FollowUp(4, Tracking("N4", "2.25.4"), change="growing", earlier=earlier)}
     paths = written(replace(exam, scan=replace(exam.scan, followed=followed)), "sc", tmp_path)
-    summary, first, second = pages = list(map(dcmread, paths))
+    summary, second, first = pages = list(map(dcmread, paths))
     assert summary.ImageComments.startswith("2 findings flagged")
     assert all(word in first.ImageComments for word in ("N4", "268 mm³", "growing"))
     assert all("research use" in page.ImageComments for page in pages)

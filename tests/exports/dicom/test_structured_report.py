@@ -121,7 +121,7 @@ def test_the_report_carries_lobe_sizes_tracking_and_categories(tmp_path):
         reader_category=Category("Lung-RADS 2022", "4X", "by ann"),
     )
     (path,) = readers.written(exam, "sr", tmp_path)
-    first, second = report_by_dcmqi(path)["Measurements"]
+    second, first = report_by_dcmqi(path)["Measurements"]
     assert (first["TrackingIdentifier"], second["TrackingIdentifier"]) == ("Nodule 7", "Finding 2")
     assert first["TrackingUniqueIdentifier"] == "2.25.77"
     assert [g["FindingSite"]["CodeValue"] for g in (first, second)] == ["90572001", "39607008"]

@@ -55,7 +55,7 @@ def command(
         ),
     ] = None,
     dicom_sr: Annotated[
-        bool, typer.Option("--dicom-sr", help="Also write a DICOM SR for each exam.")
+        bool, typer.Option("--dicom-sr", help="Also write a DICOM SR and SEG for each exam.")
     ] = False,
     workers: ScanWorkers = None,
     scheduler: Scheduler = None,

@@ -24,8 +24,8 @@ from ctsieve.exports.flagged import PRODUCT, FlaggedFinding
 from ctsieve.io.dicom.header import text
 from ctsieve.version import __version__
 
-MOST_PICTURED = 100  # a page takes 2.3 MB
-PICTURES_TOP, SLICE_PIXELS, TILE_PIXELS = 64, 464, 218
+MOST_PICTURED = 100  # a page takes 2.6 MB
+PICTURES_TOP, SLICE_PIXELS, TILE_PIXELS = pages.TOP + 44, 464, 218
 CAPTION_HEIGHT = 22
 PLANES = (Plane.AXIAL, Plane.CORONAL)
 RGB_CAPTURE = {
@@ -67,13 +67,13 @@ def _pages(exam: ExamResults) -> Iterator[tuple[Image.Image, list[Line]]]:
     flagged = exam.scan.flagged if isinstance(exam.scan, Examined) else []
     flagged = sorted(flagged, key=lambda each: -each[0].measures.get("diameter_mm", 0))
     for lines in pages.paged(_summary(exam, flagged)):
-        pages.write(page := pages.blank_page(footer), lines, MARGIN)
+        pages.write(page := pages.blank_page(footer), lines, pages.TOP)
         yield page, [*lines, *footer]
     if not (isinstance(exam.scan, Examined) and flagged and (scan := exam.scan.read())):
         return
     for finding, follow_up in flagged[:MOST_PICTURED]:
         title = Line(_title(finding, follow_up), TITLE)
-        pages.write(page := pages.blank_page(footer), [title], MARGIN)
+        pages.write(page := pages.blank_page(footer), [title], pages.TOP)
         _draw(page, scan, finding, follow_up)
         top = PICTURES_TOP + SLICE_PIXELS + CAPTION_HEIGHT + 8
         lines, *more = pages.paged(_details(finding, follow_up), top)
@@ -95,7 +95,7 @@ def _summary(exam: ExamResults, flagged: list[tuple[FlaggedFinding, FollowUp]]) 
         yield Line(f"Series {number}, {len(exam.scan.series.frames)} slices", colour=GREY)
     yield Line("")
     if exam.reader_category:
-        yield from wrapped(f"A reader's final category: {category_words(exam.reader_category)}")
+        yield from wrapped(f"A reader's final category. {category_words(exam.reader_category)}")
     if exam.category:
         yield from wrapped(category_words(exam.category))
     for statement in exam.statements:
@@ -138,6 +138,7 @@ def _details(finding: FlaggedFinding, follow_up: FollowUp) -> Iterator[Line]:
         yield from wrapped(f"Change: {follow_up.change}")
     if follow_up.category:
         yield from wrapped(category_words(follow_up.category))
+    yield from wrapped(" ".join(follow_up.remarks))
     chance = "" if math.isnan(finding.probability) else f"probability {finding.probability:.2f}"
     if said := ", ".join(filter(None, (chance, finding.review))):
         yield from wrapped(said[0].upper() + said[1:], colour=GREY)

@@ -41,6 +41,7 @@ class FollowUp:
     volume_percent: float = math.nan
     doubling_days: float = math.nan
     earlier: EarlierSelf | None = None
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,10 +55,12 @@ class Examined:
 
     @cached_property
     def flagged(self) -> list[tuple[FlaggedFinding, FollowUp]]:
-        return [
+        """In the order of their numbers."""
+        pairs = [
             (finding, self.followed.get(finding.row) or self._alone(finding))
             for finding in flagged_findings(self.findings)
         ]
+        return sorted(pairs, key=lambda pair: pair[1].number)
 
     def _alone(self, finding: FlaggedFinding) -> FollowUp:
         # Only findings that a user brought can share a place.

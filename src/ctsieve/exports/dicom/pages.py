@@ -9,8 +9,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-WIDTH, HEIGHT, MARGIN = 960, 800, 20
-FOOTER_TOP = HEIGHT - 58
+WIDTH, HEIGHT, MARGIN = 960, 900, 20
+TOP, FOOTER_TOP = 80, HEIGHT - 110  # viewers write their own text into the corners
 TITLE, BODY, SMALL = 28, 18, 14  # the letters' heights in pixels
 LEADING = 1.4
 WHITE, GREY, AMBER = "#ffffff", "#b4b4b4", "#ffc400"
@@ -52,7 +52,7 @@ def write(page: Image.Image, lines: Iterable[Line], top: int, left: int = MARGIN
         top += line.height
 
 
-def paged(lines: Iterable[Line], top: int = MARGIN) -> list[list[Line]]:
+def paged(lines: Iterable[Line], top: int = TOP) -> list[list[Line]]:
     """The lines, parted where they would run into the footer."""
     pages: list[list[Line]] = [[]]
     for line in lines:

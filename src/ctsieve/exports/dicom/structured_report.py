@@ -159,7 +159,7 @@ def _group(
         *([concept(terms.DENSITY, density)] if density else []),
         *_category(follow_up.category),
         *([words(terms.CHANGE, follow_up.change)] if follow_up.change else []),
-        _comment("; ".join(filter(None, notes))),
+        _comment("; ".join(filter(None, (*notes, *follow_up.remarks)))),
     ]
     return container(codes.DCM.MeasurementGroup, rows, template="1410")
 
