@@ -1,5 +1,7 @@
 """Which earlier exams are found, fetched and compared, and what is said when none is."""
 
+from dataclasses import replace
+
 import pytest
 from pydicom import uid
 
@@ -64,7 +66,10 @@ def test_a_held_study_is_a_prior_unless_it_is_another_persons_or_nobodys(start, 
 
 def test_the_same_images_under_an_earlier_date_are_no_prior(start, archive):
     node = start()
-    send(node.port, volume("copy", chest("now"), PatientID="ANN-1", StudyDate="20200301"))
+    send(
+        node.port,
+        volume("copy", replace(chest("now"), id="copy"), PatientID="ANN-1", StudyDate="20200301"),
+    )
     node.settle()
     send(node.port, current := volume("now", PatientID="ANN-1", StudyDate="20210301"))
     assert "this very acquisition" in said(archive.report(current))
