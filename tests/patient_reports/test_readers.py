@@ -68,3 +68,20 @@ def test_the_page_and_the_sr_label_them_as_the_readers(reviewed):
 def test_they_can_be_left_out(reviewed, report, copy):
     plain = ctsieve.report(reviewed[0], copy, verdicts=False, dicom_sr=True)
     assert (plain.exams, plain.nodules) == (report.exams, report.nodules)
+
+
+def test_stale_verdicts_cost_only_their_patient_a_clear_result(run, report, tmp_path):
+    own = shutil.copytree(run, tmp_path / "run")
+    (own / "verdicts").mkdir()
+    (own / "verdicts/ann.csv").write_text(
+        f"seriesuid,coordX,coordY,coordZ,verdict,scan_key\n{CLEAR},1,2,3,accept,stale\n"
+    )
+    result = ctsieve.report(own, shutil.copytree(report.folder, tmp_path / "out"), dicom_sr=True)
+    before, after = ({row["seriesuid"]: row for row in each.exams} for each in (report, result))
+    assert (before.pop(CLEAR)["category"], after[CLEAR]["category"]) == ("1", "0")
+    assert "were not applied" in " ".join(map(str, after.pop(CLEAR).values()))
+    assert after == before
+    (problem,) = set(result.problems) - set(report.problems)
+    assert "were made on another scan" in problem
+    with pytest.raises(ctsieve.InputError, match="another scan"):
+        ctsieve.report(own, tmp_path / "named", verdicts=own / "verdicts")

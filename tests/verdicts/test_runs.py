@@ -9,6 +9,7 @@ from ctsieve import InputError, read_scan
 from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
 from ctsieve.core.findings import Outline
+from ctsieve.core.scan import Scan
 from ctsieve.review.dataset import reviewed_dataset
 from ctsieve.verdicts import Verdict, read_verdicts
 from ctsieve.verdicts.answers import ExamAnswers
@@ -139,7 +140,7 @@ def test_verdicts_never_apply_to_another_scan_with_the_same_id(run, ctsieve, ver
 
 
 def test_verdicts_on_other_scans_are_named(run, caplog):
-    stray = replace(on_nodule(run, "a", "accept"), scan_id="c")
+    stray = replace(on_nodule(run, "a", "accept"), scan_id="c", scan_key="another")
     written(stray)
     with pytest.raises(InputError, match="no verdict is on a scan of run"):
         chosen_verdicts(run, "verdicts.csv")
@@ -195,3 +196,27 @@ def test_verdicts_are_checked_against_the_scan(run, caplog, monkeypatch):
     astray = written(replace(row, verdict="reject", centre_mm=(x, y + 20, z)))
     assert reviewed_findings(run, "a", astray).flagged[0]
     assert "1 rejection(s) or correction(s) on a" in caplog.text
+
+
+def test_verdicts_whose_id_was_changed_find_their_scan_and_a_stray_download_is_named(run, caplog):
+    write_rows([replace(on_nodule(run, "a", "reject"), scan_id="7")], Path("run/verdicts/ann.csv"))
+    Path("run/verdicts (1).csv").touch()
+    assert not reviewed_findings(run, "a", chosen_verdicts(run)).flagged[0]
+    assert "'7' to 'a'" in caplog.text and "verdicts (1).csv is not used" in caplog.text
+
+
+def test_rejections_in_ras_are_refused_without_a_run(tmp_path):
+    centres = np.array([(20, 10, 0), (25, -15, 10), (-12, 25, -10), (10, 28, 12)])
+    points = np.moveaxis(np.indices((50, 80, 80)), 0, -1)[..., ::-1] - (40, 40, 25)
+    inside = (np.linalg.norm(points[..., None, :] - centres, axis=-1) < 4).any(axis=-1)
+    affine = np.array([[0, 0, 1, -40], [0, 1, 0, -40], [1, 0, 0, -25], [0, 0, 0, 1.0]])
+    scan = Scan(np.where(inside, 30, -820).astype(np.int16), affine, "a")
+    uid = read_scan(write_series(scan, tmp_path / "scans/a")).id
+
+    def cases(signs):
+        rows = [f"{uid},{x},{y},{z},8,reject,1" for x, y, z in centres * signs]
+        return reviewed_dataset(tmp_path / "scans", verdicts(tmp_path, *rows)).cases
+
+    assert len(cases(1)[0].rejected) == 4
+    with pytest.raises(InputError, match="in RAS"):
+        cases((-1, -1, 1))

@@ -9,6 +9,7 @@ from ctsieve.core.marks import Marks
 from ctsieve.verdicts import Verdict, read_verdicts
 from ctsieve.verdicts.agreement import reading_of
 from ctsieve.verdicts.answers import Cyst, NoduleAnswers
+from ctsieve.verdicts.checks import check_places
 from ctsieve.verdicts.files import write_rows
 from ctsieve.verdicts.findings import judged_findings, nodule_answers
 from ctsieve.verdicts.outlines import outline_of, outline_text
@@ -212,3 +213,74 @@ def test_answers_are_read_as_pandas_and_spreadsheets_write_them(tmp_path):
     (tmp_path / "v.csv").write_text(f"{header}\na,,,,,3.0,TRUE,0.0\n")
     (row,) = read_verdicts(tmp_path / "v.csv").by_scan["a"]
     assert sorted(row.answers.values()) == ["3", "no", "yes"]
+
+
+def test_readers_who_differ_on_a_size_are_labelled_as_on_the_page():
+    rows = [said(n, "accept", corrected={"corrected_long_mm": s}) for n, s in (("a", 6), ("b", 20))]
+    found = judged(*rows)
+    assert (found.columns["verdict"][0], found.flagged[0]) == ("disputed", True)
+    assert judged(*rows, replace(rows[1], reader="consensus")).columns["verdict"][0] == "accept"
+
+
+def tall_finding():
+    """It is 20 mm in size, and its outline is a rod of 40 by 7 by 7 mm."""
+    affine = np.c_[np.eye(4)[:, :3], (-20, -3, -3, 1)]
+    outlines = {0: Outline(np.ones((41, 7, 7), bool), affine)}
+    return replace(two_findings(), diameters_mm=np.array([20.0, 8]), outlines=outlines)
+
+
+@pytest.mark.parametrize("version", ["", 1, 2])
+@pytest.mark.parametrize(
+    ("cells", "verdicts"),
+    [
+        ("15,0,0,,reject", ["reject", ""]),
+        ("8,0,0,12,accept", ["accept", ""]),
+        ("0,8,0,,reject", ["", ""]),
+    ],
+    ids=["in-the-outline", "beyond-its-own-radius", "beside-the-outline"],
+)
+def test_an_earlier_versions_row_goes_by_the_outline_even_once_it_is_written_again(
+    tmp_path, version, cells, verdicts
+):
+    file = tmp_path / "v.csv"
+    file.write_text(f"seriesuid,x,y,z,diameter_mm,verdict,format_version\na,{cells},{version}\n")
+    for _ in "12":
+        rows = read_verdicts(file).by_scan["a"]
+        assert list(judged_findings(tall_finding(), rows).columns["verdict"]) == verdicts
+        assert not rows[0].other
+        write_rows(rows, file)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    ("verdict", "words"), [("reject", "on no finding"), ("accept", "do not correct it")]
+)
+def test_a_speck_in_a_findings_outline_leaves_it_alone_and_is_named(
+    caplog, version, verdict, words
+):
+    rows = [said("ann", verdict, 15, corrected={"corrected_long_mm": 3}, version=version)]
+    check_places(rows, tall_finding(), lambda: None, "v.csv")
+    found = judged_findings(tall_finding(), rows)
+    assert (found.flagged[0], found.diameters_mm[0]) == (True, 20) and words in caplog.text
+
+
+def test_a_rejection_in_ras_is_refused_even_if_it_falls_near_a_faint_finding():
+    findings = replace(two_findings(), centres_mm=np.array([(-47.0, 0, 0), (50, 0, 0)]))
+    with pytest.raises(InputError, match="in RAS"):
+        check_places([said("ann", "reject", 47)], findings, lambda: None, "v.csv")
+
+
+@pytest.mark.parametrize("time", ["2020-01-01 12:00", "2020-01-01", "1/1/2020 12:00"])
+def test_a_time_that_a_spreadsheet_cut_lets_no_older_copy_win(tmp_path, time):
+    write_rows([said("ann", "accept", time=time)], tmp_path / "ann.csv")
+    write_rows([said("ann", "reject", time="2020-01-01T12:00:10Z")], tmp_path / "ann - Copy.csv")
+    with pytest.raises(InputError, match="contradicts"):
+        read_verdicts(tmp_path)
+
+
+def test_a_replaced_row_in_a_sorted_file_is_named_and_so_is_a_workbook(tmp_path, caplog):
+    rows = [said("ann", w, time=f"2020-01-01 12:0{n}") for w, n in (("accept", 1), ("reject", 0))]
+    write_rows(rows, tmp_path / "ann.csv")
+    (tmp_path / "ann.xlsx").touch()
+    assert [row.verdict for row in read_verdicts(tmp_path).by_scan["a"]] == ["accept"]
+    assert "1 verdict(s) are not used" in caplog.text and "ann.xlsx is not used" in caplog.text

@@ -37,6 +37,10 @@ class ScanNote(Topic):
     UNREADABLE = (
         "The scan has been moved or changed since the run, so it was compared with no other."
     )
+    VERDICTS_SET_ASIDE = (
+        "The readers' verdicts on the scan {scan} do not fit it and were not applied, so what "
+        "they added or corrected may be missing."
+    )
     ONE_ACQUISITION = (
         "Its scans are dated {dates}, but show one acquisition, so they are one exam with the "
         "earliest date."
@@ -103,12 +107,16 @@ def follow_patient(
         visits = [scans.visit(each.exam, each.exam.best, each.verdicts()) for each in series]
         course = follow(visits, rules.step if rules else USUAL_STEP)
         assessed, notes = [], []
+        set_aside = verdicts.set_aside if verdicts else {}
+        unapplied: list[Note] = []  # they also leave the later exams open, which follow its nodules
         for index, exam in enumerate(exams):
             ids = [scan.source.id for scan in exam.scans]
             person = reduce(Person.filled_from, (persons[name] for name in ids))
             judge = Judge(rules or guideline_named("lung-rads"), person)
             own = [*_scan_notes(series[index], visits[index], course, index, judge)]
             missing = [gap for name in ids for gap in (gaps or {}).get(name, ())]
+            unapplied += [ScanNote.VERDICTS_SET_ASIDE.note(scan=n) for n in ids if n in set_aside]
+            missing += unapplied
             missing += [note for note in own if note.topic is ScanNote.ACCEPTED_ELSEWHERE]
             own = [note for note in own if note not in missing]
             notes.append([*exam_notes(visits, course, index), *missing, *own])

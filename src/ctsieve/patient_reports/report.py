@@ -32,7 +32,7 @@ from ctsieve.patients.guidelines import guideline_named
 from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import code_key, content_key
 from ctsieve.verdicts import Verdicts
-from ctsieve.verdicts.runs import VerdictsChoice, chosen_verdicts, reviewed_findings
+from ctsieve.verdicts.runs import VerdictsChoice, checked_verdicts
 from ctsieve.workers.executor import map_jobs
 from ctsieve.workers.threads import thread_count
 
@@ -95,9 +95,7 @@ def report(
     point, measurer = _threshold(opened, fp_per_scan), load_model(model_path, device="cpu")
     place, attempt = opened.folder.absolute(), secrets.token_hex(8)
     setup = ReportSetup(place, opened.model, guideline, point, model_path, dicom_sr, attempt)
-    judged = chosen_verdicts(opened, verdicts)
-    for scan_id in judged.by_scan if judged else ():
-        reviewed_findings(opened, scan_id, judged)  # refuses verdicts on another scan of that id
+    judged = checked_verdicts(opened, verdicts)
     earlier = layout.stored(folder)
     remembered = {row["seriesuid"]: row for each in earlier.values() for row in each.exams}
     cohort = run_patients(opened, patients, remembered=remembered)

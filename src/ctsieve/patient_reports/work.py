@@ -83,7 +83,8 @@ def _reported(job: PatientJob, followed: FollowedPatient) -> PatientResult:
     pictures = {(name, exams[index].scan_id): each for (name, index), each in drawn.items()}
     rows, nodules = list(_all_exam_rows(job, followed)), _nodule_rows(job, followed)
     files = {job.page: patient_page(rows, nodules, pictures, job.setup).encode()}
-    problems = list(scans.unreadable.values())
+    set_aside = job.verdicts.set_aside if job.verdicts else {}
+    problems = [*scans.unreadable.values(), *set_aside.values()]
     if job.setup.dicom_sr:
         from ctsieve.patient_reports.dicom import report_files  # slow to import
 

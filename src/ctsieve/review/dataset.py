@@ -5,10 +5,14 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ctsieve.batch.results import scan_key
 from ctsieve.batch.run import is_run, open_run
 from ctsieve.core.dataset import Case, Dataset, ScanSource
 from ctsieve.core.errors import InputError
+from ctsieve.core.marks import Marks
+from ctsieve.datasets.checks.frames import dataset_verdict
 from ctsieve.datasets.identities import unannotated_cases
 from ctsieve.datasets.layouts import is_dataset, read_dataset
 from ctsieve.io.scan_lists import refuse_unknown_scans
@@ -54,7 +58,33 @@ def reviewed_dataset(path: str | os.PathLike[str], verdicts: str | os.PathLike[s
             key = scan_key(case.source, files_key(source_files(case.source)))
         return judged_case(case, reading_of(given.of_scan(case.id, key)))
 
+    if not run:
+        _refuse_rejections_in_ras(given, dataset)
     return replace(dataset, cases=tuple(map(reviewed, dataset.cases)))
+
+
+def _refuse_rejections_in_ras(verdicts: Verdicts, dataset: Dataset) -> None:
+    """Without a run's findings, it is the voxels that tell: what was flagged stands out.
+
+    Rows with a key come from a page, which writes LPS. Training checks the accepted ones itself.
+    """
+    cases = []
+    for case in dataset.cases:
+        rows = verdicts.by_scan.get(case.id, ())
+        if typed := [row for row in rows if row.verdict == "reject" and not row.scan_key]:
+            centres_mm = np.array([row.centre_mm for row in typed])
+            marks = Marks.of(case.id, centres_mm, diameters_mm=[row.diameter_mm for row in typed])
+            cases.append(replace(case, lesions=marks, frame="lps"))
+    better = dataset_verdict(cases)
+    if better and better.frame.name == "ras":
+        problem = (
+            f"{verdicts.name}: the rejections lie on something that stands out only if x and y "
+            "change their signs, so they seem to be in RAS. For LPS, change the signs of coordX "
+            "and coordY."
+        )
+        if better.problem.is_error:
+            raise InputError(problem)
+        log.warning("warning: %s", problem)
 
 
 def _refuse_unknown(verdicts: Verdicts, known: set[str], where: str) -> None:

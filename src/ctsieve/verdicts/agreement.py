@@ -47,7 +47,8 @@ class Decision:
 
     `verdict` is the one that they share, `disputed`, or blank if they only remarked on it. `lead`
     gives the place and its measurements. `corrected` has the mean of their sizes, and their type,
-    which is blank if they gave several. `dispute` says in words what they differ on.
+    which is blank if they gave several. `dispute` says in words what they differ on, and
+    `is_correction_disputed` whether a size or the type is among that.
     """
 
     finding: int | None
@@ -57,6 +58,7 @@ class Decision:
     corrected: dict[str, Any]
     answers: NoduleAnswers
     dispute: str = ""
+    is_correction_disputed: bool = False
 
     @property
     def corrected_axes_mm(self) -> tuple[float, float] | None:
@@ -118,6 +120,7 @@ def _decided(place: Place, read_by: Sequence[str]) -> Decision:
         corrected=corrected,
         answers=NoduleAnswers(**answers),
         dispute="; ".join([_each(said)] * (len(words) > 1) + disputes + disputed_answers),
+        is_correction_disputed=bool(disputes),
     )
 
 

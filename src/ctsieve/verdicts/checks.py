@@ -41,12 +41,33 @@ def check_places(
         )
     unfound = [p.rows for p in places if p.finding is None and not any(r.added for r in p.rows)]
     idle = [group[0] for group in unfound if {row.verdict for row in group} <= {"reject", ""}]
-    if idle := [row for row in idle if row.judgement]:
-        log.warning(
-            "warning: %s: %d rejection(s) or correction(s) on %s, such as that at %s, are on no "
-            "finding of this run, and so change none.",
-            *(name, len(idle), idle[0].scan_id, place_text(idle[0].centre_mm)),
-        )
+    _warn_of(
+        [row for row in idle if row.judgement],
+        name,
+        "rejection(s) or correction(s)",
+        "are on no finding of this run, and so change none.",
+    )
+    apart = [row for group in unfound for row in group if row.verdict in ("accept", "unsure")]
+    _warn_of(
+        [row for row in apart if _is_in_flagged_outline(row, findings)],
+        name,
+        "verdict(s)",
+        "lie within a flagged finding's outline, but count as lesions of their own and do not "
+        "correct it. If they mean that finding, give them its position.",
+    )
+
+
+def _warn_of(rows: Sequence[Verdict], name: str, what: str, problem: str) -> None:
+    if rows:
+        which = f"{what} on {rows[0].scan_id}, such as that at {place_text(rows[0].centre_mm)}"
+        log.warning("warning: %s: %d %s, %s", name, len(rows), which, problem)
+
+
+def _is_in_flagged_outline(row: Verdict, findings: Findings) -> bool:
+    centre_mm = np.array(row.centre_mm)
+    return any(
+        findings.flagged[n] and of.contains(centre_mm) for n, of in findings.outlines.items()
+    )
 
 
 def refuse_misplaced(
@@ -56,8 +77,17 @@ def refuse_misplaced(
 
     The scan's bounds are asked for only if a row is on no finding.
     """
-    strays = [row for p in places_of(rows, findings) if p.finding is None for row in p.rows]
-    if mirrored := _on_findings_if_ras(strays, findings):
+    places = places_of(rows, findings)
+    strays = [row for place in places if place.finding is None for row in place.rows]
+    # A row in RAS may come to lie near one of the many findings below the threshold.
+    loose = [
+        row
+        for place in places
+        if place.finding is not None and not findings.flagged[place.finding]
+        for row in place.rows
+        if math.dist(row.centre_mm or (), findings.centres_mm[place.finding]) > SAME_PLACE_MM
+    ]
+    if mirrored := _on_findings_if_ras([*strays, *loose], findings):
         raise InputError(
             f"{name}: {len(mirrored)} verdict(s) on {mirrored[0].scan_id}, such as that at "
             f"{place_text(mirrored[0].centre_mm)}, lie on a finding only if x and y change their "

@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
 from ctsieve.io.tables import Table, read_table, write_table
+from ctsieve.io.tables.workbook import SUFFIXES as WORKBOOKS
 from ctsieve.verdicts.parsing import Parsed, verdicts_of
 from ctsieve.verdicts.repeats import Line, last_words
 from ctsieve.verdicts.rows import Verdict, reader_key, table_of
@@ -24,13 +25,15 @@ FOLDER = "verdicts"  # in a run, where `ctsieve review` keeps a file for each re
 class Verdicts:
     """The rows of a file or a folder, by scan id. `tables` are its files, for messages.
 
-    `is_own` says that they are a run's own, which nobody had to name.
+    `is_own` says that they are a run's own, which nobody had to name. `set_aside` has the reason
+    for each scan whose rows are not to be used.
     """
 
     name: str
     by_scan: dict[str, list[Verdict]]
     tables: tuple[Table, ...] = ()
     is_own: bool = False
+    set_aside: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def readers(self) -> tuple[str, ...]:
@@ -47,11 +50,12 @@ class Verdicts:
     def only(self, scan_ids: Iterable[str]) -> Verdicts | None:
         """Those on some scans, if there are any, and small enough to send to a worker."""
         rows = {name: self.by_scan[name] for name in scan_ids if name in self.by_scan}
-        return replace(self, by_scan=rows, tables=()) if rows else None
+        aside = {name: self.set_aside[name] for name in rows if name in self.set_aside}
+        return replace(self, by_scan=rows, tables=(), set_aside=aside) if rows else None
 
     def of_scan(self, scan_id: str, scan_key: str) -> list[Verdict]:
         """The rows on the scan with this id and content, never on another with the same id."""
-        named = self.by_scan.get(scan_id, [])
+        named = [] if scan_id in self.set_aside else self.by_scan.get(scan_id, [])
         rows = [row for row in named if row.is_of(scan_key)]
         problem = (
             f"{self.name}: {len(named) - len(rows)} verdict(s) on {scan_id} were made on another "
@@ -83,19 +87,22 @@ def stored_verdicts(path: str | os.PathLike[str]) -> Verdicts:
     place = Path(path)
     if place.is_dir():
         own = (place / FOLDER).is_dir() or (place / "run.json").is_file()
-        files = verdict_files(place / FOLDER if own else place)
-        parts = [named_rows(read_table(file), file.stem) for file in files]
+        folder = place / FOLDER if own else place
+        parts = [named_rows(read_table(file), file.stem) for file in verdict_files(folder)]
+        for file in sorted(folder.glob("[!.~]*")):
+            if file.suffix.lower() in (*WORKBOOKS, ".tsv"):
+                log.warning("warning: %s is not used. Save it as CSV to have it count.", file)
     else:
         parts = [named_rows(read_table(place), "")]
     by_scan, outdated = {}, Counter[str]()
     for scan_id, lines in lines_by_scan(parts).items():
         last = last_words(lines)
-        outdated.update(_outdated(lines, last) if parts[1:] else ())
+        outdated.update(_outdated(lines, last) if len(last) < len(lines) else ())
         if rows := [line.row for line in last if not line.row.is_withdrawn]:
             by_scan[scan_id] = rows
     for name, count in outdated.items():
-        problem = f"{count} verdict(s) are not used, since their reader changed them later"
-        log.warning("warning: %s: %s in another file.", name, problem)
+        problem = "since their reader has a row with a later time on the same place"
+        log.warning("warning: %s: %d verdict(s) are not used, %s.", name, count, problem)
     tables = (part.table.take([r.scan_id in by_scan for r in part.rows] or []) for part in parts)
     return Verdicts(os.fspath(path), by_scan, tuple(tables))
 
@@ -131,7 +138,7 @@ def write_rows(rows: Iterable[Verdict], file: Path) -> None:
 
 
 def _outdated(lines: list[Line], last: list[Line]) -> list[str]:
-    """The file of each line that another file has overruled."""
+    """The file of each line that a later one has overruled. It may be the one that was edited."""
     standing = {(line.table.name, line.number) for line in last}
     return [
         line.table.name
@@ -139,9 +146,7 @@ def _outdated(lines: list[Line], last: list[Line]) -> list[str]:
         if (line.table.name, line.number) not in standing
         and line.row.judgement
         and any(
-            each.table is not line.table
-            and each.row.same_subject(line.row)
-            and each.row.judgement != line.row.judgement
+            each.row.same_subject(line.row) and each.row.judgement != line.row.judgement
             for each in last
         )
     ]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ctsieve.core.findings import Findings
 from ctsieve.measure.columns import MEASURED_NUMBERS
-from ctsieve.verdicts.agreement import Decision, reading_of
+from ctsieve.verdicts.agreement import DISPUTED, Decision, reading_of
 from ctsieve.verdicts.answers import LOBE_SIDES, NoduleAnswers
 from ctsieve.verdicts.outlines import outline_of
 from ctsieve.verdicts.rows import Verdict
@@ -29,7 +29,8 @@ def judged_findings(findings: Findings, rows: Sequence[Verdict]) -> Findings:
     result = _with_added(findings, [decision.lead for decision in added])
     for row, decision in (decided | dict(enumerate(added, len(findings)))).items():
         cells = _corrected_cells(result, row, decision)
-        cells |= {"verdict": decision.verdict, "corrected": bool(cells), ANSWERS: decision.answers}
+        verdict = DISPUTED if decision.is_correction_disputed else decision.verdict
+        cells |= {"verdict": verdict, "corrected": bool(cells), ANSWERS: decision.answers}
         if decision.accepted_by_any or decision.verdict == "reject":
             cells["flagged"] = decision.accepted_by_any
         if (lobe := decision.answers.lobe) or "lobe" in decision.answers.disputed:

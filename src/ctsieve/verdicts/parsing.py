@@ -66,7 +66,8 @@ def verdicts_of(table: Table) -> Parsed:
     newest = np.nanmax(versions, initial=0)
     VERDICTS.refuse_newer(newest, table.name)
     table.column("verdict")
-    table = _with_own_columns_named(table, is_earlier=bool(0 < newest < 3))
+    is_earlier = 0 < newest < 3 and not all(map(table.has, QUESTIONS))
+    table = _with_own_columns_named(table, is_earlier=bool(is_earlier))
     withdrawing = (versions >= WHOLE_ROWS_FROM) & _any_filled(table, "time")
     spoken = _any_filled(table, *SAID) | withdrawing
     notes, table = _notes(table.take(~spoken)), table.take(spoken)

@@ -1,7 +1,8 @@
 """Which finding each row speaks of, and which rows speak of one lesion.
 
 The review page has the same rule in `places.js`, and a test holds the two together. It therefore
-goes by centres and sizes, which both have, and not by outlines.
+goes by centres and sizes, which both have. Only the rows of earlier versions also go by outlines,
+as they did when they were made. For those the page can only take a finding for a ball.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from ctsieve.core.scan import Floats
 from ctsieve.verdicts.rows import SAME_PLACE_MM, UNKNOWN_DIAMETER_MM, Verdict, reader_key
 
 LEAST_REACH_MM = 2.5  # no two lesions lie closer together
+SPECK_BELOW = 0.5  # of a finding's size; a smaller mark within its outline speaks of something else
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,14 @@ def _on_findings(rows: list[Verdict], findings: Findings) -> dict[int, list[Verd
     pairs = []
     for number, row in enumerate(rows):
         apart_mm = np.linalg.norm(findings.centres_mm - np.array(row.centre_mm), axis=1)
-        for found in np.flatnonzero(apart_mm <= _reach_mm(_size_mm(row), sizes_mm)).tolist():
+        reached = apart_mm <= _reach_mm(_size_mm(row), sizes_mm)
+        if row.goes_by_outline and apart_mm.min() > SAME_PLACE_MM:
+            for found, outline in findings.outlines.items():
+                if outline.contains(np.array(row.centre_mm)):
+                    reached[found] |= not _size_mm(row) < SPECK_BELOW * sizes_mm[found]
+                elif row.verdict == "reject":
+                    reached[found] &= apart_mm[found] <= LEAST_REACH_MM
+        for found in np.flatnonzero(reached).tolist():
             moved = apart_mm[found] > SAME_PLACE_MM
             rank = (row.added, moved, moved and not flagged[found])
             pairs.append((*rank, apart_mm[found], number, found))

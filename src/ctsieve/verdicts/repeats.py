@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from ctsieve.io.tables import Table
 from ctsieve.verdicts.parsing import WHOLE_ROWS_FROM
-from ctsieve.verdicts.rows import SAME_PLACE_MM, Verdict
+from ctsieve.verdicts.rows import SAME_PLACE_MM, Verdict, file_stem
 
 
 class Line(NamedTuple):
@@ -56,9 +57,14 @@ def _last(twins: list[Line]) -> Line:
 
 
 def _replaces(later: Line, earlier: Line) -> bool:
-    """A row without a time was typed, or is of version 1. The page replaces it from elsewhere."""
-    now, then = later.row.moment, earlier.row.moment
+    """A row without a time was typed, or is of version 1. The page replaces it from elsewhere.
+
+    One in its reader's own file, whose time a spreadsheet has spoiled, may be the later of the two.
+    """
+    now, then = later.row.moment, earlier.row.latest_moment
     if now and then:
         return now > then
+    if earlier.row.time and Path(earlier.table.name).stem.lower() == file_stem(earlier.row.reader):
+        return False
     elsewhere = later.table.name != earlier.table.name
     return bool(now) and elsewhere and later.row.version >= WHOLE_ROWS_FROM

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ctsieve.io.tables import Table
@@ -18,6 +19,7 @@ SAME_PLACE_MM = 1.0
 UNKNOWN_DIAMETER_MM = 10.0
 LARGEST_SIZE_MM = 500.0
 FULLY_READ = "read"
+LAST_BY_OUTLINE = 2  # the last version whose rows went to the finding whose outline holds them
 TYPES = ("solid", "part-solid", "ground-glass", "calcified", "metal")
 
 CORRECTED_SIZES = ("corrected_long_mm", "corrected_short_mm", "corrected_solid_mm")
@@ -36,6 +38,13 @@ COLUMNS = (
 def reader_key(name: str) -> str:
     """`eve` and `Eve` are one reader."""
     return " ".join(name.lower().split())
+
+
+def file_stem(reader: str) -> str:
+    """Of a reader's own file. Names that differ only in signs share one."""
+    stem = re.sub(r"\W+", "-", reader.lower()).strip("-")[:50]
+    is_reserved = re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem)  # by Windows
+    return "reader" if is_reserved or not stem else stem
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,21 @@ class Verdict:
             return None
         return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
+    @property
+    def latest_moment(self) -> datetime | None:
+        """The last moment that `time` can stand for, since spreadsheets drop its seconds."""
+        if not (moment := self.moment):
+            return None
+        clock = re.search(r"[T ]\d\d:\d\d(:\d\d)?", self.time)
+        if clock and clock[1]:
+            return moment
+        return moment + timedelta(minutes=1 if clock else 24 * 60, milliseconds=-1)
+
+    @property
+    def goes_by_outline(self) -> bool:
+        """Whether it was made under the rule of versions 1 and 2, which had no answers."""
+        return self.version <= LAST_BY_OUTLINE and not self.answers
+
     def apart_mm(self, other: Verdict) -> float:
         if self.centre_mm is None or other.centre_mm is None:
             return 0.0 if self.centre_mm == other.centre_mm else math.inf
@@ -103,12 +127,12 @@ class Verdict:
         )
 
     def cells(self) -> dict[str, str]:
-        """The filled cells, by column."""
+        """The filled cells, by column. An earlier version's row stays one, to keep its meaning."""
         values = {
             SCAN_ID: self.scan_id,
             **dict(zip(POSITION, self.centre_mm or (), strict=False)),
             **{name: getattr(self, name) for name in (*NUMERIC[3:], *TEXTS)},
-            "format_version": VERDICTS.version,
+            "format_version": LAST_BY_OUTLINE if self.goes_by_outline else VERDICTS.version,
             "added": "1" if self.added else "",
             **self.judgement,
             **self.measured,

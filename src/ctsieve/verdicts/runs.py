@@ -44,11 +44,14 @@ def chosen_verdicts(run: ReviewedRun, verdicts: VerdictsChoice = None) -> Verdic
     Verdicts on scans that are not the run's are named in a warning, and left out.
     """
     own = run.folder / FOLDER
+    for download in sorted(run.folder.glob("verdicts*.csv")) if verdicts is None else ():
+        log.warning("warning: %s is not used. Move it into %s to have it count.", download, own)
     if verdicts is False or (verdicts is None and not own.is_dir()):
         return None
     given = (
         replace(stored_verdicts(own), is_own=True) if verdicts is None else read_verdicts(verdicts)
     )
+    given = _with_ids_restored(run, given)
     strays = sorted(given.by_scan.keys() - set(run.scan_ids))
     if len(strays) == len(given.by_scan) and not given.is_own:
         raise InputError(
@@ -66,6 +69,52 @@ def chosen_verdicts(run: ReviewedRun, verdicts: VerdictsChoice = None) -> Verdic
             "Applying %s.%s", used.described, " Use --no-verdicts to go without." * used.is_own
         )
     return used
+
+
+def checked_verdicts(run: ReviewedRun, verdicts: VerdictsChoice = None) -> Verdicts | None:
+    """As `chosen_verdicts`, but checked against every scan at once.
+
+    Named verdicts that cannot be of their scan raise an `InputError`. The run's own are
+    `set_aside` for that scan alone, which the caller must then not pass for clear.
+    """
+    if (chosen := chosen_verdicts(run, verdicts)) is None:
+        return None
+    set_aside = {}
+    for scan_id in chosen.by_scan:
+        try:
+            reviewed_findings(run, scan_id, chosen)
+        except InputError as error:
+            if not chosen.is_own:
+                raise
+            set_aside[scan_id] = str(error)
+    return replace(chosen, set_aside=set_aside)
+
+
+def _with_ids_restored(run: ReviewedRun, given: Verdicts) -> Verdicts:
+    """A renamed file or a spreadsheet changes a scan's id, as 007 to 7, but not its key."""
+    if not (strays := sorted(given.by_scan.keys() - set(run.scan_ids))):
+        return given
+    by_key: dict[str, list[str]] = {}
+    for scan_id in run.scan_ids:
+        by_key.setdefault(run.scan_key(scan_id), []).append(scan_id)
+    by_scan = {name: list(rows) for name, rows in given.by_scan.items()}
+    restored = {}
+    for stray in strays:
+        for row in by_scan.pop(stray):
+            ids = by_key.get(row.scan_key, [])
+            moved = replace(row, scan_id=ids[0]) if len(ids) == 1 else row
+            if any(map(moved.same_subject, by_scan.get(moved.scan_id, ()))):
+                moved = row  # the reader has judged that place again since
+            if moved is not row:
+                restored[stray] = moved.scan_id
+            by_scan.setdefault(moved.scan_id, []).append(moved)
+    if restored:
+        log.warning(
+            "warning: %s: the verdicts on %d id(s) go to the scan with their scan_key, such as "
+            "those on %r to %r. Correct their seriesuid for the review page to show them.",
+            *(given.name, len(restored), *next(iter(restored.items()))),
+        )
+    return replace(given, by_scan=by_scan)
 
 
 def reviewed_findings(run: ReviewedRun, scan_id: str, verdicts: Verdicts | None) -> Findings:

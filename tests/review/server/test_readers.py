@@ -1,5 +1,6 @@
 """The page and the reports have one rule for several readers, and check places alike."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -183,3 +184,29 @@ def test_one_table_of_cases_goes_through_both_rules(page, tmp_path):
     assert list(map(sorted, on_page)) == expected
     outcomes = {(finding >= 0, disputed) for case in expected for finding, _, disputed in case}
     assert len(outcomes) == 4
+
+
+def test_a_row_on_a_finding_without_a_picture_is_not_shown_on_its_neighbour(page, tmp_path):
+    review = json.loads(chest_review())
+    centre = np.add(review["findings"][0]["centre"], (2, 0, 0)).tolist()
+    review = {**review, "unpictured": [{"centre": centre}]}
+    page.open(report(tmp_path, [entry(tmp_path, "a", json.dumps(review))]).as_uri())
+    page.load(table(tmp_path / "rows.csv", ("a", *centre, "reject", "ann")))
+    page.expect("#message", "Loaded 1 verdict")
+    assert "Reject" not in verdicts_shown(page)
+
+
+def test_a_typed_row_keeps_its_version_until_its_verdict_is_given_again(
+    page, show, address, centre, tmp_path, saved
+):
+    show(address)
+    page.fill("#reader", "ann")
+    beside = np.add(centre, (4, 0, 0)).round(1)
+    page.load(table(tmp_path / "rows.csv", (PRONE, *beside, "reject", "ann")))
+    page.expect("#scan-status", "Give it again")
+    page.click(FIRST_CARD)
+    for key, version, x in (("c", "2", beside[0]), ("r", "3", centre[0]), ("z", "2", beside[0])):
+        page.press(key)
+        ((verdict, written, place),) = saved("verdict", "format_version", "coordX")
+        assert (verdict, written) == ("reject", version)
+        assert float(place) == pytest.approx(x, abs=0.01)

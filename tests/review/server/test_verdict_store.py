@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ctsieve.verdicts.files import write_rows
 
 NOON = "2020-01-01T12:00:00.000Z"
 ROW = Verdict("a", (1.0, 2.0, 3.0), "accept", reader="ann", time=NOON)
-NOBODY = 65534
+NOBODY, READERS = 65534, 4242
 
 
 def others(count):
@@ -124,3 +125,44 @@ def test_a_second_account_can_save():
         with ProcessPoolExecutor(1, get_context("fork")) as pool:
             pool.submit(save_as_nobody, folder).result()
         assert [reader for reader, *_ in said(folder)] == ["bo"]
+
+
+def save_in_group(folder):
+    os.setgroups([READERS])
+    os.setgid(NOBODY)
+    os.setuid(NOBODY)
+    VerdictStore(folder).apply([(None, replace(ROW, reader="bo"))])
+
+
+@pytest.mark.skipif(os.name != "posix" or os.getuid(), reason="only root can change its account")
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("is_earlier", [False, True])
+def test_a_group_shares_the_verdicts_whatever_the_umask_and_the_release(request, is_earlier):
+    request.addfinalizer(partial(os.umask, os.umask(0o077)))
+    with tempfile.TemporaryDirectory() as run, ProcessPoolExecutor(1, get_context("fork")) as pool:
+        os.chown(run, -1, READERS)
+        Path(run).chmod(0o775)
+        store = VerdictStore(folder := Path(run, "verdicts"))
+        if is_earlier:
+            write_rows([ROW], folder / "ann.csv")
+            (folder / ".lock").touch()
+            store.open_to_colleagues()
+        else:
+            store.apply([(None, ROW)])
+        assert not (folder.stat().st_mode | (folder / "ann.csv").stat().st_mode) & 0o007
+        pool.submit(save_in_group, folder).result()
+        assert [reader for reader, *_ in said(folder)] == ["ann", "bo"]
+
+
+def test_the_next_server_takes_out_the_rows_that_a_killed_one_left(tmp_path):
+    write_rows([ROW, *others(600)], file := tmp_path / "ann.csv")
+    VerdictStore(tmp_path).apply([(ROW, replace(ROW, verdict="reject"))])
+    for reader, lines in (("bo", 603), ("Ann", 602)):
+        VerdictStore(tmp_path).tidy(reader)
+        assert len(file.read_bytes().splitlines()) == lines and said(tmp_path)[0][2] == "reject"
+
+
+def test_a_change_replaces_a_row_whose_seconds_were_dropped(tmp_path):
+    write_rows([cut := replace(ROW, time="2020-01-01 12:00")], tmp_path / "ann - Copy.csv")
+    VerdictStore(tmp_path).apply([(cut, replace(ROW, verdict="reject", time=f"{NOON[:17]}30Z"))])
+    assert said(tmp_path)[0][2] == "reject"

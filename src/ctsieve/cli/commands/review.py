@@ -66,9 +66,13 @@ def command(
         tunnel = f"ssh -C -N -L {listener.port}:127.0.0.1:{listener.port} USER@THIS-MACHINE"
         typer.echo(f"To read on another computer, run this there first: {tunnel}", err=True)
     sys.setswitchinterval(0.001)  # so that reading headers does not hold slices up
+    server = listener.server(review)
+    # A closed terminal is an orderly end too, unless `nohup` says that it is none.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, server.handle_exit)
     with suppress(KeyboardInterrupt):
         threading.Thread(target=review.read_ahead, daemon=True).start()
-        listener.server(review).run([listener.socket])
+        server.run([listener.socket])
     # Every verdict is on the disk. Threads that are still reading a scan now fail as Python ends,
     # and a second Ctrl+C need not wait for them.
     threading.excepthook = lambda _: None

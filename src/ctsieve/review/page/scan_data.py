@@ -65,9 +65,16 @@ def scan_review(
         "region": recipe.region,
         "limits": findings.limits,
         "findings": [described_finding(findings, row) for row in rows],
+        "unpictured": [_place(findings, int(row)) for row in order if not wanted[row]],
         "pictures": {"projection": projection, "findings": pictured_rows},
     }
     return json.dumps(review, separators=(",", ":"), allow_nan=False)
+
+
+def _place(findings: Findings, row: int) -> dict[str, Any]:
+    """Enough for the page to tell that a verdict is on this finding, and not on a neighbour."""
+    described = described_finding(findings, row)
+    return {n: described[n] for n in ("centre", "diameter_mm", "long_axis_mm") if n in described}
 
 
 def described_finding(findings: Findings, row: int) -> dict[str, Any]:

@@ -91,6 +91,8 @@ def described_run(
         "types": rows.TYPES,
         "answers": {name: list(each.meanings) for name, each in answers.QUESTIONS.items()},
         "leastReachMm": places.LEAST_REACH_MM,
+        "speckBelow": places.SPECK_BELOW,
+        "lastByOutline": rows.LAST_BY_OUTLINE,
         "unknownDiameterMm": rows.UNKNOWN_DIAMETER_MM,
         "beyondScanMm": checks.BEYOND_SCAN_MM,
         "samePlaceMm": rows.SAME_PLACE_MM,

@@ -79,12 +79,18 @@ class Review:
         self._opening = asyncio.Lock()
         self._measuring, self._picturing = threading.Lock(), threading.Lock()
         self.store.read()
+        self.store.open_to_colleagues()
+        self.tidy()
         if model:
             self._measurer(run.model)
 
     @property
     def run(self) -> Run:
         return self.worklist.run
+
+    def tidy(self) -> None:
+        with suppress(CtsieveError, OSError):  # the files are right without it
+            self.store.tidy(self.reader)
 
     def read_ahead(self) -> None:
         """Read the scan that the page is likely to open, while the browser starts."""

@@ -10,13 +10,12 @@ import socket
 import sys
 import threading
 import webbrowser
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import uvicorn
 
-from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.core.errors import InputError
 from ctsieve.review.server.app import Review
 from ctsieve.review.server.guard import Guard
 
@@ -35,8 +34,7 @@ class _Server(uvicorn.Server):
         """A request that is cut off by the end is no fault, and needs no traceback."""
         logging.getLogger("uvicorn.error").setLevel(logging.CRITICAL)
         await super().shutdown(sockets)
-        with suppress(CtsieveError, OSError):  # the files are right without it
-            self.review.store.tidy()
+        self.review.tidy()
 
 
 @dataclass(frozen=True)

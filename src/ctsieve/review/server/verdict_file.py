@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ctsieve.io.tables import Table, read_table, write_table
 from ctsieve.io.tables.table import escaped, unescaped
+from ctsieve.review.server.sharing import share
 from ctsieve.store.atomic import atomic_write
 from ctsieve.verdicts.files import lines_by_scan, named_rows
 from ctsieve.verdicts.parsing import Parsed
@@ -28,7 +29,6 @@ class VerdictFile:
 
     path: Path
     lines: dict[str, list[Line]] = field(default_factory=dict)
-    has_outdated_rows: bool = False  # that this process left there
     _notes: list[dict[str, str]] = field(default_factory=list)
     _state: tuple[int, ...] = ()
     _size: int = 0
@@ -64,7 +64,6 @@ class VerdictFile:
         dated = all(row.moment for row in replaced)
         if self._count >= APPENDED_FROM_ROWS and fits and dated and os.access(self.path, os.W_OK):
             self._append(rows, [[row.get(name, "") for name in self._header] for row in cells])
-            self.has_outdated_rows |= bool(replaced)
             return
         by_scan = {name: [line.row for line in last_words(of)] for name, of in self.lines.items()}
         traceless = set(map(id, optional))
@@ -72,6 +71,12 @@ class VerdictFile:
             kept = [old for old in by_scan.get(row.scan_id, ()) if not old.same_subject(row)]
             by_scan[row.scan_id] = kept if id(row) in traceless and not row.other else [*kept, row]
         self._rewrite([row for name in sorted(by_scan) for row in by_scan[name]])
+
+    @property
+    def has_outdated_rows(self) -> bool:
+        """As appending leaves them, also where the server that did it was killed."""
+        is_appended = self._count >= APPENDED_FROM_ROWS and bool(self._header)
+        return is_appended and any(len(last_words(of)) < len(of) for of in self.lines.values())
 
     def tidy(self) -> None:
         self._rewrite(
@@ -98,10 +103,12 @@ class VerdictFile:
             original = self.path.parent / ORIGINALS / f"{self.path.stem}-{self._checksum:08x}.csv"
             with atomic_write(original) as temporary:
                 temporary.write_bytes(self.path.read_bytes())
+            share(original.parent, self.path.parent)
         table = table_of([*(row.cells() for row in rows), *self._notes], str(self.path))
         write_table(table, self.path)
         self._start(Parsed(table, rows, self._notes), self.path.read_bytes(), _state(self.path))
-        self._is_reproducible, self.has_outdated_rows = True, False
+        self._is_reproducible = True
+        share(self.path, self.path.parent)
 
     def _appended(self, data: bytes) -> Parsed | None:
         """The rows that another server has put at the end, if that is all that has changed."""

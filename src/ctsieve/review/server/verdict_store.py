@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
-import shutil
 import threading
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,13 +15,15 @@ from pathlib import Path
 from filelock import FileLock
 
 from ctsieve.core.errors import CtsieveError, InputError
+from ctsieve.review.server.sharing import share
 from ctsieve.review.server.verdict_file import VerdictFile
 from ctsieve.verdicts.files import verdict_files
 from ctsieve.verdicts.parsing import verdicts_of
 from ctsieve.verdicts.repeats import last_words
-from ctsieve.verdicts.rows import Verdict, reader_key, table_of
+from ctsieve.verdicts.rows import Verdict, file_stem, reader_key, table_of
 
-LOCK = ".saving"  # not `.lock`, which release 0.2.0 left writable by one account only
+LOCK = ".saving"
+OLD_LOCK = ".lock"  # which release 0.2.0 left writable by one account only
 LOCK_SECONDS = 10
 TICK = timedelta(milliseconds=1)
 MAX_NAME_LETTERS = 60
@@ -66,6 +68,7 @@ class VerdictStore:
     _files: dict[Path, VerdictFile] = field(default_factory=dict)
     _rows: dict[str, list[Verdict]] = field(default_factory=dict)  # by scan, from all the files
     _changed_in: dict[str, int] = field(default_factory=dict)  # each scan's latest edition
+    _saved_in: set[Path] = field(default_factory=set)
     _edition: int = 0
     _turn: threading.Lock = field(default_factory=threading.Lock)
 
@@ -95,13 +98,21 @@ class VerdictStore:
                 saved += _replace_in(rows, was, now) if now else []
             self._save(saved, removals)
 
-    def tidy(self) -> None:
-        """Take out of long files the rows that later ones have replaced."""
-        if any(file.has_outdated_rows for file in self._files.values()):
-            with self._turn, self._locked():
-                self._refresh()
-                for file in (each for each in self._files.values() if each.has_outdated_rows):
-                    file.tidy()
+    def tidy(self, *readers: str) -> None:
+        """Take the replaced rows out of these readers' files, and of those that were saved in."""
+        with self._turn:
+            self._refresh()
+            for path in (self._saved_in | set(map(self._path_of, readers))) & self._files.keys():
+                if (file := self._files[path]).has_outdated_rows:
+                    with self._locked():
+                        self._note_change(file.refresh())
+                        file.tidy()
+
+    def open_to_colleagues(self) -> None:
+        """Release 0.2.0 made a folder in which only its first reader's account could save."""
+        if (self.folder / OLD_LOCK).exists() and not (self.folder / LOCK).exists():
+            for path in (self.folder, *verdict_files(self.folder)):
+                share(path, self.folder.parent)
 
     def _save(self, rows: list[Verdict], removals: list[Verdict]) -> None:
         by_file: dict[Path, list[Verdict]] = {}
@@ -112,6 +123,7 @@ class VerdictStore:
             file = self._files.get(path) or VerdictFile(path)
             file.save(own, [row for row in removals if not self._is_elsewhere(row, path)])
             self._files[path] = file
+            self._saved_in.add(path)
             self._note_change({row.scan_id for row in own})
 
     def _is_elsewhere(self, row: Verdict, path: Path) -> bool:
@@ -119,18 +131,18 @@ class VerdictStore:
         return any(a.row.same_subject(row) for f in others for a in f.lines.get(row.scan_id, ()))
 
     def _locked(self) -> AbstractContextManager[object]:
-        """Whoever may write in the run's folder may write here, whatever the first one's umask."""
-        with suppress(FileExistsError):
-            self.folder.mkdir()
-            with suppress(PermissionError):  # some shares have no modes
-                shutil.copymode(self.folder.parent, self.folder)
+        if not self.folder.is_dir():
+            self.folder.mkdir(exist_ok=True)
+            share(self.folder, self.folder.parent)
+        if not os.access(self.folder, os.W_OK):
+            raise CtsieveError(
+                f"This account may not write in {self.folder}. Its owner can allow that with "
+                "chmod, or, if an earlier release made it, by starting `ctsieve review` once."
+            )
         return FileLock(self.folder / LOCK, timeout=LOCK_SECONDS, mode=0o666)
 
     def _path_of(self, reader: str) -> Path:
-        """Names that differ only in signs share a file, and each row still names its reader."""
-        stem = re.sub(r"\W+", "-", reader.lower()).strip("-")[:50]
-        if not stem or re.fullmatch(r"con|prn|aux|nul|(com|lpt)\d", stem):  # no names on Windows
-            stem = "reader"
+        stem = file_stem(reader)
         by_stem = {reader_key(path.stem): path for path in sorted(self._files)}
         return by_stem.get(stem) or by_stem.get(reader_key(reader)) or self.folder / f"{stem}.csv"
 
@@ -166,7 +178,7 @@ def _replace_in(rows: list[Verdict], was: Verdict | None, now: Verdict) -> list[
         if replace(now, time=held.time).cells() == held.cells():
             return []
         rows.remove(held)
-        earliest = held.moment + TICK if held.moment else None
+        earliest = held.latest_moment + TICK if held.latest_moment else None
         if not now.moment or (earliest and now.moment < earliest):  # clocks differ
             now = replace(now, time=_time_text(max(filter(None, (earliest, datetime.now(UTC))))))
     rows.append(now)

@@ -62,10 +62,10 @@ function applyChanges(changes) {
 }
 
 /** The change that puts these cells in the place of a row. It is the later one, whatever the clock says. */
-function replaced(was, cells) {
+function replaced(was, cells, version = RUN.verdictsVersion) {
   const kept = says(cells) ? cells : cellsOf(cells, ["seriesuid", ...POSITION, "reader", "scan_key", ...ownColumns(cells)]);
   const time = new Date(Math.max(Date.now(), momentOf(was) + 1 || 0)).toISOString();
-  return { was, now: filled({ ...kept, format_version: String(RUN.verdictsVersion), time }) };
+  return { was, now: filled({ ...kept, format_version: String(version), time }) };
 }
 
 const revised = (was, cells) => replaced(was, { ...was, ...cells });

@@ -1,10 +1,14 @@
 // Whether a scan's rows can be of that scan. verdicts/checks.py asks the same, and gives its reasons.
 
-const strayRows = (rows, scan) => placesOf(rows, scan.findings).flatMap((place) => (place.finding ? [] : place.rows));
+const strayRows = (rows, scan) => placesOn(scan, rows).flatMap((place) => (place.finding || place.unpictured ? [] : place.rows));
+const liesBeside = (row, finding) => distance(centreOf(row), finding.centre) > RUN.samePlaceMm;
+
+/** Those that may be near a finding below the threshold by chance. */
+const looseRows = (rows, scan) => placesOf(rows, scan.candidates).flatMap(({ finding, rows: group }) => (finding && !finding.flagged ? group.filter((row) => liesBeside(row, finding)) : []));
 
 function seemsRas(row, scan) {
   const [x, y, z] = centreOf(row);
-  const [{ finding }] = placesOf([{ ...row, ...positionCells([-x, -y, z]) }], scan.findings);
+  const [{ finding }] = placesOf([{ ...row, ...positionCells([-x, -y, z]) }], scan.candidates);
   if (!finding || row.outline) return false;
   return (finding.flagged && !row.added && !row.scan_key) || distance(finding.centre, [-x, -y, z]) <= RUN.samePlaceMm;
 }
@@ -17,7 +21,8 @@ function liesOutside(row, { bounds_mm: bounds }) {
 function misplacement(rows, scan) {
   const strays = strayRows(rows, scan);
   const which = (row) => `the verdict at (${placeText(centreOf(row))}) mm on ${scanName(scan)}`;
-  const [mirrored, outside] = [seemsRas, liesOutside].map((isWrong) => strays.find((row) => isWrong(row, scan)));
+  const mirrored = [...strays, ...looseRows(rows, scan)].find((row) => seemsRas(row, scan));
+  const outside = strays.find((row) => liesOutside(row, scan));
   if (mirrored) return `${which(mirrored)} lies on a finding only if x and y change their signs, so it seems to be in RAS. For LPS, change the signs of coordX and coordY.`;
   if (outside) return `${which(outside)} lies outside that scan. Give LPS millimetres, or remove that row.`;
 }

@@ -33,8 +33,9 @@ function tieToScan(rows, scan) {
 function merging(rows, source) {
   const [changes, conflicts, kept] = [[], [], []];
   const taking = (was, row, comment) => {
-    const now = filled({ ...cellsOf(was, ownColumns(was ?? {})), ...row, comment, format_version: String(RUN.verdictsVersion) });
-    return !was || isLater(now, was) ? { was, now } : replaced(was, now);
+    const version = !was || agree(was, row) ? versionOf(row) : RUN.verdictsVersion; // only that can overrule a typed row
+    const now = filled({ ...cellsOf(was, ownColumns(was ?? {})), ...row, comment, format_version: String(version) });
+    return !was || isLater(now, was) ? { was, now } : replaced(was, now, version);
   };
   for (const row of rows) {
     const was = heldRow(row);

@@ -15,7 +15,7 @@ function reverse({ changes }) {
   if (!changes.every(({ now }) => saySame(heldRow(now), now))) return null;
   const back = changes.map(({ was, now }) => {
     const held = heldRow(now) ?? now;
-    return says(was) ? replaced(held, { ...was, ...cellsOf(held, ownColumns(held)) }) : withdrawn(held);
+    return says(was) ? replaced(held, { ...was, ...cellsOf(held, ownColumns(held)) }, versionOf(was)) : withdrawn(held);
   });
   applyChanges(back);
   return { changes: back };

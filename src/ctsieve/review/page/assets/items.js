@@ -8,7 +8,7 @@ const radiusOf = (item) => (item.long_axis_mm ?? item.diameter_mm ?? RUN.unknown
 /** Ready a scan that the run describes. */
 function listedScan(scan, index) {
   scan.findings.forEach((finding, n) => (finding.number = n + 1));
-  return Object.assign(scan, { number: scan.number ?? index, lesions: [] });
+  return Object.assign(scan, { number: scan.number ?? index, lesions: [], candidates: [...scan.findings, ...(scan.unpictured ?? [])] });
 }
 
 /** It takes over one of the `earlier` lesions, so that the chosen one stays so while its row changes. */
@@ -26,11 +26,11 @@ function assignRows(scan, rows, shown = (group) => group) {
   const [earlier, idle] = [new Set(scan.lesions), []];
   for (const finding of scan.findings) finding.said = [];
   scan.lesions = [];
-  for (const place of placesOf(rows, scan.findings)) {
+  for (const place of placesOn(scan, rows)) {
     const said = shown(place.rows);
     if (place.finding) place.finding.said = said;
     else if (said.some((row) => row.added || row.verdict !== "reject")) scan.lesions.push(lesionOf(said, earlier));
-    else idle.push(...said);
+    else if (!place.unpictured) idle.push(...said);
   }
   return idle;
 }
@@ -49,7 +49,7 @@ function readingOf(scan) {
   const scanRow = own.find((row) => !centreOf(row));
   const fullyRead = scanRow?.verdict === FULLY_READ;
   const isJudged = (group) => group.some((row) => isOwn(row) && row.verdict);
-  const judged = new Set(placesOf(state.compare ? own : [], scan.findings).filter((place) => isJudged(place.rows)).map((place) => place.finding));
+  const judged = new Set(placesOn(scan, state.compare ? own : []).filter((place) => isJudged(place.rows)).map((place) => place.finding));
   const allOpen = state.compare && (fullyRead || isConsensus(state.reader));
   const open = allOpen || (judged.size > 0 && scan.findings.every((finding) => !finding.flagged || judged.has(finding)));
   const idle = assignRows(scan, open ? rows : own, (group) => (allOpen || isJudged(group) ? group : group.filter(isOwn)));

@@ -24,9 +24,12 @@ function subjectCells(scan, item) {
   return { ...cells, ...cellsOf(item.row, [...POSITION, "probability", "added", "outline", ...RUN.measuredNumbers, ...RUN.measuredWords]) };
 }
 
+/** A row that was typed, or made on another run, moves to the finding that the reader now sees it on. */
 function changeOn(scan, item, cells) {
   const [row, subject] = [rowOn(scan, item), subjectCells(scan, item)];
-  return row ? revised(row, { scan_key: scan.key, ...cells }) : revised(heldRow(subject), { ...subject, ...cells });
+  if (!row) return revised(heldRow(subject), { ...subject, ...cells });
+  const moves = item && !item.lesion && liesBeside(row, item) && (!row.added || goesByOutline(row));
+  return revised(row, { scan_key: scan.key, ...(moves && cellsOf(subject, [...POSITION, "diameter_mm"])), ...cells });
 }
 
 /** Gives the step, if anything has changed. */
@@ -35,7 +38,7 @@ function record(scan, item, cells, more = []) {
   let step;
   if (says(change.was) && change.was !== rowOn(scan, item)) {
     warn(`Nothing was saved on ${nameOf(scan, item)}, since you have judged another mark within ${RUN.samePlaceMm} mm of it. Change that one.`);
-  } else if (!saySame(change.was, change.now)) step = commit([change, ...more]);
+  } else if (!saySame(change.was, change.now) || (says(change.was) && !sameSubject(change.was, change.now))) step = commit([change, ...more]);
   drawRun();
   return step;
 }

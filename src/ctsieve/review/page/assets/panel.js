@@ -14,6 +14,8 @@ function scanNotes(scan) {
   reading.misplaced ??= misplacement(rowsOn(scan).filter((row) => reading.allOpen || isOwn(row)), scan) ?? "";
   if (reading.misplaced) note("failed", capitalised(reading.misplaced));
   else if (reading.idle.length) note("limited", `${counted(reading.idle.length, "rejection")} on no finding of this run: kept, and without effect.`);
+  const unsure = scan.findings.filter((finding) => ownRow(finding) && goesByOutline(ownRow(finding)) && distance(finding.centre, centreOf(ownRow(finding))) > RUN.leastReachMm);
+  if (unsure.length) note("limited", `Your verdict on ${unsure.map(itemName).join(" and ")} was typed, or given in an earlier run, beside its centre. Give it again to be sure that it counts there.`);
   return notes;
 }
 

@@ -15,6 +15,11 @@ function reachOf(a, b) {
   return Math.max((sizes.length ? Math.min(...sizes) : RUN.unknownDiameterMm) / 2, RUN.leastReachMm);
 }
 
+/** Such a row goes to the finding whose outline holds it. Here a ball has to stand for that. */
+const goesByOutline = (row) => !(row.format_version > RUN.lastByOutline) && !ANSWERS.some((name) => row[name]);
+const versionOf = (row) => (goesByOutline(row) ? RUN.lastByOutline : RUN.verdictsVersion);
+const isInBall = (row, finding, apart) => finding.volume_mm3 && apart <= extentOf(finding) / 2 && !(extentOf(row) < RUN.speckBelow * extentOf(finding));
+
 const inOrder = (a, b) => a.reduce((order, value, n) => order || value - b[n], 0);
 const shareReader = (some, others) => some.some((a) => others.some((b) => readerOf(a) === readerOf(b)));
 
@@ -24,10 +29,10 @@ const reached = new WeakMap();
 function findingsReached(row, findings) {
   if (reached.get(row)?.findings !== findings) {
     const [centre, furthest] = [centreOf(row), Math.max((extentOf(row) ?? Infinity) / 2, RUN.leastReachMm)];
-    const near = [];
+    const [near, byOutline] = [[], goesByOutline(row)];
     findings.forEach((finding, found) => {
       const apart = distance(finding.centre, centre);
-      if (apart <= furthest && apart <= reachOf(row, finding)) near.push([apart, found]);
+      if ((apart <= furthest && apart <= reachOf(row, finding)) || (byOutline && isInBall(row, finding, apart))) near.push([apart, found]);
     });
     reached.set(row, { findings, near });
   }
@@ -78,4 +83,9 @@ function placesOf(rows, findings) {
   const placed = rows.filter(centreOf);
   const [on, taken] = onFindings(placed, findings);
   return [...[...on].map(([finding, group]) => ({ finding, rows: group })), ...grouped(placed.filter((row) => !taken.has(row))).map((group) => ({ rows: group }))];
+}
+
+/** Among all of a scan's findings. A place on one that the page has no picture of is `unpictured`. */
+function placesOn(scan, rows) {
+  return placesOf(rows, scan.candidates ?? []).map((place) => (place.finding && !place.finding.number ? { rows: place.rows, unpictured: true } : place));
 }

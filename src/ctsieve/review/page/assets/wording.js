@@ -16,8 +16,8 @@ const itemName = (item) => (item.lesion ? "the added lesion" : `finding #${item.
 const nameOf = (scan, item) => (item ? `${itemName(item)} of ${scanName(scan)}` : scanName(scan));
 
 function subjectName(row) {
-  const scan = scanOf(row) ?? { id: row.seriesuid, findings: [] };
-  return nameOf(scan, centreOf(row) && (placesOf([row], scan.findings)[0].finding ?? { lesion: true }));
+  const scan = scanOf(row) ?? { id: row.seriesuid };
+  return nameOf(scan, centreOf(row) && (placesOn(scan, [row])[0].finding ?? { lesion: true }));
 }
 
 function sizeText({ corrected_long_mm: long, corrected_short_mm: short } = {}) {
