@@ -1,4 +1,4 @@
-"""Train the shape network again. It takes about 35 minutes on one core, and a second run resumes.
+"""Train the shape network again. It takes about 45 minutes on one core, and a second run resumes.
 
 It learns from LUNA16's training masks outside subset 0, which is kept for validation. A tenth of
 its examples are ctsieve's own regions of the fully annotated training scans, and a few are phantoms
@@ -20,7 +20,7 @@ from ctsieve.phantoms import make_phantom
 from ctsieve.training.lung_shape.fit import fit_lung_shape
 from ctsieve.training.lung_shape.hosts import VOXEL_MM, Labels, drawn_host, host_of
 
-STEPS = 10_000
+STEPS = 11_600
 OWN_COPIES, PHANTOM_COPIES, DRAWINGS = 8, 6, 16
 PHANTOM_SEEDS = (900, 901)
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from ctsieve import load_model
 from ctsieve.candidates.regions import search_region
 from ctsieve.core.limits import LimitKind
 from ctsieve.geometry.resampling import resampled
@@ -14,13 +13,6 @@ from ctsieve.model.card import Calibration
 from ctsieve.model.masses import mass_evidence
 from ctsieve.phantoms import make_phantom
 from tests import lung_disease as disease
-
-
-@pytest.fixture(scope="module")
-def model():
-    bundled = load_model()
-    recipe = bundled.card.recipe.changed(max_candidates=8)
-    return replace(bundled, card=bundled.card.model_copy(update={"recipe": recipe}))
 
 
 @pytest.fixture(scope="module")
@@ -56,14 +48,14 @@ def test_a_mass_that_a_list_of_candidates_leaves_out_limits_the_scan(model, side
     assert [limit.kind for limit in found.limits] == [LimitKind.MISSING_LUNG]
 
 
-def test_the_heart_and_the_liver_count_against_a_large_mark_and_a_mass_does_not(side, bilobed):
+def test_the_heart_and_the_liver_count_against_a_large_mark_and_a_mass_for_it(side, bilobed):
     scan, points_mm = bilobed
     heart_mm = side.edge_mm(np.array([1, 0, 0]), (0, -30, -35)) + np.array([55, 0, 0])
     liver_mm = side.edge_mm(np.array([0, 0, -1])) - np.array([0, 0, 40])
     centres_mm = np.array([heart_mm, liver_mm, points_mm.mean(axis=0), heart_mm])
     diameters_mm = np.array([80, 60, 50, 15.0])
     odds, masses = mass_evidence(scan, search_region(scan, "lung"), centres_mm, diameters_mm)
-    assert (odds[:2] < 0.01).all() and (odds[2:] == 1).all()
+    assert (odds[:2] < 0.03).all() and odds[2] > 30 and odds[3] == 1
     assert (masses > 0).tolist() == [False, False, True, False]
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ctsieve import load_model
 from ctsieve.model.card import Calibration
 from ctsieve.model.sessions import open_graph
 from ctsieve.phantoms import make_phantom
@@ -13,13 +12,6 @@ from ctsieve.study.jobs import REPORTED, scan_scores
 from ctsieve.training.data.cache import open_stored, store_scan
 from ctsieve.training.held_out import FirstPass
 from ctsieve.training.tier_one import candidates_of
-
-
-@pytest.fixture(scope="module")
-def model():
-    bundled = load_model()
-    recipe = bundled.card.recipe.changed(max_candidates=12)
-    return replace(bundled, card=bundled.card.model_copy(update={"recipe": recipe}))
 
 
 @pytest.fixture(scope="module")

@@ -6,16 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
-from ctsieve.anatomy.lung_shape import LungShape, Map
+from ctsieve.anatomy.airless_limits import airless_limit
+from ctsieve.anatomy.lung_shape import LungShape, Map, resampled_map
 from ctsieve.core.findings import Outline
-from ctsieve.core.limits import Limit, LimitKind
+from ctsieve.core.limits import Limit
 from ctsieve.core.scan import Floats, Mask, Scan, to_index, transform
 from ctsieve.geometry.masks import bounding_box
-from ctsieve.geometry.resampling import regridded
 
 SMALLEST_ML = 8.0  # a ball of 25 mm
 FAT_HU = (-150, -40)
@@ -23,13 +25,10 @@ FAT_HU = (-150, -40)
 BRIGHT_HU, ARTERY_ML = 140, 80.0
 MOST_UNLIKE_LUNG = 0.45  # the share of a part's tissue that is fat, as around bowel, or bright
 TISSUE_ABOVE_HU, LEAST_TISSUE = -400, 0.25  # the rest is gas, as in a cavity
-REPORTED_ML = 18.0  # the least `sure_ml`
+REPORTED_ML = 12.0  # the least `sure_ml`
 MASS_LIKE = 0.3  # collapse and effusions have a lower probability of being a mass
 EXPLAINED_MM = 5.0  # so far beyond its outline, a finding still explains missing lung
 MOST_LEFT_SHARE, MOST_LEFT_ML = 0.35, 90.0
-MOSTLY = 0.6
-UNSEARCHED = "absent, collapsed or too dense to be searched"
-WHOLE = 1000  # probabilities in thousandths are integers, which the sampling kernel takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,24 +115,22 @@ def _refined(
     hu, affine = coarse.hu[box], _moved(coarse.affine, low)
     if not hu.size:
         return
-    fine, mass = (
-        regridded(np.rint(WHOLE * each).astype(np.int16), shape.affine, affine, hu.shape, fill=0)
-        / WHOLE
-        for each in (chances, shape.mass)
-    )
+    fine, mass = (resampled_map(m, shape.affine, affine, hu.shape) for m in (chances, shape.mass))
     mask = (fine > 0.5) & ~excluded[box]
     tissue = hu[mask & (hu > TISSUE_ABOVE_HU)]
     volume_ml = mask.sum() * _voxel_ml(affine)
     if volume_ml < SMALLEST_ML or tissue.size < LEAST_TISSUE * mask.sum():
         return
-    unlike_lung = (tissue > FAT_HU[0]) & (tissue < FAT_HU[1])
-    if volume_ml < ARTERY_ML:
-        unlike_lung |= tissue > BRIGHT_HU
-    if unlike_lung.mean() > MOST_UNLIKE_LUNG:
+    if is_unlike_lung(tissue, may_be_artery=volume_ml < ARTERY_ML).mean() > MOST_UNLIKE_LUNG:
         return
     tight = bounding_box(mask)
     outline = Outline(mask[tight], _moved(affine, [span.start for span in tight]))
     yield AirlessPart(outline, float(fine[mask].mean()), float(mass[mask].mean()))
+
+
+def is_unlike_lung(hu: NDArray[Any], *, may_be_artery: bool) -> Mask:
+    """Which values are those of fat, or of blood with contrast."""
+    return np.asarray((hu > FAT_HU[0]) & (hu < FAT_HU[1]) | (hu > BRIGHT_HU) & may_be_artery)
 
 
 def _voxel_ml(affine: Floats) -> float:
@@ -174,7 +171,7 @@ class MissingLung:
             points_mm = part.points_beyond(outlines)
             share = len(points_mm) / len(part.points_mm)
             if not part.is_explained(share):
-                limits.append(self._limit(points_mm, share * part.volume_ml))
+                limits.append(airless_limit(self.shape, points_mm, share * part.volume_ml))
         return tuple(limits)
 
     def restated(self, limits: tuple[Limit, ...], findings: Iterable[Outline]) -> tuple[Limit, ...]:
@@ -182,33 +179,3 @@ class MissingLung:
         own = self.limits()
         others = tuple(limit for limit in limits if limit not in own)
         return limits if others == limits else (*self.limits(findings), *others)
-
-    def _limit(self, points_mm: Floats, volume_ml: float) -> Limit:
-        shape, centre_mm = self.shape, points_mm.mean(axis=0)
-        index = np.rint(to_index(shape.affine, points_mm)).astype(int)
-        is_left = shape.left[tuple(index.clip(0, np.array(shape.left.shape) - 1).T)].mean() > 0.5
-        lung = np.argwhere((shape.air + shape.missing > 0.5) & ((shape.left > 0.5) == is_left))
-        lung = lung if len(lung) else index
-        # The share of its lung that lies below the part's middle, in front of it and to its right.
-        below, ahead, right = (lung < index.mean(axis=0)).mean(axis=0)
-        height = "upper" if below > 0.67 else "lower" if below < 0.36 else "middle"
-        inner = right if is_left else 1 - right
-        directions = {
-            "at the back": ahead,
-            "in front": 1 - ahead,
-            "by the mediastinum": 1 - inner,
-            "by the side wall": inner,
-            "in the middle": 0.62,
-        }
-        where = f" {max(directions, key=lambda words: directions[words])},"
-        name = f"{'left' if is_left else 'right'} lung"
-        if volume_ml > MOSTLY * len(lung) * _voxel_ml(shape.affine):
-            subject, where = f"Most of the {name}", ""
-        else:
-            subject = f"The {height} part of the {name}"
-        x, y, z = centre_mm
-        return LimitKind.MISSING_LUNG.saying(
-            f"{subject} is {UNSEARCHED}: about {float(f'{volume_ml:.2g}'):,.0f} mL{where} around "
-            f"({x:.0f}, {y:.0f}, {z:.0f}), hold no air. Look for a mass, collapse, "
-            "consolidation or an effusion."
-        )

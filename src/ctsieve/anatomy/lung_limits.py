@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ctsieve.anatomy.airless import UNSEARCHED
+from ctsieve.anatomy.airless_limits import UNSEARCHED
 from ctsieve.anatomy.dense_lung import Halves, dense_lung_limits
 from ctsieve.anatomy.region import Region
 from ctsieve.core.limits import CUT_AT, Limit, LimitKind

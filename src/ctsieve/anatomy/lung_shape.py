@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from ctsieve.anatomy.shape_grid import MAP_SHAPE, MAPS, SHAPE, TO_INPUT, grid_around
+from ctsieve.anatomy.shape_grid import FILL, MAP_SHAPE, MAPS, SHAPE, TO_INPUT, grid_around
 from ctsieve.core.scan import Floats, Mask, transform
 from ctsieve.geometry.masks import bounding_box
 from ctsieve.geometry.resampling import regridded
@@ -24,6 +24,8 @@ from ctsieve.workers.graphs import Graph, as_function, onnx_session
 Map = NDArray[np.float32]
 
 GRAPH = Path(__file__).with_suffix(".onnx")
+OTHER_FILLS = (0.82, 0.93)
+WHOLE = 1000  # probabilities in thousandths are integers, which the sampling kernel takes
 SURE_LOGIT = 3.0
 # Lungs that have lost this share of their air can pass for their own mirror image.
 DEFORMED_SHARE, DEFORMED_LOGIT = 0.08, 7.0
@@ -58,9 +60,7 @@ def lung_shape(air: Mask, affine: Floats, axes: tuple[int, ...] = (0, 1, 2)) -> 
 
     Only `axes` can be found to be mirrored.
     """
-    box = bounding_box(air)
-    grid = grid_around(np.array([(span.start, span.stop - 1) for span in box]).T)
-    given = regridded(air.astype(np.int16), np.eye(4), grid, SHAPE, fill=0) > 0.5
+    grid, given = _framed(air, FILL)
     mirrored: tuple[int, ...] = ()
     logits, maps = _read(given, mirrored)
     if suspects := tuple(axis for axis in axes if logits[axis] > 0):
@@ -72,6 +72,9 @@ def lung_shape(air: Mask, affine: Floats, axes: tuple[int, ...] = (0, 1, 2)) -> 
         mirrored = tuple(axis for axis in suspects if evidence[axis] > least[axis])
         if mirrored:
             maps = other_maps if mirrored == suspects else _read(given, mirrored)[1]
+    if maps[0].max() > 0.5:
+        # A false piece seldom survives a change of scale, and a true one does.
+        maps = np.mean([maps, *(_maps_on(grid, air, fill, mirrored) for fill in OTHER_FILLS)], 0)
     missing, mass, left = maps
     halves = given.reshape([each for size in MAP_SHAPE for each in (size, 2)])
     return LungShape(
@@ -82,6 +85,26 @@ def lung_shape(air: Mask, affine: Floats, axes: tuple[int, ...] = (0, 1, 2)) -> 
         mass,
         1 - left if 2 in mirrored else left,
     )
+
+
+def resampled_map(values: Map, affine: Floats, new_affine: Floats, shape: tuple[int, ...]) -> Map:
+    """Probabilities on another grid. Beyond their own they are 0."""
+    thousandths = np.rint(WHOLE * values).astype(np.int16)
+    return regridded(thousandths, affine, new_affine, shape, fill=0) / np.float32(WHOLE)
+
+
+def _framed(air: Mask, fill: float) -> tuple[Floats, Mask]:
+    """The network's grid, as an affine into the mask's indices, and the mask on it."""
+    corners = np.array([(span.start, span.stop - 1) for span in bounding_box(air)]).T
+    grid = grid_around(corners, fill)
+    return grid, regridded(air.astype(np.int16), np.eye(4), grid, SHAPE, fill=0) > 0.5
+
+
+def _maps_on(grid: Floats, air: Mask, fill: float, mirrored: tuple[int, ...]) -> list[Map]:
+    """The maps of lungs that are framed in another way, brought to the maps of `grid`."""
+    own, given = _framed(air, fill)
+    maps = _read(given, mirrored)[1]
+    return [resampled_map(each, own @ TO_INPUT, grid @ TO_INPUT, MAP_SHAPE) for each in maps]
 
 
 def _read(given: Mask, flipped: tuple[int, ...]) -> tuple[Map, Map]:

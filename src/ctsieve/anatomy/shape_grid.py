@@ -13,7 +13,7 @@ MAPS = ("missing", "mass", "left")
 TO_INPUT = np.array([[2, 0, 0, 0.5], [0, 2, 0, 0.5], [0, 0, 2, 0.5], [0, 0, 0, 1]])
 
 
-def grid_around(points: Floats, fill: float = FILL) -> Floats:
+def grid_around(points: Floats, fill: float) -> Floats:
     """The affine from the grid into the space of (N, 3) points, which lie in its middle."""
     low, high = points.min(axis=0), points.max(axis=0)
     step = ((high - low + 1) / SHAPE).max() / fill

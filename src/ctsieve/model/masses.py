@@ -12,7 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from ctsieve.anatomy.airless import SMALLEST_ML, TISSUE_ABOVE_HU, AirlessPart, MissingLung
+from ctsieve.anatomy.airless import (
+    SMALLEST_ML,
+    TISSUE_ABOVE_HU,
+    AirlessPart,
+    MissingLung,
+    is_unlike_lung,
+)
 from ctsieve.anatomy.region import Region
 from ctsieve.candidates.proposer import marks_of_rows
 from ctsieve.core.marks import Marks
@@ -24,8 +30,11 @@ MASS_ML = (
 )  # a piece counts as nothing at the first, and fully at the second
 MASS_LEVEL = -1  # in the peaks' column `level`
 # The larger a mass, the more surely it leaves a trace in the shape, and the more its absence says.
-ORGAN_MM, ORGAN_LOGITS = (22.0, 55.0), (0.0, -5.0)
-IN_LUNG_SHARE = (0.05, 0.25)  # of a mark's tissue: up to the first it counts as none
+AGAINST_MM, AGAINST_LOGIT = (22.0, 50.0), -4.0
+FOR_MM, FOR_LOGIT = (22.0, 28.0), 4.5  # about 1 in 100 large marks of a sound chest would earn it
+# Each pair runs from where a share of a mark's tissue counts as none to where it counts in full.
+TRACE_SHARE, MISSING_SHARE, IN_LUNG_SHARE = (0.005, 0.03), (0.3, 0.5), (0.08, 0.25)
+LEAST_TISSUE, SOLID_TISSUE = 0.25, 0.5  # of a mark; ground glass and cavities have less than half
 BALL_STEPS = 9
 
 
@@ -64,19 +73,35 @@ def mass_evidence(
     for mass in missing.masses:
         inside = mass.outline.contains(centres_mm)
         masses[inside] = np.maximum(masses[inside], _probability(mass))
-    for row in np.flatnonzero(diameters_mm > ORGAN_MM[0]):
-        points_mm = centres_mm[row] + diameters_mm[row] / 2 * _ball()
-        tissue_mm = points_mm[scan.sample(points_mm) > TISSUE_ABOVE_HU]
-        # Ground glass and a cavity's air lie in the lung themselves.
-        if len(tissue_mm) > len(points_mm) / 2:
-            share = np.maximum(missing.chance_at(tissue_mm), region.in_mask(tissue_mm)).mean()
-            against = np.interp(diameters_mm[row], ORGAN_MM, ORGAN_LOGITS)
-            logits[row] = np.interp(share, IN_LUNG_SHARE, (against, 0))
+    for row in np.flatnonzero(diameters_mm > min(AGAINST_MM + FOR_MM)):
+        logits[row] = _logit_at(scan, region, missing, centres_mm[row], diameters_mm[row])
     return MassEvidence(np.exp(logits), masses)
 
 
+def _logit_at(
+    scan: Scan, region: Region, missing: MissingLung, centre_mm: Floats, diameter_mm: float
+) -> float:
+    """For a mark whose tissue is missing lung, and against one with no trace of that."""
+    points_mm = centre_mm + diameter_mm / 2 * _ball()
+    hu = scan.sample(points_mm)
+    is_tissue = hu > TISSUE_ABOVE_HU
+    if is_tissue.mean() < LEAST_TISSUE:
+        return 0.0
+    chances = missing.chance_at(points_mm[is_tissue])
+    lung_like = chances * ~is_unlike_lung(hu[is_tissue], may_be_artery=True)
+    if support := _ramp(lung_like.mean(), MISSING_SHARE):
+        return FOR_LOGIT * _ramp(diameter_mm, FOR_MM) * support
+    in_lung = _ramp(region.in_mask(points_mm[is_tissue]).mean(), IN_LUNG_SHARE)
+    trace = max(in_lung, _ramp(chances.mean(), TRACE_SHARE), is_tissue.mean() < SOLID_TISSUE)
+    return AGAINST_LOGIT * _ramp(diameter_mm, AGAINST_MM) * (1 - trace)
+
+
+def _ramp(value: float, ends: tuple[float, float]) -> float:
+    return float(np.interp(value, ends, (0, 1)))
+
+
 def _probability(mass: AirlessPart) -> float:
-    return float(min(mass.mass_probability, 0.99) * np.interp(mass.volume_ml, MASS_ML, (0, 1)))
+    return min(mass.mass_probability, 0.99) * _ramp(mass.volume_ml, MASS_ML)
 
 
 @cache

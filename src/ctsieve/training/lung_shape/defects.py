@@ -79,6 +79,43 @@ def mass_site(lung: HostLung, rng: np.random.Generator, site: str, diameter_mm: 
     return np.asarray(start_mm + inwards * diameter_mm * rng.uniform(-0.1, 0.45))
 
 
+def infiltrate(lung: HostLung, rng: np.random.Generator) -> Mask:
+    """A tumour that grows from the hilum along a bundle of bronchi, as a few thick branches."""
+    root_mm = lung.hilum_mm + rng.normal(0, (15, 10, 4))
+    towards = _unit(rng.choice(lung.surface_mm) - root_mm)
+    offsets = lung.offsets_mm(root_mm)
+    gaps_mm = np.full(len(offsets), np.inf)
+    for _ in range(rng.integers(1, 5)):
+        along = _unit(towards + rng.normal(0, 0.35, 3))
+        branch = _outside_branch_mm(offsets, along, rng.uniform(40, 110), rng.uniform(11, 24))
+        gaps_mm = np.minimum(gaps_mm, branch)
+    return np.asarray(gaps_mm < _waves(offsets, rng, 0.15) * rng.uniform(1, 4))
+
+
+def conglomerate(lung: HostLung, rng: np.random.Generator, site: str) -> Mask:
+    """A chain of masses that have run together, so that the whole has no round edge."""
+    diameter_mm = rng.uniform(24, 50)
+    centre_mm, drift = mass_site(lung, rng, site, diameter_mm), rng.normal(0, (1.5, 1, 0.6))
+    lost = np.zeros(len(lung.voxels), bool)
+    for _ in range(rng.integers(2, 6)):
+        lost |= mass(lung, rng, centre_mm, diameter_mm * rng.uniform(0.7, 1.2))
+        centre_mm = centre_mm + 0.5 * diameter_mm * _unit(drift + rng.normal(0, 0.7, 3))
+    return lost
+
+
+def frayed(lung: HostLung, rng: np.random.Generator, lost: Mask) -> Mask:
+    """A loss with air left in it, and at times with a strand of collapse that leads away."""
+    middle_mm = lung.points_mm[lost].mean(axis=0, dtype=np.float64)
+    offsets = lung.offsets_mm(middle_mm)
+    lost = lost & (_waves(offsets, rng, rng.uniform(0.1, 0.3), 8) < rng.uniform(0.8, 2))
+    if rng.random() < 0.5:
+        along = _unit(rng.choice(lung.surface_mm) - middle_mm)
+        normal = _unit(np.cross(along, rng.normal(size=3)))
+        in_plate = np.abs(offsets @ normal) < rng.uniform(2, 5)
+        lost |= in_plate & (_outside_branch_mm(offsets, along, 120, rng.uniform(12, 30)) < 0)
+    return np.asarray(lost)
+
+
 def collapse(lung: HostLung, rng: np.random.Generator, through_mm: Floats | None = None) -> Mask:
     """A segment or a lobe: a cone or a flat wedge from the hilum to the pleura."""
     tip_mm = lung.hilum_mm + rng.normal(0, 8, 3)
@@ -128,15 +165,22 @@ def vessels(lung: HostLung, rng: np.random.Generator) -> Mask:
     for _ in range(rng.integers(2, 8)):
         along = _unit(rng.normal((-0.2, 0.1, -0.7 * lung.inwards), (1, 0.6, 0.3)))
         local = offsets[near] - rng.normal(0, (12, 7, 3)).astype(np.float32)
-        length_mm = rng.uniform(20, 60)
-        ahead = (local @ along.astype(np.float32)).clip(-10, length_mm)
-        aside = np.einsum("ij,ij->i", local, local) - 2 * ahead * (local @ along) + ahead**2
-        lost[near] |= aside < (rng.uniform(3, 7.5) * (1 - 0.6 * ahead / length_mm)) ** 2
+        lost[near] |= _outside_branch_mm(local, along, rng.uniform(20, 60), rng.uniform(3, 7.5)) < 0
     return lost
 
 
 def mass_diameter_mm(rng: np.random.Generator) -> float:
     return _log_uniform(rng, *MASS_MM)
+
+
+def _outside_branch_mm(
+    offsets_mm: Points, along: Floats, length_mm: float, radius_mm: float
+) -> Points:
+    """How far points lie outside a tube that starts at the origin and tapers."""
+    reach = offsets_mm @ along.astype(np.float32)
+    ahead = reach.clip(-10, length_mm)
+    squares = np.einsum("ij,ij->i", offsets_mm, offsets_mm) - 2 * ahead * reach + ahead**2
+    return np.asarray(np.sqrt(squares.clip(0)) - radius_mm * (1 - 0.6 * ahead / length_mm))
 
 
 def _roughness_mm(offsets_mm: Points, rng: np.random.Generator) -> Points:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ctsieve.anatomy.shape_grid import MAP_SHAPE, SHAPE, TO_INPUT, grid_around
 from ctsieve.core.scan import Mask
-from ctsieve.geometry.masks import dilate
+from ctsieve.geometry.masks import bounding_box, dilate
 from ctsieve.geometry.resampling import regridded
 from ctsieve.training.lung_shape import defects
 from ctsieve.training.lung_shape.defects import SITES, HostLung
@@ -25,6 +26,19 @@ KINDS = {
     "cap": 0.07,
     "consolidation": 0.04,
     "whole lung": 0.02,
+}
+# Trained on the kinds above alone, a network learns to look for the sharp rim of a cut.
+IRREGULAR_KINDS = {
+    "none": 0.17,
+    "mass": 0.24,
+    "infiltrate": 0.15,
+    "conglomerate": 0.15,
+    "mass with collapse": 0.07,
+    "collapse": 0.07,
+    "effusion": 0.07,
+    "cap": 0.04,
+    "consolidation": 0.03,
+    "whole lung": 0.01,
 }
 ROOM = ((14, 2), (2, 2), (2, 2))  # voxels around a host; bowel lies below it
 
@@ -41,11 +55,17 @@ class DamagedLungs:
 
 
 def damaged(
-    host: Labels, rng: np.random.Generator, kind: str, *, alone: bool = False
+    host: Labels,
+    rng: np.random.Generator,
+    kind: str,
+    *,
+    alone: bool = False,
+    irregular: bool = False,
 ) -> DamagedLungs:
     """The host as our own lung region would show it, after a loss of this kind.
 
     Unless that is to be `alone`, some have a second loss, and some scans end within the lungs.
+    An `irregular` loss may be frayed, and may taper off along the pleura.
     """
     host = np.pad(host, ROOM)
     air = (host == RIGHT) | (host == LEFT)
@@ -60,11 +80,17 @@ def damaged(
         )
     for lung, each in losses:
         lost, solid = _lost(lung, rng, each)
+        if irregular and lost.any() and each != "effusion" and rng.random() < 0.35:
+            lost = defects.frayed(lung, rng, lost)
+            solid &= lost
         missing.ravel()[lung.voxels[lost]] = True
         mass.ravel()[lung.voxels[solid]] = True
     if rng.random() < 0.7:
         for lung in lungs:
             air.ravel()[lung.voxels[defects.vessels(lung, rng)]] = False
+    if irregular and missing.any() and rng.random() < 0.6:
+        missing = _tapered(missing, air, rng)
+        mass |= missing & dilate(mass, 2)
     air &= ~missing
     if rng.random() < 0.25:
         air |= host == AIRWAY
@@ -80,6 +106,11 @@ def _lost(lung: HostLung, rng: np.random.Generator, kind: str) -> tuple[Mask, Ma
     nothing = np.zeros(len(lung.voxels), bool)
     if kind in ("none", "whole lung"):
         return nothing | (kind == "whole lung"), nothing
+    if kind == "infiltrate":
+        return (solid := defects.infiltrate(lung, rng)), solid.copy()
+    if kind == "conglomerate":
+        site = rng.choice(list(SITES), p=list(SITES.values()))
+        return (solid := defects.conglomerate(lung, rng, site)), solid.copy()
     if not kind.startswith("mass"):
         return getattr(defects, kind)(lung, rng), nothing
     diameter_mm = defects.mass_diameter_mm(rng)
@@ -90,6 +121,15 @@ def _lost(lung: HostLung, rng: np.random.Generator, kind: str) -> tuple[Mask, Ma
         return solid, solid
     behind_mm = centre_mm + rng.normal((0, 0, -10 * lung.inwards), 10)
     return solid | defects.collapse(lung, rng, behind_mm), solid
+
+
+def _tapered(missing: Mask, air: Mask, rng: np.random.Generator) -> Mask:
+    """With the thin wedges of lung that a cut leaves between itself and the pleura."""
+    box = bounding_box(missing, 7)
+    left = ndimage.gaussian_filter((air & ~missing)[box].astype(np.float32), rng.uniform(1, 2.5))
+    wider = missing.copy()
+    wider[box] |= air[box] & dilate(missing[box], 4) & (left < rng.uniform(0.4, 0.55))
+    return wider
 
 
 def _bowel(host: Labels, rng: np.random.Generator) -> Mask:
@@ -114,18 +154,19 @@ def _shown(host: Labels, rng: np.random.Generator) -> slice:
 
 
 def example(
-    host: Labels, rng: np.random.Generator
+    host: Labels, rng: np.random.Generator, *, irregular: bool = False
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.float32]]:
     """The network's input, its maps, and how much each voxel of the maps counts."""
-    kind = rng.choice(list(KINDS), p=list(KINDS.values()))
-    lungs = damaged(varied(host, rng), rng, kind)
+    kinds = IRREGULAR_KINDS if irregular else KINDS
+    kind = rng.choice(list(kinds), p=list(kinds.values()))
+    lungs = damaged(varied(host, rng), rng, kind, irregular=irregular)
     turn = np.eye(4)
     angles = rng.normal(0, (7, 3.5, 4)) * (2 if rng.random() < 0.1 else 1)
     strain = np.diag(rng.lognormal(0, (0.1, 0.08, 0.05))) + rng.normal(0, 0.03, (3, 3))
     turn[:3, :3] = Rotation.from_rotvec(angles, degrees=True).as_matrix() @ strain
     points = 2 * np.argwhere(lungs.air[::2, ::2, ::2]) @ turn[:3, :3].T
     if not len(points):
-        return example(host, rng)
+        return example(host, rng, irregular=irregular)
     grid = grid_around(points, rng.uniform(0.78, 0.94))
     grid[:3, 3] += rng.normal(0, 1.2, 3)
 

@@ -14,7 +14,7 @@ from ctsieve.anatomy.shape_grid import SHAPE
 from ctsieve.networks.layers import decay_groups
 from ctsieve.networks.lung_shape import LungShapeNetwork
 from ctsieve.training.export import export_graph
-from ctsieve.training.loop import Schedule, optimise
+from ctsieve.training.loop import Schedule, optimise, warm_cosine
 from ctsieve.training.lung_shape.examples import example
 from ctsieve.training.lung_shape.hosts import Labels
 from ctsieve.training.muon import Muon
@@ -23,13 +23,15 @@ Batch = tuple[Tensor, Tensor, Tensor, Tensor]
 
 UPRIGHT, MIRRORED = 8, 3  # examples in a batch; the mirrored ones are copies of the first
 LEARNING_RATE, WEIGHT_DECAY = 5e-3, 0.05
+PLAIN_SHARE, SECOND_RATE = 0.75, 0.4  # of the steps have plain losses; the rate of the others
 VALIDATION_BATCHES = 24
 DICE_SMOOTHING = 8.0  # voxels of the maps, of about 0.5 mL each
 MIRRORINGS = ((0,), (1,), (2,), (2,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2))
 
 
-def batch_of(hosts: Sequence[Labels], rng: np.random.Generator) -> Batch:
-    examples = [example(hosts[n], rng) for n in rng.integers(len(hosts), size=UPRIGHT)]
+def batch_of(hosts: Sequence[Labels], rng: np.random.Generator, *, irregular: bool) -> Batch:
+    picked = rng.integers(len(hosts), size=UPRIGHT)
+    examples = [example(hosts[n], rng, irregular=irregular) for n in picked]
     air, maps, weights = (list(each) for each in zip(*examples, strict=True))
     mirrored = np.zeros((UPRIGHT + MIRRORED, 3), np.float32)
     for n in range(MIRRORED):
@@ -53,19 +55,30 @@ def shape_loss(network: LungShapeNetwork, batch: Batch) -> Tensor:
     return voxels + dice[0] + 0.3 * dice[1] + cross_entropy(mirrorings, mirrored)
 
 
+def _rate(step: int, share: float) -> float:
+    """The rate has fallen to about a twentieth when the irregular losses begin, and rises again."""
+    if share < PLAIN_SHARE:
+        return warm_cosine(step, 0.87 * share / PLAIN_SHARE)
+    return SECOND_RATE * warm_cosine(step, (share - PLAIN_SHARE) / (1 - PLAIN_SHARE))
+
+
 def fit_lung_shape(
     hosts: Sequence[Labels], validation: Sequence[Labels], graph: Path, *, steps: int, seed: int
 ) -> None:
     """Write `graph`. A second call goes on from the checkpoint beside it."""
     torch.manual_seed(seed)
     network = LungShapeNetwork().to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-    checks = [batch_of(validation, np.random.default_rng(n)) for n in range(VALIDATION_BATCHES)]
+    rngs = map(np.random.default_rng, range(VALIDATION_BATCHES))
+    checks = [batch_of(validation, rng, irregular=True) for rng in rngs]
     optimise(
         "lung shape",
         network,
         Muon(decay_groups(network), LEARNING_RATE, WEIGHT_DECAY, head=network.head.weight),
         Schedule(steps, checks=20, patience=20),
-        batch=lambda step, _: batch_of(hosts, np.random.default_rng([seed, step])),
+        batch=lambda step, share: batch_of(
+            hosts, np.random.default_rng([seed, step]), irregular=share >= PLAIN_SHARE
+        ),
+        rate=_rate,
         loss=lambda batch: shape_loss(network, batch),
         validate=lambda: float(np.mean([float(shape_loss(network, each)) for each in checks])),
         checkpoint=graph.with_suffix(".checkpoint"),
