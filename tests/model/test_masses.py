@@ -66,3 +66,10 @@ def test_every_one_of_many_metastases_is_a_finding(model, side):
     assert hit[:6].all() and hit.sum() > 105
     assert set(found.outlines) >= set(np.flatnonzero(found.flagged))
     assert found.status == "ok"
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_no_heart_of_a_healthy_phantom_passes_the_loosest_operating_point(model, seed):
+    found = model.detect(make_phantom("lung-nodule", seed, number=4).source, fp_per_scan=8)
+    assert not (found.flagged & (found.diameters_mm > 30)).any()
+    assert LimitKind.MISSING_LUNG not in [limit.kind for limit in found.limits]

@@ -11,7 +11,7 @@ from ctsieve.anatomy.air_spaces import HAZY_BELOW_HU, air_cores
 from ctsieve.anatomy.airless import MissingLung, airless_parts
 from ctsieve.anatomy.dense_lung import without_bulky_tissue
 from ctsieve.anatomy.field_of_view import emptiness
-from ctsieve.anatomy.lung_limits import is_cut_at_side, lung_limits, shows_lung_shape
+from ctsieve.anatomy.lung_limits import is_much_cut_at_side, lung_limits, shows_lung_shape
 from ctsieve.anatomy.lung_shape import lung_shape
 from ctsieve.anatomy.region import Region
 from ctsieve.core.scan import Mask, Scan
@@ -48,7 +48,7 @@ def missing_lung(lung: Mask, empty: Mask, coarse: Scan) -> MissingLung:
     """What the shape of `lung` lacks, as far as it lies in the field of view."""
     air = without_bulky_tissue(lung, coarse)
     # The network has not learned which way round a field of view leaves the lungs that it cuts.
-    axes = (0,) if is_cut_at_side(lung, empty, coarse) else (0, 1, 2)
+    axes = (0,) if is_much_cut_at_side(lung, empty, coarse) else (0, 1, 2)
     shape, excluded = lung_shape(air, coarse.affine, axes), air | empty
     return MissingLung(
         shape,

@@ -17,6 +17,7 @@ NO_LUNG_BELOW_ML = 150.0
 LITTLE_LUNG_BELOW_ML = 1200.0
 END_CUT_CM2 = {"lower": 15.0, "upper": 10.0}  # of one lung in the first or last two slices
 SIDE_CUT_CM2 = 10.0  # of one lung at the edge of the field of view
+MUCH_CUT_CM2 = 100.0  # of both lungs; more changes their shape
 ABSENT_SHARE, SMALL_SHARE = 0.05, 0.25  # of both lungs' volume; the left has about 0.45
 ROOM_FOR_LUNG_MM = 60.0
 LUNG_SLICE_CM2 = 8.0  # more than the windpipe
@@ -140,11 +141,15 @@ def _cut_ends(areas_cm2: dict[str, Floats], empty: Mask) -> dict[str, str]:
     return {end: _named(lungs) for end, lungs in cuts.items() if lungs}
 
 
-def is_cut_at_side(lung: Mask, empty: Mask, coarse: Scan) -> bool:
-    return bool(_cut_sides(lung, empty, {"both": np.s_[:, :, :]}, coarse))
+def is_much_cut_at_side(lung: Mask, empty: Mask, coarse: Scan) -> bool:
+    return np.count_nonzero(_at_edge(lung, empty)) * _pixel_cm2(coarse) > MUCH_CUT_CM2
+
+
+def _at_edge(lung: Mask, empty: Mask) -> Mask:
+    return lung & (dilate(empty, 1, ROWS_AND_COLUMNS) | sides(lung.shape))
 
 
 def _cut_sides(lung: Mask, empty: Mask, halves: Halves, coarse: Scan) -> str:
-    at_edge = lung & (dilate(empty, 1, ROWS_AND_COLUMNS) | sides(lung.shape))
+    at_edge = _at_edge(lung, empty)
     most = SIDE_CUT_CM2 / _pixel_cm2(coarse)
     return _named([side for side, half in halves.items() if np.count_nonzero(at_edge[half]) > most])

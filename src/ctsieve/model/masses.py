@@ -30,10 +30,11 @@ MASS_ML = (
 )  # a piece counts as nothing at the first, and fully at the second
 MASS_LEVEL = -1  # in the peaks' column `level`
 # The larger a mass, the more surely it leaves a trace in the shape, and the more its absence says.
-AGAINST_MM, AGAINST_LOGIT = (22.0, 50.0), -4.0
+AGAINST_MM = (22.0, 50.0)
+TRACES, AGAINST_LOGITS = (1e-5, 3e-3, 3e-2), (-7.0, -3.5, 0.0)  # by the mean chance of missing lung
 FOR_MM, FOR_LOGIT = (22.0, 28.0), 4.5  # about 1 in 100 large marks of a sound chest would earn it
 # Each pair runs from where a share of a mark's tissue counts as none to where it counts in full.
-TRACE_SHARE, MISSING_SHARE, IN_LUNG_SHARE = (0.005, 0.03), (0.3, 0.5), (0.08, 0.25)
+MISSING_SHARE, IN_LUNG_SHARE = (0.3, 0.5), (0.08, 0.25)
 LEAST_TISSUE, SOLID_TISSUE = 0.25, 0.5  # of a mark; ground glass and cavities have less than half
 BALL_STEPS = 9
 
@@ -91,9 +92,12 @@ def _logit_at(
     lung_like = chances * ~is_unlike_lung(hu[is_tissue], may_be_artery=True)
     if support := _ramp(lung_like.mean(), MISSING_SHARE):
         return FOR_LOGIT * _ramp(diameter_mm, FOR_MM) * support
-    in_lung = _ramp(region.in_mask(points_mm[is_tissue]).mean(), IN_LUNG_SHARE)
-    trace = max(in_lung, _ramp(chances.mean(), TRACE_SHARE), is_tissue.mean() < SOLID_TISSUE)
-    return AGAINST_LOGIT * _ramp(diameter_mm, AGAINST_MM) * (1 - trace)
+    if is_tissue.mean() < SOLID_TISSUE:
+        return 0.0
+    outside = 1 - _ramp(region.in_mask(points_mm[is_tissue]).mean(), IN_LUNG_SHARE)
+    trace = np.log(max(chances.mean(), TRACES[0]))
+    against = float(np.interp(trace, np.log(TRACES), AGAINST_LOGITS))
+    return against * _ramp(diameter_mm, AGAINST_MM) * outside
 
 
 def _ramp(value: float, ends: tuple[float, float]) -> float:
