@@ -124,6 +124,16 @@ def test_dense_calcium_is_no_metal(measured, diameter, slice_mm):
     assert measured(scan, diameter).type == "calcified"
 
 
+def test_calcium_that_passes_for_metal_keeps_its_size(measured, monkeypatch):
+    scan = scanned(LUNG, [(ball(2.8), 1500)], slice_mm=1.25)
+    calcium = measured(scan, 6)
+    monkeypatch.setattr("ctsieve.measure.metal.DILUTED_SLICES", (8, 9))
+    monkeypatch.setattr("ctsieve.measure.metal.DILUTED_HU", 500)
+    metal = measured(scan, 6)
+    assert (calcium.type, metal.type) == ("calcified", "metal")
+    assert metal.volume_mm3 == calcium.volume_mm3
+
+
 @pytest.mark.parametrize("gap_mm", [-2, 0, 2, 5, 12])
 def test_the_distance_to_the_pleura_is_taken_from_the_surface(measured, gap_mm):
     vessel = tube(1.2, (0, 0, 1), (-8, 0, 0))

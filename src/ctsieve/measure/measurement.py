@@ -99,13 +99,13 @@ def measure(
 
     lesion = outlined(scan)
     if in_lung and (metal := metal_at(scan, centre, lesion)):
-        lesion = outlined(metal.cleared)
+        whole, lesion = lesion, outlined(metal.cleared)
         if metal.is_embedded:  # the hint may be the metal's size, and say nothing of the tissue
             scan, lesion = metal.cleared, lesion or outlined(metal.cleared, nan)
         elif lesion and metal.leaves_tissue(lesion):
             scan = metal.cleared
         else:
-            lesion = metal.as_lesion()
+            lesion = metal.as_lesion(whole)
     if lesion is None:
         return Measurement(side=side)
     found = _sized(scan, lesion, side)

@@ -49,7 +49,10 @@ class Metal:
         least_mm = SMALLEST_AROUND_MM if joined.mean() >= AROUND_SHARE else SMALLEST_BESIDE_MM
         return bool(joined.any()) and ball_diameter_mm(lesion.volume_mm3 * seen_share) >= least_mm
 
-    def as_lesion(self) -> OutlinedLesion:
+    def as_lesion(self, outlined: OutlinedLesion | None) -> OutlinedLesion:
+        """What was `outlined` as calcium keeps its size, since the next scan may type it so."""
+        if outlined is not None and outlined.type == "calcified":
+            return replace(outlined, type=METAL)
         return OutlinedLesion.of_voxels(self.outline, METAL, axial_axes_mm(self.outline))
 
 
