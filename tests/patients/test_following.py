@@ -185,3 +185,23 @@ def test_nothing_changes_within_a_day_or_without_a_date():
     assert words == ["stable", *["not comparable"] * 3]
     undated = stories(follow([first, replace(second, date=None)], LUNG_RADS.step))
     assert {story[1] for story in undated.values() if 1 in story} == {"not comparable"}
+
+
+def test_a_rough_candidate_does_not_change_what_is_measured_at_a_place():
+    first, without = visit(0, {1: 8}), visit(1, {1: 8}, missed=[1])
+    rough = visit(1, {1: 8}, faint=[1])
+    rough.findings.centres_mm[:] += 1.2
+    rough.findings.diameters_mm[:] = 14
+    plain, beside = (
+        Pair(first, later).look(first.lesion(0), forward=True, taken=()).lesion
+        for later in (without, rough)
+    )
+    assert (beside.row, beside.size.volume_mm3) == (0, plain.size.volume_mm3)
+
+
+def test_a_solid_part_has_a_long_axis_unless_a_reader_gave_the_sizes():
+    only = visit(0, {1: 10})
+    typed = replace(only.lesion(0), size=replace(only.lesion(0).size, type="part-solid"))
+    assert only.solid_long_mm(typed) == pytest.approx(10, abs=1.5)
+    only.findings.columns["corrected"] = np.array([True])
+    assert only.solid_long_mm(typed) == 0

@@ -106,3 +106,10 @@ def test_a_readers_axes_are_compared_with_axes():
     flat = ball(8, mean_axis_mm=10.0)
     corrected = replace(ball(10), volume_mm3=math.nan)
     assert change(flat, corrected, Conditions(by_reader=True)).volume_percent == 0
+
+
+def test_tissue_is_never_stable_against_a_bare_marker():
+    marker = ball(6, type="metal")
+    assert change(marker, ball(6)).may_be_new
+    assert [change(marker, ball(mm)).kind for mm in (6, 9)] == ["not comparable", "growing"]
+    assert change(marker, marker).kind == change(marker, ball(6, type="calcified")).kind == "stable"

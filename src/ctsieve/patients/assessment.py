@@ -125,7 +125,9 @@ def _history(nodule: Nodule, visits: Sequence[Visit], index: int) -> list[Observ
         final = visit.exam_answers
         cleared = FINAL_URGENCIES.get(final.category) == Urgency.ROUTINE and sighting.counted
         answers, size = visit.answers(sighting.lesion), sighting.lesion.size
-        return Observed(visit.date, size, sighting.change, sighting.counted, answers, cleared)
+        long_mm = visit.solid_long_mm(sighting.lesion) if sighting.visit == index else 0.0
+        change, counted = sighting.change, sighting.counted
+        return Observed(visit.date, size, change, counted, answers, cleared, long_mm)
 
     seen = (s for s in nodule.sightings if s.seen and s.visit <= index)
     return [observed(sighting, visits[sighting.visit]) for sighting in seen]

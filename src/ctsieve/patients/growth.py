@@ -8,6 +8,7 @@ from decimal import ROUND_HALF_UP, Decimal
 from enum import StrEnum
 
 from ctsieve.measure.columns import SizeNote
+from ctsieve.measure.density import METAL
 from ctsieve.measure.measurement import Measurement
 from ctsieve.patients.notes import Note, Topic
 
@@ -39,6 +40,7 @@ class ChangeKind(StrEnum):
 class ChangeNote(Topic):
     NO_OUTLINE = "It has no outline in one of the exams."
     CUT_OFF = "The edge of one of the scans cuts it."
+    WAS_METAL = "It was only metal in the earlier exam, so its tissue may be new."
     THICK_SLICES = "On slices of {thin:.2g} and {thick:.2g} mm, even a doubling could be missed."
     BY_VOLUME = "It grew by volume; its mean diameter did not rise by {step}."
     SOLID_PART = "Only its solid part grew."
@@ -194,6 +196,10 @@ def change_between(
     whatever the whole does.
     """
     whole = _whole_change(before, after, days, step, conditions, clear)
+    has_gained_tissue = before.type == METAL and after.type not in (METAL, "calcified")
+    if has_gained_tissue and whole.kind != ChangeKind.GROWING:
+        notes: tuple[Note, ...] = (ChangeNote.WAS_METAL.note(),)
+        return Change(ChangeKind.NOT_COMPARABLE, days=days, may_be_new=True, notes=notes)
     thickened = _LESS_THAN_SOLID.get(after.type, 0) < _LESS_THAN_SOLID.get(before.type, 0)
     solid_grew = (before.type == "ground-glass" and thickened) or (
         (is_subsolid(before) or is_subsolid(after))

@@ -111,6 +111,13 @@ class Pair:
         if not view.covered(place_mm):
             return Look(place_mm, unknown=PlaceNote.NOT_COVERED.note(exam=name))
         share, likeness = view.remaining(place_mm)
+        is_there = share >= PRESENT_FROM and likeness >= ALIKE_FROM
+        # A candidate too weak to have been outlined gives a worse start than the aligned place.
+        is_rough = row not in other.findings.outlines and alignment >= ALIGNED_FROM
+        if row is not None and is_rough and is_there:
+            there = replace(other.lesion_at(place_mm, 2 * lesion.radius_mm), row=row)
+            if there.size.outline and not other.says("corrected", there):
+                return Look(place_mm, there)
         # A weak candidate may be the vessel that the nodule lay on, so the images must agree.
         if row is not None and (weak := other.lesion(row)).size.outline:
             smaller = share < PRESENT_FROM and weak.radius_mm < SMALLER * lesion.radius_mm
@@ -122,7 +129,7 @@ class Pair:
             return Look(place_mm, unknown=PlaceNote.NOT_FOUND.note(exam=name))
         if any(each.size.outline and each.size.outline.contains(place_mm) for each in taken):
             return Look(place_mm, unknown=PlaceNote.TAKEN.note(exam=name))
-        if share >= PRESENT_FROM and likeness >= ALIKE_FROM:
+        if is_there:
             return Look(place_mm, other.lesion_at(place_mm, 2 * lesion.radius_mm))
         if not share < ABSENT_BELOW:
             return Look(place_mm, unknown=PlaceNote.UNCLEAR.note(exam=name))

@@ -11,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ctsieve.core.findings import Findings
+from ctsieve.core.findings import Findings, Outline
 from ctsieve.core.scan import Floats, Scan
+from ctsieve.measure.axes import axial_axes_mm
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
-from ctsieve.measure.density import METAL
+from ctsieve.measure.density import METAL, solid_part
+from ctsieve.measure.lesion import hu_in_box
 from ctsieve.measure.measurement import Measurement
 from ctsieve.patients.chest import Chest, chest_of
 from ctsieve.verdicts.answers import ExamAnswers, NoduleAnswers
@@ -97,6 +99,15 @@ class Visit:
     def sized_by_reader(self, lesion: ExamLesion) -> bool:
         """A reader gives axes, and so leaves no volume."""
         return bool(self.says("corrected", lesion)) and math.isnan(lesion.size.volume_mm3)
+
+    def solid_long_mm(self, lesion: ExamLesion) -> float:
+        """The long axis of a part-solid nodule's solid part. 0 if a reader's sizes stand for it."""
+        outline = lesion.size.outline
+        is_measured = lesion.size.type == "part-solid" and not self.says("corrected", lesion)
+        if outline is None or not is_measured or (scan := self.read()) is None:
+            return 0.0
+        core = solid_part(hu_in_box(scan, outline), outline)
+        return axial_axes_mm(Outline(core, outline.affine))[0]
 
     def lesion(self, row: int) -> ExamLesion:
         if row not in self._lesions:

@@ -78,3 +78,10 @@ def test_a_subsolid_nodule_is_followed_for_four_years():
     assert followed([6, 6], [0, 1461], "ground-glass").category == "discharge"
     assert followed([6, 9], [0, 365], "ground-glass").category == "work-up"
     assert followed([20, 20], [0, 91], "ground-glass").category == "work-up"  # by its risk
+
+
+def test_a_work_up_for_growth_stands_until_it_has_been_stable_for_three_months():
+    assert followed([5, 7, 7], [0, 200, 214]).category == "work-up"
+    assert followed([5, 7, 7, 7], [0, 200, 214, 240]).category == "work-up"
+    assert followed([5, 7, 7.6], [0, 200, 565]).category == "work-up"  # which still grows, slowly
+    assert followed([5, 7, 7], [0, 200, 291]).category == YEAR

@@ -104,3 +104,14 @@ def test_only_stability_ends_the_state_of_growth():
     for change, more in (("not comparable", {}), ("possibly growing", {"uncertain": True})):
         later = seen(8, change=change, day=300, **more)
         assert exam("fleischner", [*grown, later]).exam.category == "growing: needs a decision"
+
+
+@pytest.mark.parametrize(("day", "grows"), [(214, True), (291, False)])
+def test_a_scan_within_weeks_does_not_end_it(day, grows):
+    history = course("fleischner", [ball(5), ball(7.5), ball(7.5)], [0, 200, day])
+    assert exam("fleischner", history).exam.category.startswith("growing") == grows
+
+
+def test_a_solid_part_goes_by_its_long_axis():
+    nodule = seen(20, "part-solid", solid_mm=7, solid_long_mm=10)
+    assert assess([nodule], [], Person()).category == WORK_UP

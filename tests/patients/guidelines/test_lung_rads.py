@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -141,3 +142,19 @@ def test_the_rule_is_given_in_words():
         result(seen(6.74, change="new")).rule
         == "N1: A new solid nodule of 6.7 mm (6 to under 8 mm)."
     )
+
+
+@pytest.mark.parametrize(
+    ("sizes_mm", "days", "first", "expected"),
+    [
+        ((5.8, 6.1), (0, 365), "baseline", "3"),
+        ((7.7, 8.2), (0, 365), "baseline", "4A"),
+        ((6.1, 6.1), (0, 365), "baseline", "2"),
+        ((9, 9), (0, 91), "new", "4B"),
+        ((4, 7, 7), (0, 365, 550), "baseline", "3"),
+    ],
+)
+def test_a_nodule_gains_nothing_from_having_been_missed(sizes_mm, days, first, expected):
+    *before, last = course("lung-rads", [ball(mm) for mm in sizes_mm], days, first)
+    missed = [replace(each, counted=False) for each in before]
+    assert [result(*each, last).category for each in (before, missed)] == [expected] * 2

@@ -27,6 +27,7 @@ from ctsieve.patients.guidelines.terms import (
     most_urgent,
     next_due,
     stable_since,
+    up_to_growth,
 )
 from ctsieve.patients.notes import Topic, Urgency
 from ctsieve.patients.person import Person
@@ -52,6 +53,19 @@ class BtsNote(Topic):
 
 
 def assess(history: Sequence[Observed], others: Sequence[Observed], person: Person) -> Assessment:
+    """What growth has called for stands until the nodule has come to rest."""
+    result = _by_last_change(history, others, person)
+    is_at_rest = not up_to_growth(history)
+    if is_at_rest or not (grown := up_to_growth(history[:-1])):
+        return result
+    held = assess(grown, others, person)
+    rule = f"On {grown[-1].date}: {held.rule} It has not been stable for 3 months since."
+    return most_urgent(result, held.grade.because(rule))
+
+
+def _by_last_change(
+    history: Sequence[Observed], others: Sequence[Observed], person: Person
+) -> Assessment:
     seen = history[-1]
     size = f"{rounded(seen.mean_mm)} mm"
     size = size if math.isnan(seen.volume_mm3) else f"{seen.volume_mm3:,.0f} mm³ and {size}"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ctsieve.patients.growth import ChangeKind, Step, rounded
+from ctsieve.patients.growth import Step, rounded
 from ctsieve.patients.guidelines.terms import (
     AT_ONE_YEAR,
     INCOMPLETE,
@@ -24,6 +24,7 @@ from ctsieve.patients.guidelines.terms import (
     most_urgent,
     next_due,
     stable_since,
+    up_to_growth,
 )
 from ctsieve.patients.notes import Topic, Urgency
 from ctsieve.patients.person import Person
@@ -156,8 +157,9 @@ def _by_table(
 
 
 def _by_solid_part(history: Sequence[Observed], result: Assessment) -> Assessment:
+    """The Fleischner Society measures a solid part by its long axis."""
     seen = history[-1]
-    solid_mm = rounded(seen.solid_mm, 0)
+    solid_mm = rounded(max(seen.solid_mm, seen.solid_long_mm), 0)
     if solid_mm >= ESCALATING_SOLID_MM:
         words = f"A part-solid nodule of {rounded(seen.mean_mm, 0):g} mm with a solid part of "
         return Assessment(WORK_UP, f"{words}{solid_mm:g} mm (over 8).", ESCALATION)
@@ -169,12 +171,10 @@ def _by_solid_part(history: Sequence[Observed], result: Assessment) -> Assessmen
 
 def _with_growth(history: Sequence[Observed], by_size: Assessment) -> Assessment:
     """The table's intervals are for nodules that do not grow. Only stability ends that state."""
-    changes = (seen.change for seen in reversed(history) if not seen.change.uncertain)
-    change = next(changes, history[0].change)
-    if change.kind != ChangeKind.GROWING:
+    if not (grown := up_to_growth(history)):
         return by_size
-    state = "It is growing" if change is history[-1].change else "It grew, and may still be growing"
-    if change.solid_grew:
+    state = "It is growing" if len(grown) == len(history) else "It grew, and may still be growing"
+    if grown[-1].change.solid_grew:
         return Assessment(GREW, f"{by_size.rule} {state}, in its solid part.", ESCALATION)
     more = f" By its size alone: {by_size.next_step}" * (by_size.urgency == Urgency.WORK_UP)
     return Assessment(GREW, f"{by_size.rule} {state}.", GREW.next_step + more)

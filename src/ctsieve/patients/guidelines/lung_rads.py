@@ -97,6 +97,26 @@ SOLID_PART_RULES = _rows((ANY, Band(0, 4), "4A"), (ANY, Band(4), "4B"))
 
 
 def assess(history: Sequence[Observed], others: Sequence[Observed], person: Person) -> Assessment:
+    """Hindsight never lets a nodule step down further than if it had counted all along."""
+    first = next(number for number, seen in enumerate(history) if seen.counted)
+    result = _by_counted(history)
+    if not first or history[first].change.kind == ChangeKind.NEW:
+        return result
+    known = [_as_if_counted(seen, history[first]) for seen in history[:first]]
+    return most_urgent(result, _by_counted([*known, *history[first:]]))
+
+
+def _as_if_counted(seen: Observed, first: Observed) -> Observed:
+    """Nobody has checked its outline or its type, so those of its `first` count limit it."""
+    whole = seen.size if seen.mean_mm < first.mean_mm else first.size
+    volume_mm3 = min(first.size.volume_mm3, seen.size.volume_mm3)
+    solid_mm = min(first.solid_mm, seen.solid_mm)
+    size = replace(whole, type=first.size.type, solid_mm=solid_mm, volume_mm3=volume_mm3)
+    change = replace(seen.change, solid_grew=False)
+    return replace(seen, size=size, change=change, counted=change.kind != ChangeKind.REJECTED)
+
+
+def _by_counted(history: Sequence[Observed]) -> Assessment:
     """The category of the last observation, which steps down from those before that counted."""
     held: Assessment | None = None
     since: datetime.date | None = None  # from when it has had that category

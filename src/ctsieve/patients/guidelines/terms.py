@@ -11,12 +11,13 @@ from enum import StrEnum
 from dateutil.relativedelta import relativedelta
 
 from ctsieve.measure.measurement import Measurement
-from ctsieve.patients.growth import Change, Step, rounded
+from ctsieve.patients.growth import Change, ChangeKind, Step, rounded
 from ctsieve.patients.notes import Note, Urgency
 from ctsieve.patients.person import Person
 from ctsieve.verdicts.answers import NoduleAnswers
 
 MONTH_DAYS, SLACK_DAYS = 30.44, 15  # no appointment falls on the very day
+FEWEST_STABLE_MONTHS = 3  # no guideline takes a shorter interval to show stability
 
 
 class Attenuation(StrEnum):
@@ -35,6 +36,7 @@ class Observed:
     """A nodule in one exam. One that is not `counted` was seen only in hindsight, or rejected.
 
     `cleared` says that a reader gave its exam a final category that needs no follow-up.
+    `solid_long_mm` is the long axis of a part-solid nodule's solid part, where that is known.
     """
 
     date: datetime.date | None
@@ -43,6 +45,7 @@ class Observed:
     counted: bool = True
     answers: NoduleAnswers = field(default_factory=NoduleAnswers)
     cleared: bool = False
+    solid_long_mm: float = 0.0
 
     @property
     def attenuation(self) -> Attenuation:
@@ -203,6 +206,21 @@ def stable_since(history: Sequence[Observed]) -> datetime.date | None:
     """The day from which it has shown no sign of growth. That is the last one's if it just has."""
     start = next((seen for seen in reversed(history) if not seen.change.is_stable), history[0])
     return start.date
+
+
+def up_to_growth(history: Sequence[Observed]) -> Sequence[Observed]:
+    """The history up to its last growth. It is empty if the nodule has since come to rest.
+
+    A scan that follows within weeks, as for a PET or a biopsy, cannot show that.
+    """
+    for count in range(len(history), 0, -1):
+        seen = history[count - 1]
+        if seen.change.kind == ChangeKind.GROWING:
+            return history[:count] if seen.counted or not seen.change.solid_grew else ()
+        has_rested = has_lasted(FEWEST_STABLE_MONTHS, stable_since(history[:count]), seen.date)
+        if has_rested or seen.change.kind in (ChangeKind.SHRINKING, ChangeKind.NEW):
+            break
+    return ()
 
 
 def next_due(history: Sequence[Observed], schedule: Sequence[int]) -> datetime.date | None:
