@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ import ctsieve
 from ctsieve import InputError
 from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
-from ctsieve.patient_reports import follow_up, work
+from ctsieve.core.identity import Identity
+from ctsieve.patient_reports import cohort, follow_up, work
 from ctsieve.patient_reports.cohort import run_patients
 from ctsieve.patient_reports.folder import run_of
 from tests.batch.processes import dask_cluster
@@ -223,8 +225,8 @@ def test_a_table_may_list_an_exam_that_is_missing_and_its_placeholders_are_no_da
 def test_a_failed_scan_finds_its_patient_by_its_stored_path_or_as_in_the_first_release(run, stored):
     opened = open_run(run)
     failures = {BROKEN: opened.index["failures"][BROKEN] | stored}
-    cohort = run_patients(replace(opened, index=opened.index | {"failures": failures}))
-    (patient,) = (each for each in cohort.patients if each.id == PATIENT)
+    found = run_patients(replace(opened, index=opened.index | {"failures": failures}))
+    (patient,) = (each for each in found.patients if each.id == PATIENT)
     assert patient.exams[-1].scan_id == BROKEN
 
 
@@ -280,3 +282,39 @@ def test_the_report_stays_out_of_the_run_and_replaces_no_foreign_file(run, tmp_p
     with pytest.raises(InputError, match=r"exams\.csv exists"):
         ctsieve.report(run, tmp_path)
     assert (tmp_path / "exams.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("header_id", "table", "count"),
+    [
+        (PATIENT, f"seriesuid,patient_id\n{FIRST},Q\n{SECOND},Q\n", 2),
+        (PATIENT, f"seriesuid,patient_id,same_person\n{FIRST},Q,yes\n{SECOND},Q,\n", 1),
+        (PATIENT, f"patient_id,same_person\n{PATIENT},yes\n", 1),
+        ("another", f"seriesuid,patient_id\n{FIRST},Q\n{SECOND},Q\n", 1),
+    ],
+)
+def test_a_pseudonym_does_not_join_two_people_who_share_an_id(
+    run, tmp_path, monkeypatch, header_id, table, count
+):
+    def header(source, read=cohort._header):
+        other = {"patient_id": header_id, "birth_date": date(1940, 5, 6)}
+        return replace(read(source), **other) if source.id == SECOND else read(source)
+
+    monkeypatch.setattr(cohort, "_header", header)
+    (tmp_path / "patients.csv").write_text(table)
+    found = run_patients(open_run(run), tmp_path / "patients.csv")
+    owners = {s.source.id: p.id for p in found.patients for e in p.exams for s in e.scans}
+    assert len({owners[FIRST], owners[SECOND]}) == count
+    assert any("birth date" in str(note) for note in found.notes)
+
+
+def test_people_who_were_told_apart_stay_so_when_their_headers_are_gone(
+    run, report, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cohort, "_header", lambda source: Identity(source, is_gone=True))
+    rows = {row["seriesuid"]: row for row in report.exams}
+    before = {FIRST: "Q (1)", SECOND: "Q (2)"}
+    remembered = {scan: rows[scan] | {"patient_id": name} for scan, name in before.items()}
+    (tmp_path / "patients.csv").write_text(f"seriesuid,patient_id\n{FIRST},Q\n{SECOND},Q\n")
+    found = run_patients(open_run(run), tmp_path / "patients.csv", remembered=remembered)
+    assert {p.exams[0].scan_id: p.id for p in found.patients if p.named} == before

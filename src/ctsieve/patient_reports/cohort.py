@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from zipfile import is_zipfile
 
@@ -27,6 +28,7 @@ from ctsieve.io.volumes.read import volume_layout
 from ctsieve.patient_reports.job import Row
 from ctsieve.patient_reports.patient_table import (
     DATE_NAMES,
+    SAME_PERSON,
     Facts,
     facts_by,
     facts_by_row,
@@ -94,14 +96,18 @@ def run_patients(
     given = _Given() if patients is None else _read(Path(patients), run)
     sources = [*map(run.source, run.scan_ids), *_failed_sources(run)]
     listed = _listed_facts(sources, run.datasets)
-    scans, persons, in_header = [], {}, {}
+    scans, persons, in_header, same = [], {}, {}, set()
+    joined: dict[str, list[Identity]] = {}
     for source, from_dataset in zip(sources, listed, strict=True):
         header = _header(source) if headers else Identity(source)
         if header.is_gone and source.id in (remembered or {}):
             header = _as_remembered(header, (remembered or {})[source.id])
         facts = from_dataset | given.by_scan.get(source.id, {})
         scans.append(scan := _with_facts(header, facts))
-        persons[source.id] = _person(scan, facts | given.by_patient.get(scan.patient_id, {}))
+        said = facts | given.by_patient.get(scan.patient_id, {})
+        persons[source.id] = _person(scan, said)
+        joined.setdefault(scan.patient_id, []).append(header)
+        same |= {scan.patient_id} if said.get(SAME_PERSON) else set()
         if "patient_id" not in facts:
             in_header[source.id] = scan.patient_id
         elif "patient_id" in given.by_scan.get(source.id, {}) and header.patient_id not in (
@@ -117,11 +123,12 @@ def run_patients(
         )
     missing = list(_missing_exams(given, scans))
     persons |= {scan.source.id: Person() for scan in missing}
-    vouched = {facts["patient_id"] for facts in given.by_scan.values() if "patient_id" in facts}
+    in_table = {facts["patient_id"] for facts in given.by_scan.values() if "patient_id" in facts}
+    vouched = same | {name for name in in_table if not _share_an_id(joined.get(name, ()))}
     found = patients_of(scans + missing, statuses_of(run, scans + missing), vouched)
     notes = [*given.notes, *_unknown_notes(found), *(n for each in found for n in each.notes)]
     if in_header.pop("", None) and (
-        left := [n for n, name in in_header.items() if name and name not in vouched]
+        left := [n for n, name in in_header.items() if name and name not in in_table]
     ):
         notes.append(CohortNote.REAL_IDS.note(count=len(left), scans=_some(left)))
     if strangers := [name for name in given.by_patient if name not in names]:
@@ -139,8 +146,18 @@ def statuses_of(run: Run, scans: Iterable[Identity]) -> dict[str, str]:
     return {name: run.scans[name].status if name in run.scans else "missing" for name in ids}
 
 
+def _share_an_id(headers: Sequence[Identity]) -> bool:
+    """Whether two people have one id in these. A table that goes by that id joins them unawares."""
+    named = (header for header in headers if not is_placeholder(header.patient_id))
+    return any(
+        a.patient_id == b.patient_id and a.conflicts_with(b) for a, b in combinations(named, 2)
+    )
+
+
 def _with_facts(header: Identity, facts: Facts) -> Identity:
     name, day = facts.get("patient_id", ""), facts.get("date", header.date)
+    if header.is_gone and name and header.patient_id.startswith(f"{name} ("):
+        name = header.patient_id  # of one of the people whom an earlier report told apart
     if is_placeholder(name, typed=True):
         name = (
             ""
@@ -155,7 +172,7 @@ def _with_facts(header: Identity, facts: Facts) -> Identity:
 
 
 def _person(scan: Identity, facts: Facts) -> Person:
-    own = {name: value for name, value in facts.items() if name not in ("patient_id", "date")}
+    own = {n: value for n, value in facts.items() if n not in ("patient_id", "date", SAME_PERSON)}
     return Person(**own).filled_from(Person(age=scan.age, female=scan.female))
 
 

@@ -12,9 +12,10 @@ from ctsieve.io.tables import Table
 from ctsieve.io.tables.names import SCAN_ID, key
 from ctsieve.patient_reports.dates import BLANKS, read_dates
 
-Facts = dict[str, Any]  # `patient_id`, `date` and the fields of `Person`, where they are given
+Facts = dict[str, Any]  # `patient_id`, `date`, `same_person` and the fields of `Person`, if given
 
 OLDEST = 120
+SAME_PERSON = "same_person"
 DATE_NAMES = ("date", "study_date", "exam_date", "scan_date", "acquisition_date", "series_date")
 
 _YES_NO = {
@@ -69,6 +70,8 @@ def facts_by_row(table: Table) -> list[Facts]:
     }
     if name := next(filter(table.has, DATE_NAMES), None):
         columns["date"] = read_dates(table, name)
+    if table.has(SAME_PERSON):
+        columns[SAME_PERSON] = _cells(table, SAME_PERSON, _word(_YES_NO), "yes or no")
     for field, (names, read, expected) in _PERSON.items():
         if name := next(filter(table.has, names), None):
             columns[field] = _cells(table, name, read, expected)

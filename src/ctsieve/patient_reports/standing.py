@@ -12,9 +12,11 @@ from typing import Any
 
 from ctsieve.measure.density import METAL
 from ctsieve.patient_reports.job import Row
+from ctsieve.patients.categories import FINAL_URGENCIES
 from ctsieve.patients.growth import ChangeKind
 from ctsieve.patients.guidelines import GUIDELINES
 from ctsieve.patients.guidelines.terms import Guideline
+from ctsieve.patients.notes import Urgency
 
 NODULE_CELLS = ("nodule_id", "type", "mean_axis_mm", "volume_mm3", "side", "lobe", "probability")
 PATIENT_COLUMNS = (
@@ -130,14 +132,19 @@ class Standing:
         return [self.latest, *self._left_open()]
 
     def _left_open(self) -> Iterator[Row]:
-        """What earlier exams found, and no later one has dealt with."""
+        """What earlier exams found, and no later one has dealt with.
+
+        Where a reader has called for a work-up, only a reader can say that it is over.
+        """
         for exam in reversed([row for row in self.measured if row is not self.latest]):
             own = [row for row in self.open_nodules if row["seriesuid"] == exam["seriesuid"]]
             later = [row for row in self.measured if row["exam"] > exam["exam"]]
             if not exam["final_category"]:
                 yield from own
-            elif own or not any(row["status"] == "ok" or self._is_final(row) for row in later):
-                yield exam
+            elif not any(map(self._is_final, later)):
+                needs_reader = FINAL_URGENCIES.get(exam["final_category"]) == Urgency.WORK_UP
+                if own or needs_reader or all(row["status"] != "ok" for row in later):
+                    yield exam
 
     def _is_final(self, exam: Row) -> bool:
         return exam["final_category"] not in (None, "0") and exam["category_by"] == "reader"

@@ -32,7 +32,8 @@ _NO_ID_NUMBERS = re.compile(r"0+|9{4,}|1{5,}|0?1234(5(6(7(8(90?)?)?)?)?)?")
 class PatientNote(Topic):
     PARTED = (
         "The scans with the id {name!r} differ in {fields}, so they are reported as several "
-        "patients: {ids}. If they are one person's, say so with --patients."
+        "patients: {ids}. If they are one person's, say yes in the column same_person of "
+        "--patients."
     )
     JOINED = (
         "The scans that a table gives to {name!r} differ in their headers' {fields}. Check that "
@@ -90,7 +91,7 @@ def patients_of(
     """In order of id. `statuses` has one of `STATUSES` for each scan's id.
 
     Scans of one id are parted where their headers show two people, unless a table has `vouched`
-    for the id.
+    that they are one person's.
     """
     groups: dict[tuple[str, bool], list[Identity]] = {}
     for scan in sorted(scans, key=lambda scan: merit(scan, statuses[scan.source.id])):
