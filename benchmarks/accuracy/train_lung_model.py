@@ -1,4 +1,4 @@
-"""Train a lung model on the real data, as the bundled one was. Run it again to go on.
+"""Train a lung model on the training side of the real data. Run it again to go on.
 
 Further arguments are recipe fields, such as `steps=60000`. With `--fold K/N`, every Nth patient of
 each kind is left out from the Kth on, so that the benchmark `held_out` can judge the model on them.
