@@ -142,7 +142,7 @@ def _cut_ends(areas_cm2: dict[str, Floats], empty: Mask) -> dict[str, str]:
 
 
 def is_much_cut_at_side(lung: Mask, empty: Mask, coarse: Scan) -> bool:
-    return np.count_nonzero(_at_edge(lung, empty)) * _pixel_cm2(coarse) > MUCH_CUT_CM2
+    return int(np.count_nonzero(_at_edge(lung, empty))) * _pixel_cm2(coarse) > MUCH_CUT_CM2
 
 
 def _at_edge(lung: Mask, empty: Mask) -> Mask:

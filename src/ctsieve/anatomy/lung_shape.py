@@ -100,11 +100,11 @@ def _framed(air: Mask, fill: float) -> tuple[Floats, Mask]:
     return grid, regridded(air.astype(np.int16), np.eye(4), grid, SHAPE, fill=0) > 0.5
 
 
-def _maps_on(grid: Floats, air: Mask, fill: float, mirrored: tuple[int, ...]) -> list[Map]:
+def _maps_on(grid: Floats, air: Mask, fill: float, mirrored: tuple[int, ...]) -> Map:
     """The maps of lungs that are framed in another way, brought to the maps of `grid`."""
     own, given = _framed(air, fill)
     maps = _read(given, mirrored)[1]
-    return [resampled_map(each, own @ TO_INPUT, grid @ TO_INPUT, MAP_SHAPE) for each in maps]
+    return np.stack([resampled_map(m, own @ TO_INPUT, grid @ TO_INPUT, MAP_SHAPE) for m in maps])
 
 
 def _read(given: Mask, flipped: tuple[int, ...]) -> tuple[Map, Map]:
