@@ -116,11 +116,17 @@ def many(work: Path, orthanc: Orthanc) -> list[Row]:
                 (
                     main.memory_info().rss >> 20,
                     sum(each.memory_info().rss for each in workers) >> 20,
+                    sum(any("llvmlite" in m.path for m in w.memory_maps()) for w in workers),
                     sum(each.num_fds() for each in (main, *workers)),
                 )
             )
         assert tally(store.queue).objects == {Orthanc.address: {"sent": 3 * STUDIES}}
-    names = "the node's MiB", "its workers' MiB", "open files of them all"
+    names = (
+        "the node's MiB",
+        "its workers' MiB",
+        "workers that have loaded Numba",
+        "open files of them all",
+    )
     return [
         Row(
             f"{STUDIES} tiny studies from {SENDERS} senders", f"{time.perf_counter() - start:.0f} s"

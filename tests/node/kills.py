@@ -7,6 +7,7 @@ That runs against Orthanc, in a network of its own. The tests run it briefly on 
 
 import argparse
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -89,7 +90,10 @@ def killing(node, archive, kills, seed, trouble=None):
             restart("working", scanner)
         with phases("sending", scanner):
             wait_for(lambda: ask("SELECT state = 'done' FROM studies WHERE uid = ?"))
-            time.sleep(rng.uniform(0, 0.3))
+            left, latest = rng.randint(1, 3), time.monotonic() + 2
+            while ask(UNSENT) > left and time.monotonic() < latest:
+                pass
+            time.sleep(rng.uniform(0, 0.01))
             restart("sending", scanner)
         seen["images refused for want of room"] += scanner.refusals
     with open_store(node.store) as store:
@@ -150,6 +154,8 @@ def main():
 
         def kill_when_full():
             fill()
+            if phase == "sending":
+                orthanc.process.send_signal(signal.SIGCONT)
             time.sleep(rng.uniform(0.2, 1.5))
             kill()
             (disk / "ballast").unlink()
@@ -160,6 +166,7 @@ def main():
             (disk / "ballast").unlink()
         else:
             node.kill = kill_when_full
+            orthanc.process.send_signal(signal.SIGSTOP)  # so that objects are left to send
         yield
         node.kill = kill
 

@@ -126,7 +126,7 @@ class Orthanc:
     def start(self):
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "use in_namespace"
         with (self._folder / "log").open("a") as log:
-            self._process = subprocess.Popen(["Orthanc", self._folder / "orthanc.json"], stderr=log)
+            self.process = subprocess.Popen(["Orthanc", self._folder / "orthanc.json"], stderr=log)
 
         def answers():
             with suppress(OSError):
@@ -135,8 +135,8 @@ class Orthanc:
         wait_for(answers)
 
     def stop(self):
-        self._process.terminate()
-        self._process.wait(PATIENCE_SECONDS)
+        self.process.terminate()
+        self.process.wait(PATIENCE_SECONDS)
 
     def ask(self, path, body=None):
         data = None if body is None else json.dumps(body).encode()

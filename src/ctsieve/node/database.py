@@ -110,7 +110,7 @@ BUSY_SECONDS = 60  # to wait for another process, such as `ctsieve node status -
 
 
 class Database:
-    """A transaction is on the disk when it ends."""
+    """A change is on the disk when it ends."""
 
     def __init__(self, path: Path) -> None:
         self._lock = threading.RLock()
@@ -133,11 +133,19 @@ class Database:
             yield
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """It is also exclusive. Transactions do not nest."""
-        with self._lock, self._link:
-            self._link.execute("BEGIN IMMEDIATE")
-            yield
+    def transaction(self, *, is_durable: bool = True) -> Iterator[None]:
+        """It is also exclusive. Transactions do not nest.
+
+        One that is not durable outlasts a kill, but a power cut only once a durable one follows.
+        """
+        with self._lock:
+            self._link.execute(f"PRAGMA synchronous = {'FULL' if is_durable else 'NORMAL'}")
+            try:
+                with self._link:
+                    self._link.execute("BEGIN IMMEDIATE")
+                    yield
+            finally:
+                self._link.execute("PRAGMA synchronous = FULL")
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         with self._lock:

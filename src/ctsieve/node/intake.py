@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 END_OF_FRAMES = b"\xfe\xff\xdd\xe0\0\0\0\0"
 EXPECTED_SECONDS = 3600  # for which an archive may go on answering a C-MOVE
+_UNDER_WAY = "SELECT is_unclosed FROM studies WHERE key = ? AND state = ?"
 SETTLING_SHARE = 0.1  # of the quiet time, after which the work begins on trial
 
 
@@ -78,8 +79,9 @@ def series_key(series_uid: str) -> str:
     return content_key(series_uid)
 
 
-def patient_key(patient_id: str) -> str:
-    return content_key(patient_id)
+def _study_key(header: Header) -> str:
+    """One UID can stand for two patients' studies, which must never be mixed."""
+    return content_key(header.study_uid, *map(header.words, ("PatientID", "IssuerOfPatientID")))
 
 
 class Intake:
@@ -134,8 +136,12 @@ class Intake:
                 raise ScanError(staged, "it is cut short")
             start = 0 if header.syntax == DEFLATED else header.start + (header.pixel_offset or 0)
             pixels = hashlib.sha256(memoryview(data)[start:]).hexdigest()[:DIGITS]
-            with self._queue.transaction():
-                return self._record(staged, header, pixels, sender, is_slice=is_slice)
+            with self._queue.exclusive():
+                # A study is examined from its files. So once the disk knows that more of them are
+                # on their way, their rows need not wait for it.
+                is_known = self._queue.value(_UNDER_WAY, _study_key(header), StudyState.ARRIVING)
+                with self._queue.transaction(is_durable=not is_known):
+                    return self._record(staged, header, pixels, sender, is_slice=is_slice)
 
     def _record(
         self, staged: Path, header: Header, pixels: str, sender: Sender, *, is_slice: bool
@@ -185,15 +191,13 @@ class Intake:
         return Arrival(fate, study.id if is_job else None)
 
     def _study_of(self, header: Header) -> StudyRow:
-        """One UID can stand for two patients' studies, which must never be mixed."""
-        patient_id = header.words("PatientID")
-        key = content_key(header.study_uid, patient_id, header.words("IssuerOfPatientID"))
+        key = _study_key(header)
         while not (found := studies.select(self._queue, "key = ?", key)):
             study_id = self._queue.insert(
                 "studies",
                 key=key,
                 uid=header.study_uid,
-                patient=patient_key(patient_id),
+                patient=content_key(header.words("PatientID")),
                 date=header.date and header.date.isoformat(),
                 state=StudyState.HELD,
                 last_image_at=time.time(),
