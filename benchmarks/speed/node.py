@@ -34,7 +34,7 @@ from tests.node.programs import (
 from tests.node.studies import slices, volume, wait_for
 
 SHAPE, REPEATS, QUIET_SECONDS = (300, 512, 512), 3, 10
-STUDIES, SENDERS = int(os.environ.get("CTSIEVE_BENCHMARK_STUDIES", 200)), 4
+STUDIES, SENDERS = 200, 4
 PORTS = {"CTSIEVE": NODE_PORT, "ORTHANC": ORTHANC_PORT}
 
 

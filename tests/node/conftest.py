@@ -67,12 +67,13 @@ def archive(archives):
 @pytest.fixture
 def start(tmp_path, model, read, archive, monkeypatch):  # noqa: F811
     """Start a node that sends to `archive`. It waits for ever for a study that seems unfinished."""
-    from ctsieve.node import studies
+    from ctsieve.node import completeness, studies
     from ctsieve.node.config import load_config
     from ctsieve.node.service import running_node
 
     monkeypatch.setattr(studies, "FIRST_DELAY_SECONDS", 0.1)
     monkeypatch.setattr(studies, "LONGEST_DELAY_SECONDS", 1.0)
+    monkeypatch.setattr(completeness, "COUNTING_SECONDS", 180)
     usual = {"port": 0, "model": model, "quiet_seconds": 0.1, "patience_seconds": 3600}
     usual |= {"destinations": [{"address": archive.address}], "limits": {"free_gib": 0}}
     with ExitStack() as every:

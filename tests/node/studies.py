@@ -1,6 +1,5 @@
 """Tiny chests as DICOM studies, a sender for them, and what their results say."""
 
-import os
 import time
 
 import numpy as np
@@ -12,7 +11,7 @@ from ctsieve.node.dimse import Link
 from tests import dicom_files
 from tests.batch.builders import ORIGIN_MM, SPACING_MM, make_chest
 
-PATIENCE_SECONDS = int(os.environ.get("NP", 180))  # for anything, since the machine may be busy
+PATIENCE_SECONDS = 180  # for anything, since the machine may be busy
 SLICES = 76
 
 

@@ -25,6 +25,7 @@ def main(way, model, folder):
     dicom_files.save(current, folder / "ct/now")
     address = Orthanc.web_address if way == "web" else Orthanc.address
     (folder / "node.toml").write_text(
+        "patience_seconds = 600\n"
         f"[archive]\naddress = '{address}'\nretrieve = '{'get' if way == 'get' else 'move'}'\n"
         f"[[destinations]]\naddress = '{address}'\nformats = ['sr', 'seg', 'sc']\n"
         "[limits]\nfree_gib = 0\n"
