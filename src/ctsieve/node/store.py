@@ -66,7 +66,7 @@ class Store:
     @property
     def is_in_use(self) -> bool:
         try:
-            with FileLock(self.path / LOCK, blocking=False):
+            with FileLock(self.path / LOCK, timeout=0):
                 return False
         except Timeout:
             return True
