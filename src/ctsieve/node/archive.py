@@ -24,7 +24,7 @@ STUDY_KEYS = (
 )
 
 
-class Archive(Protocol):
+class RemoteArchive(Protocol):
     """A `deadline` is a time of `time.time`. Any failure raises `PeerError`."""
 
     def find(self, level: str, keys: Mapping[str, str], deadline: float) -> list[Dataset]:
@@ -42,7 +42,9 @@ class ArchivedSeries:
     count: int | None
 
 
-def archived_series(archive: Archive, study_uid: str, deadline: float) -> list[ArchivedSeries]:
+def archived_series(
+    archive: RemoteArchive, study_uid: str, deadline: float
+) -> list[ArchivedSeries]:
     """Those of CT."""
     keys = dict.fromkeys(SERIES_KEYS, "") | {"StudyInstanceUID": study_uid}
     return [
@@ -58,7 +60,10 @@ def archived_series(archive: Archive, study_uid: str, deadline: float) -> list[A
 
 
 def archived_studies(
-    archive: Archive, current: Identity, days: tuple[datetime.date, datetime.date], deadline: float
+    archive: RemoteArchive,
+    current: Identity,
+    days: tuple[datetime.date, datetime.date],
+    deadline: float,
 ) -> list[Identity]:
     """The CT studies under the patient's id in a span of days. Each has its own `description`.
 

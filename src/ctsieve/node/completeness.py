@@ -10,7 +10,7 @@ from ctsieve.batch.results import Finished, Outcomes
 from ctsieve.core.limits import LimitKind
 from ctsieve.io.dicom.read import image_header, series_stack
 from ctsieve.io.scans import Discovery, ScanError, open_files
-from ctsieve.node.archive import Archive, archived_series
+from ctsieve.node.archive import RemoteArchive, archived_series
 from ctsieve.node.database import Database
 from ctsieve.node.faults import PeerError
 from ctsieve.node.intake import series_key
@@ -37,7 +37,7 @@ def held_count(queue: Database, study_uid: str, series_uid: str) -> int:
     )
 
 
-def missing_count(queue: Database, archive: Archive | None, study_uid: str) -> int:
+def missing_count(queue: Database, archive: RemoteArchive | None, study_uid: str) -> int:
     """Of the series that have begun to arrive. An archive that cannot say holds nothing up."""
     if archive is not None and study_uid:
         with suppress(PeerError):

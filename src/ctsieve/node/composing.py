@@ -21,7 +21,7 @@ from ctsieve.io.sources.storage import File
 from ctsieve.node.faults import described
 from ctsieve.node.remarks import NodeNote
 from ctsieve.node.result_sets import ReleasedSet
-from ctsieve.node.studies import Outcome
+from ctsieve.node.studies import StudyOutcome
 from ctsieve.patient_reports.dicom import exam_results
 from ctsieve.patient_reports.follow_up import follow_patient
 from ctsieve.patient_reports.work import SECONDS_PER_SCAN
@@ -53,7 +53,7 @@ class Composed:
     `measured` is the scan that they are about, unless the study was not examined for a `reason`.
     """
 
-    outcome: Outcome
+    outcome: StudyOutcome
     key: str
     objects: list[DicomObject]
     measured: str | None
@@ -98,7 +98,7 @@ def _followed(job: ComposeJob) -> Composed:
             limit for limit in results.scan.findings.limits if limit.kind is LimitKind.NO_ORGAN
         ]
         if limits and not results.scan.flagged:
-            return _unexamined(job, limits[0], Outcome.NO_ORGAN)
+            return _unexamined(job, limits[0], StudyOutcome.NO_ORGAN)
         refused = {then for then, now in followed.course.refusals if now == index}
         dates = [str(e.date) for n, e in enumerate(exams) if e not in own and n not in refused]
         earlier = f"the exam{'s' * (len(dates) > 1)} of {' and '.join(dates)}"
@@ -110,12 +110,14 @@ def _followed(job: ComposeJob) -> Composed:
             if isinstance(each, Failure)
         ]
         results = replace(results, remarks=(*map(str, (*notes, *job.remarks)), *results.remarks))
-        outcome = Outcome.LIMITED if results.limits else Outcome.NOTHING_FLAGGED
-        outcome = Outcome.FLAGGED if results.scan.flagged else outcome  # type: ignore[union-attr]
+        outcome = StudyOutcome.LIMITED if results.limits else StudyOutcome.NOTHING_FLAGGED
+        outcome = StudyOutcome.FLAGGED if results.scan.flagged else outcome  # type: ignore[union-attr]
         return Composed(outcome, *_built(job, results, job.formats), chosen.scan_id, "")
 
 
-def _unexamined(job: ComposeJob, reason: str, outcome: Outcome = Outcome.NOT_EXAMINED) -> Composed:
+def _unexamined(
+    job: ComposeJob, reason: str, outcome: StudyOutcome = StudyOutcome.NOT_EXAMINED
+) -> Composed:
     origin = Origin(job.run.model, job.run.task, job.run.region)
     results = ExamResults(Unexamined(image_header(File.at(job.image)), reason), origin)
     return Composed(outcome, *_built(job, results, tuple(DicomFormat)), None, str(reason))

@@ -49,7 +49,7 @@ def listening_host(config: NodeConfig, callers: Sequence[Caller]) -> str:
     return host
 
 
-class _Server(ThreadedAssociationServer):
+class _AssociationServer(ThreadedAssociationServer):
     """A port check or a silent connection never becomes an association, so it holds up none."""
 
     daemon_threads, block_on_close, request_queue_size = True, False, 128
@@ -84,7 +84,7 @@ class _Server(ThreadedAssociationServer):
             request.close()
 
 
-class Listener:
+class DicomListener:
     """It keeps, for each open association, the studies that it has sent to."""
 
     def __init__(self, config: NodeConfig) -> None:
@@ -119,7 +119,7 @@ class Listener:
                 address,
                 contexts=[build_context(VERIFICATION)],
                 evt_handlers=handlers,
-                server_class=_Server,
+                server_class=_AssociationServer,
             )
         except OSError as error:
             raise InputError(

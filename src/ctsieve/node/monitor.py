@@ -23,9 +23,9 @@ from ctsieve.node.config import NodeConfig
 from ctsieve.node.database import Database
 from ctsieve.node.deliveries import DeliveryState
 from ctsieve.node.intake import Intake
-from ctsieve.node.listener import Listener
+from ctsieve.node.listener import DicomListener
 from ctsieve.node.status import tally
-from ctsieve.node.studies import Outcome, PriorSearch, ReaderState, StudyState
+from ctsieve.node.studies import PriorSearch, ReaderState, StudyOutcome, StudyState
 
 PREFIX = "ctsieve_node"
 
@@ -35,7 +35,7 @@ class NodeMetrics:
     queue: Database
     config: NodeConfig
     intake: Intake
-    listener: Listener
+    listener: DicomListener
 
     def collect(self) -> Iterator[Metric]:
         counts = tally(self.queue)
@@ -45,7 +45,7 @@ class NodeMetrics:
         yield received
         for name, label, values, found in (
             ("studies", "state", StudyState, counts.studies),
-            ("results", "outcome", Outcome, counts.outcomes),
+            ("results", "outcome", StudyOutcome, counts.outcomes),
             ("prior_searches", "outcome", PriorSearch, counts.priors),
             ("readings", "state", ReaderState, counts.readers),
         ):

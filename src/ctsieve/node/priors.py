@@ -12,7 +12,7 @@ from ctsieve.batch.results import Failure, Finished, Outcomes
 from ctsieve.core.identity import Identity
 from ctsieve.io.scans import identity_of
 from ctsieve.node import studies
-from ctsieve.node.archive import Archive, ArchivedSeries, archived_series, archived_studies
+from ctsieve.node.archive import ArchivedSeries, RemoteArchive, archived_series, archived_studies
 from ctsieve.node.completeness import NO_LUNGS, every_scan_is, held_count
 from ctsieve.node.config import PriorSettings
 from ctsieve.node.database import Database
@@ -20,7 +20,7 @@ from ctsieve.node.examiner import Examiner
 from ctsieve.node.faults import PeerError
 from ctsieve.node.intake import series_key
 from ctsieve.node.remarks import NodeNote
-from ctsieve.node.studies import Outcome, PriorSearch, StudyRow, StudyState
+from ctsieve.node.studies import PriorSearch, StudyOutcome, StudyRow, StudyState
 from ctsieve.patients.exams import is_placeholder
 from ctsieve.patients.notes import Note
 from ctsieve.workers.attempts import WorkersClosed
@@ -62,7 +62,7 @@ class Priors:
 class PriorFinder:
     queue: Database
     examiner: Examiner
-    archive: Archive | None
+    archive: RemoteArchive | None
     settings: PriorSettings
     stopping: threading.Event
 
@@ -152,7 +152,7 @@ class PriorFinder:
             priors.lack(NodeNote.UNFINISHED.note(date=row.date))
             return False
         if self.queue.value("SELECT 1 FROM images WHERE study = ? AND NOT is_held", row.id):
-            if row.outcome not in (None, Outcome.NO_ORGAN):
+            if row.outcome not in (None, StudyOutcome.NO_ORGAN):
                 priors.gaps.append(NodeNote.DELETED.note(date=row.date))
             return False
         was_examined = self.queue.value("SELECT 1 FROM scans WHERE study = ?", row.id)

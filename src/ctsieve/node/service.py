@@ -14,7 +14,7 @@ from ctsieve.batch import folder as run_layout
 from ctsieve.batch.engine import Engine
 from ctsieve.core.errors import InputError
 from ctsieve.node.addresses import DicomAddress
-from ctsieve.node.archive import Archive
+from ctsieve.node.archive import RemoteArchive
 from ctsieve.node.config import Destination, NodeConfig
 from ctsieve.node.deliveries import fail_orphans, resume_deliveries
 from ctsieve.node.dimse import Dialler
@@ -25,7 +25,7 @@ from ctsieve.node.duties import Duties
 from ctsieve.node.examiner import Examiner
 from ctsieve.node.faults import described
 from ctsieve.node.intake import Intake
-from ctsieve.node.listener import Listener
+from ctsieve.node.listener import DicomListener
 from ctsieve.node.monitor import NodeMetrics, monitoring
 from ctsieve.node.pipeline import Pipeline
 from ctsieve.node.priors import PriorFinder
@@ -55,7 +55,7 @@ class RunningNode:
 @contextmanager
 def running_node(path: Path, config: NodeConfig) -> Iterator[RunningNode]:
     """The node works until the block ends. It listens only once all else has proved usable."""
-    listener, dialler, duties = Listener(config), Dialler(config), Duties()
+    listener, dialler, duties = DicomListener(config), Dialler(config), Duties()
     for peer in config.peers:
         for file in filter(None, (peer.password_file, peer.token_file)):
             secret_in(file)
@@ -111,7 +111,7 @@ def running_node(path: Path, config: NodeConfig) -> Iterator[RunningNode]:
         yield RunningNode(store, intake, address, http_address)
 
 
-def _archive(config: NodeConfig, dialler: Dialler, intake: Intake) -> Archive | None:
+def _archive(config: NodeConfig, dialler: Dialler, intake: Intake) -> RemoteArchive | None:
     if config.archive is None:
         return None
     if isinstance(config.archive.where, DicomAddress):

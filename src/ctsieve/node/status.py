@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ctsieve.node import studies
 from ctsieve.node.database import Database
 from ctsieve.node.deliveries import JOINED, DeliveryState
-from ctsieve.node.studies import Outcome, PriorSearch, ReaderState, StudyRow, StudyState
+from ctsieve.node.studies import PriorSearch, ReaderState, StudyOutcome, StudyRow, StudyState
 
 READER_NOTES = {
     ReaderState.WAITING: "a reader has yet to finish the scan {}",
@@ -143,5 +143,5 @@ def dismiss(queue: Database) -> tuple[int, int]:
 
 
 def _is_incomplete(row: StudyRow) -> bool:
-    lacks = row.outcome == Outcome.NOT_EXAMINED or row.prior_search == PriorSearch.FAILED
+    lacks = row.outcome == StudyOutcome.NOT_EXAMINED or row.prior_search == PriorSearch.FAILED
     return lacks and row.state == StudyState.DONE and row.deleted_at is None

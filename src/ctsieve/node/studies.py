@@ -24,7 +24,7 @@ class StudyState(StrEnum):
     DISMISSED = "dismissed"
 
 
-class Outcome(StrEnum):
+class StudyOutcome(StrEnum):
     FLAGGED = "findings flagged"
     NOTHING_FLAGGED = "nothing flagged"
     LIMITED = "limited"

@@ -17,7 +17,7 @@ from ctsieve.core.scan import Scan
 from ctsieve.exports.dicom import pages
 from ctsieve.exports.dicom.exam import Examined, ExamResults, FollowUp
 from ctsieve.exports.dicom.items import item
-from ctsieve.exports.dicom.pages import AMBER, GREY, MARGIN, SMALL, TITLE, WHITE, Line, wrapped
+from ctsieve.exports.dicom.pages import AMBER, GREY, MARGIN, SMALL, TITLE, WHITE, PageLine, wrapped
 from ctsieve.exports.dicom.terms import category_words
 from ctsieve.exports.drawing import RING_COLOUR, Plane, cut_section, draw_lesion, field_for
 from ctsieve.exports.flagged import PRODUCT, FlaggedFinding
@@ -59,10 +59,10 @@ def captures(exam: ExamResults) -> list[Dataset]:
     return datasets
 
 
-def _pages(exam: ExamResults) -> Iterator[tuple[Image.Image, list[Line]]]:
+def _pages(exam: ExamResults) -> Iterator[tuple[Image.Image, list[PageLine]]]:
     footer = [
-        Line(f"For research use only. {exam.notice}", SMALL, AMBER),
-        Line(f"{PRODUCT} {__version__}, model {exam.origin.model}", SMALL, GREY),
+        PageLine(f"For research use only. {exam.notice}", SMALL, AMBER),
+        PageLine(f"{PRODUCT} {__version__}, model {exam.origin.model}", SMALL, GREY),
     ]
     flagged = exam.scan.flagged if isinstance(exam.scan, Examined) else []
     flagged = sorted(flagged, key=lambda each: -each[0].measures.get("diameter_mm", 0))
@@ -72,7 +72,7 @@ def _pages(exam: ExamResults) -> Iterator[tuple[Image.Image, list[Line]]]:
     if not (isinstance(exam.scan, Examined) and flagged and (scan := exam.scan.read())):
         return
     for finding, follow_up in flagged[:MOST_PICTURED]:
-        title = Line(_title(finding, follow_up), TITLE)
+        title = PageLine(_title(finding, follow_up), TITLE)
         pages.write(page := pages.blank_page(footer), [title], pages.TOP)
         _draw(page, scan, finding, follow_up)
         top = PICTURES_TOP + SLICE_PIXELS + CAPTION_HEIGHT + 8
@@ -83,17 +83,19 @@ def _pages(exam: ExamResults) -> Iterator[tuple[Image.Image, list[Line]]]:
         yield page, [title, *lines, *footer]
 
 
-def _summary(exam: ExamResults, flagged: list[tuple[FlaggedFinding, FollowUp]]) -> Iterator[Line]:
+def _summary(
+    exam: ExamResults, flagged: list[tuple[FlaggedFinding, FollowUp]]
+) -> Iterator[PageLine]:
     headline = f"{len(flagged)} finding{'s' * (len(flagged) > 1)} flagged"
     if not flagged:
         headline = "Nothing flagged" if isinstance(exam.scan, Examined) else "Not examined"
     is_whole = isinstance(exam.scan, Examined) and not exam.limits
     limited = ", but the scan is limited" * bool(exam.limits)
-    yield Line(headline + limited, TITLE, WHITE if is_whole else AMBER)
+    yield PageLine(headline + limited, TITLE, WHITE if is_whole else AMBER)
     if isinstance(exam.scan, Examined):
         number = text(exam.header.dataset, "SeriesNumber") or "without a number"
-        yield Line(f"Series {number}, {len(exam.scan.series.frames)} slices", colour=GREY)
-    yield Line("")
+        yield PageLine(f"Series {number}, {len(exam.scan.series.frames)} slices", colour=GREY)
+    yield PageLine("")
     if exam.reader_category:
         yield from wrapped(f"A reader's final category. {category_words(exam.reader_category)}")
     if exam.category:
@@ -102,7 +104,7 @@ def _summary(exam: ExamResults, flagged: list[tuple[FlaggedFinding, FollowUp]]) 
         yield from wrapped(statement, colour=AMBER if statement in exam.limits else WHITE)
     if len(flagged) > MOST_PICTURED:
         yield from wrapped(f"Only the {MOST_PICTURED} largest findings have a page of their own.")
-    yield Line("")
+    yield PageLine("")
     for finding, follow_up in flagged:
         category = follow_up.category.value if follow_up.category else ""
         parts = _title(finding, follow_up), _size(finding), follow_up.change, category
@@ -125,7 +127,7 @@ def _size(finding: FlaggedFinding) -> str:
     return ", ".join(form.format(**known) for name, form in forms.items() if form and name in known)
 
 
-def _details(finding: FlaggedFinding, follow_up: FollowUp) -> Iterator[Line]:
+def _details(finding: FlaggedFinding, follow_up: FollowUp) -> Iterator[PageLine]:
     known, facts = finding.measures, []
     if {"long_axis_mm", "short_axis_mm"} <= known.keys():
         facts.append(f"axes {known['long_axis_mm']:.1f} x {known['short_axis_mm']:.1f} mm")
@@ -150,7 +152,7 @@ def _draw(page: Image.Image, scan: Scan, finding: FlaggedFinding, follow_up: Fol
     page.paste(_whole_slice(scan, finding, field_mm), (MARGIN, PICTURES_TOP))
     number = float(scan.image_number_at(finding.centre_mm))
     image = "" if math.isnan(number) else f"Image {number:.0f}. "
-    caption = Line(f"{image}The patient's right is on the left.", SMALL, GREY)
+    caption = PageLine(f"{image}The patient's right is on the left.", SMALL, GREY)
     pages.write(page, [caption], PICTURES_TOP + SLICE_PIXELS + 2)
     views = [(scan, finding.centre_mm, finding.outline, "This exam, axial and coronal")]
     if (earlier := follow_up.earlier) and (then := earlier.read()) is not None:
@@ -162,7 +164,7 @@ def _draw(page: Image.Image, scan: Scan, finding: FlaggedFinding, follow_up: Fol
             voxels, centre_mm, outline, field_mm=field_mm, planes=PLANES, pixels=TILE_PIXELS
         )
         page.paste(tiles, (left, top))
-        pages.write(page, [Line(words, SMALL, GREY)], top + TILE_PIXELS + 2, left)
+        pages.write(page, [PageLine(words, SMALL, GREY)], top + TILE_PIXELS + 2, left)
 
 
 def _whole_slice(scan: Scan, finding: FlaggedFinding, field_mm: float) -> Image.Image:

@@ -17,7 +17,7 @@ WHITE, GREY, AMBER = "#ffffff", "#b4b4b4", "#ffc400"
 
 
 @dataclass(frozen=True)
-class Line:
+class PageLine:
     text: str
     size: int = BODY
     colour: str = WHITE
@@ -27,7 +27,7 @@ class Line:
         return round(LEADING * self.size)
 
 
-def wrapped(text: str, size: int = BODY, colour: str = WHITE, indent: str = "") -> list[Line]:
+def wrapped(text: str, size: int = BODY, colour: str = WHITE, indent: str = "") -> list[PageLine]:
     """As many lines as it takes. Those after the first begin with `indent`."""
     lines: list[str] = []
     for word in text.split():
@@ -35,26 +35,26 @@ def wrapped(text: str, size: int = BODY, colour: str = WHITE, indent: str = "") 
             lines[-1] += f" {word}"
         else:
             lines.append(indent * bool(lines) + word)
-    return [Line(line, size, colour) for line in lines]
+    return [PageLine(line, size, colour) for line in lines]
 
 
-def blank_page(footer: Iterable[Line]) -> Image.Image:
+def blank_page(footer: Iterable[PageLine]) -> Image.Image:
     page = Image.new("RGB", (WIDTH, HEIGHT))
     ImageDraw.Draw(page).line((MARGIN, FOOTER_TOP, WIDTH - MARGIN, FOOTER_TOP), GREY)
     write(page, footer, FOOTER_TOP + 6)
     return page
 
 
-def write(page: Image.Image, lines: Iterable[Line], top: int, left: int = MARGIN) -> None:
+def write(page: Image.Image, lines: Iterable[PageLine], top: int, left: int = MARGIN) -> None:
     pen = ImageDraw.Draw(page)
     for line in lines:
         pen.text((left, top), line.text, line.colour, _font(line.size))
         top += line.height
 
 
-def paged(lines: Iterable[Line], top: int = TOP) -> list[list[Line]]:
+def paged(lines: Iterable[PageLine], top: int = TOP) -> list[list[PageLine]]:
     """The lines, parted where they would run into the footer."""
-    pages: list[list[Line]] = [[]]
+    pages: list[list[PageLine]] = [[]]
     for line in lines:
         if top + sum(each.height for each in (*pages[-1], line)) > FOOTER_TOP:
             pages.append([])
