@@ -198,3 +198,41 @@ def test_received_text_never_becomes_a_path(start, archive, tmp_path):
     assert archive.report().StudyInstanceUID == hostile
     node.stop()
     assert list(tmp_path.parent.rglob("*outside*")) == []
+
+
+def test_nothing_flagged_is_not_said_of_a_study_with_a_finding_or_a_fault_elsewhere(start, archive):
+    def study(name, further):
+        shared = {"PatientID": name, "StudyInstanceUID": dicom_files.make_uid(name)}
+        shared["FrameOfReferenceUID"] = dicom_files.make_uid(name, "frame")
+        clear = volume(name, chest(name, nodule=False), SeriesNumber=1)
+        return dicom_files.tagged([*clear, *further], **shared)
+
+    node = start(patience_seconds=1.0)
+    broken = slices("b2")[:6]
+    studies = {
+        "flagged only in": study("a", volume("a2", ImageType=["DERIVED", "SECONDARY", "AXIAL"])),
+        "further series was not examined": study("b", broken[:2] + broken[3:]),
+        "which is left out": study("c", volume("c2", chest("c2", seed=3), StudyDate="20000301")),
+    }
+    for images in studies.values():
+        send(node.port, images)
+    assert "nothing flagged" not in node.settle().tally.outcomes
+    for words, images in studies.items():
+        (report,) = [r for r in archive.reports() if r.PatientID == images[0].PatientID]
+        assert words in said(report) and "No finding was flagged." not in said(report)
+    pages = {each.ImageComments.splitlines()[0] for each in archive.received if "Rows" in each}
+    assert (
+        "Nothing flagged" not in pages and "Nothing flagged in this series, but see below" in pages
+    )
+
+
+def test_a_series_without_lungs_does_not_stand_for_a_study_that_has_them(start, archive):
+    node, belly = start(patience_seconds=1.0), volume("belly", chest("belly", lungs=False))
+    cut = dicom_files.tagged(slices("a")[:-25], SliceThickness=10)
+    shared = {"PatientID": "ANN-1", "StudyInstanceUID": cut[0].StudyInstanceUID}
+    dicom_files.tagged(
+        belly[0].SharedFunctionalGroupsSequence[0].PixelMeasuresSequence, SliceThickness=1
+    )
+    send(node.port, dicom_files.tagged(belly + cut, **shared))
+    assert evidence(archive.report()) == {each.SOPInstanceUID for each in cut}
+    assert "Not examined" not in said(archive.report())

@@ -98,19 +98,33 @@ def _followed(job: ComposeJob) -> Composed:
             limit for limit in results.scan.findings.limits if limit.kind is LimitKind.NO_ORGAN
         ]
         if limits and not results.scan.flagged:
+            rest = {name: each for name, each in job.own.items() if name != chosen.scan_id}
+            if rest.keys() & finished.keys():  # another series may show the lungs
+                verdicts = job.verdicts and job.verdicts.only([*rest, *job.priors])
+                return _followed(replace(job, own=rest, verdicts=verdicts))
             return _unexamined(job, limits[0], StudyOutcome.NO_ORGAN)
         refused = {then for then, now in followed.course.refusals if now == index}
         dates = [str(e.date) for n, e in enumerate(exams) if e not in own and n not in refused]
         earlier = f"the exam{'s' * (len(dates) > 1)} of {' and '.join(dates)}"
         notes = [NodeNote.COMPARED.note(exams=earlier)] * bool(dates)
-        notes += [NodeNote.OTHER_EXAMS.note(count=len(own) - 1)] * (len(own) > 1)
-        notes += [
+        cautions = [NodeNote.OTHER_EXAMS.note(count=len(own) - 1)] * (len(own) > 1)
+        for name in (scan.source.id for exam in own if exam is not chosen for scan in exam.scans):
+            found = run.findings(name)
+            sizes = found.diameters_mm[found.flagged]
+            cautions += [NodeNote.LEFT_OUT.note(size=size, scan=name) for size in sizes]
+        cautions += [note for note in job.remarks if note.topic is NodeNote.MISSING]
+        cautions += [
             NodeNote.SERIES_FAILED.note(reason=each.reason)
             for each in job.own.values()
             if isinstance(each, Failure)
         ]
-        results = replace(results, remarks=(*map(str, (*notes, *job.remarks)), *results.remarks))
-        outcome = StudyOutcome.LIMITED if results.limits else StudyOutcome.NOTHING_FLAGGED
+        results = replace(
+            results,
+            remarks=(*map(str, (*notes, *job.remarks)), *results.remarks),
+            cautions=(*results.cautions, *map(str, cautions)),
+        )
+        is_limited = results.limits or results.cautions
+        outcome = StudyOutcome.LIMITED if is_limited else StudyOutcome.NOTHING_FLAGGED
         outcome = StudyOutcome.FLAGGED if results.scan.flagged else outcome  # type: ignore[union-attr]
         return Composed(outcome, *_built(job, results, job.formats), chosen.scan_id, "")
 

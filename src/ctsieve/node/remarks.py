@@ -20,3 +20,4 @@ class NodeNote(Topic):
     MISSING = "The archive has {count} more image(s) of these series than have arrived here."
     SERIES_FAILED = "A further series was not examined, because: {reason}"
     OTHER_EXAMS = "The study has {count} further acquisition(s), which these results leave out."
+    LEFT_OUT = "A finding of {size:.1f} mm is flagged in the scan {scan}, which is left out."

@@ -16,7 +16,7 @@ from ctsieve.exports.dicom.results import dicom_objects
 from ctsieve.exports.dicom.series import read_source_series, tracking_uid
 from ctsieve.exports.flagged import Category, Origin, Tracking
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS
-from ctsieve.patient_reports.follow_up import FollowedPatient
+from ctsieve.patient_reports.follow_up import FollowedPatient, ScanNote
 from ctsieve.patient_reports.review_cells import exam_review, nodule_review
 from ctsieve.patient_reports.rows import finding_cells
 from ctsieve.patients.exams import Exam
@@ -24,6 +24,8 @@ from ctsieve.patients.following import Nodule, Sighting
 from ctsieve.patients.growth import ChangeKind
 from ctsieve.patients.guidelines.terms import Assessment
 from ctsieve.patients.visits import Visit
+
+CAUTIONS = ScanNote.ELSEWHERE, ScanNote.ACCEPTED_ELSEWHERE, ScanNote.VERDICTS_SET_ASIDE
 
 
 def report_files(
@@ -71,6 +73,7 @@ def exam_results(followed: FollowedPatient, index: int) -> ExamResults:
             *_exam_remarks(followed, index),
             *[f"A reader's review. {review['review']}"] * bool(review["review"]),
         ),
+        cautions=tuple(str(note) for note in followed.notes[index] if note.topic in CAUTIONS),
     )
 
 

@@ -89,8 +89,10 @@ def _summary(
     headline = f"{len(flagged)} finding{'s' * (len(flagged) > 1)} flagged"
     if not flagged:
         headline = "Nothing flagged" if isinstance(exam.scan, Examined) else "Not examined"
-    is_whole = isinstance(exam.scan, Examined) and not exam.limits
+    is_whole = isinstance(exam.scan, Examined) and not exam.limits and not exam.cautions
     limited = ", but the scan is limited" * bool(exam.limits)
+    if exam.cautions:
+        limited = " in this series, but see below"
     yield PageLine(headline + limited, TITLE, WHITE if is_whole else AMBER)
     if isinstance(exam.scan, Examined):
         number = text(exam.header.dataset, "SeriesNumber") or "without a number"
@@ -101,7 +103,8 @@ def _summary(
     if exam.category:
         yield from wrapped(category_words(exam.category))
     for statement in exam.statements:
-        yield from wrapped(statement, colour=AMBER if statement in exam.limits else WHITE)
+        is_warning = statement in (*exam.limits, *exam.cautions)
+        yield from wrapped(statement, colour=AMBER if is_warning else WHITE)
     if len(flagged) > MOST_PICTURED:
         yield from wrapped(f"Only the {MOST_PICTURED} largest findings have a page of their own.")
     yield PageLine("")

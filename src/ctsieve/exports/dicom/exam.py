@@ -81,6 +81,7 @@ class Unexamined:
 class ExamResults:
     """`remarks` are whole sentences for the reader, beside the scan's limits.
 
+    `cautions` are those that say why this series alone cannot clear the study.
     `category` is the guideline's, and `reader_category` the final one that a reader gave. A
     `version` above 1 replaces the objects in `predecessors`. Without `names`, the patient is given
     by the id alone.
@@ -94,6 +95,7 @@ class ExamResults:
     version: int = 1
     predecessors: tuple[ObjectName, ...] = ()
     names: bool = True
+    cautions: tuple[str, ...] = ()
 
     @property
     def header(self) -> Header:
@@ -109,9 +111,10 @@ class ExamResults:
         if isinstance(self.scan, Unexamined):
             first = [f"Not examined, because: {self.scan.reason}"]
         else:
-            first = [] if self.scan.flagged else ["No finding was flagged."]
+            where = " in this series" * bool(self.cautions)
+            first = [] if self.scan.flagged else [f"No finding was flagged{where}."]
         later = [f"This is version {self.version} of the results, and replaces those before it."]
-        said = [*first, *self.limits, *self.remarks, *later * (self.version > 1)]
+        said = [*first, *self.limits, *self.cautions, *self.remarks, *later * (self.version > 1)]
         return list(dict.fromkeys(said))
 
     @property
