@@ -176,3 +176,17 @@ def test_after_a_change_of_options_the_run_is_renewed_and_nothing_is_sent(start,
     node = start(fp_per_scan=8)
     wait_for(lambda: listed(node, 1).fp_per_scan == 8)
     assert len(archive.reports()) == 1
+
+
+def test_verdicts_that_no_longer_fit_a_prior_are_not_dropped_in_silence(start, archive, tmp_path):
+    node = start(destinations=[{"address": archive.address, "wait_for_reader": True}])
+    send(node.port, (prior := exam("a", "20210301")) + (study := exam("b", "20220301")))
+    run, lines = listed(node, 2), ["seriesuid,coordX,coordY,coordZ,verdict,scan_key"]
+    for (image,), key in ((prior, "0" * 20), (study, "")):
+        place = ",".join(map(str, run.findings(image.SeriesInstanceUID).centres_mm[0]))
+        lines.append(f"{image.SeriesInstanceUID},{place},accept,{key}")
+    (folder := node.store.path / "verdicts").mkdir(exist_ok=True)
+    (tmp_path / "ann.csv").write_text("\n".join(lines))
+    (tmp_path / "ann.csv").replace(folder / "ann.csv")
+    assert "do not fit it and were not applied" in said(archive.report(study))
+    assert len(archive.reports()) == 1  # the prior itself awaits a new reading

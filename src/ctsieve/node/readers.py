@@ -98,7 +98,10 @@ class Readers:
         return True
 
     def _current(self, run: Run) -> Verdicts | None:
-        """Without those that were given before late slices changed a scan."""
+        """Without those that were given before late slices changed a scan.
+
+        A scan that has no others is set aside, so that the results say what they may lack.
+        """
         by_scan = {
             name: [
                 row for row in self._verdicts.by_scan.get(name, ()) if row.is_of(run.scan_key(name))
@@ -106,11 +109,17 @@ class Readers:
             for name in run.scan_ids
         }
         kept = {name: rows for name, rows in by_scan.items() if rows}
-        return replace(self._verdicts, by_scan=kept).only(kept)
+        stale = {
+            n: rows for n in by_scan if n not in kept and (rows := self._verdicts.by_scan.get(n))
+        }
+        aside = dict.fromkeys(stale, "The scan has changed since its verdicts were given.")
+        return replace(self._verdicts, by_scan=kept | stale, set_aside=aside).only(by_scan)
 
 
 def _is_read(run: Run, scan_id: str, verdicts: Verdicts) -> bool:
     """It is marked as fully read, or it has flagged findings and each has a verdict."""
+    if scan_id in verdicts.set_aside:
+        return False
     if any(row.verdict == FULLY_READ for row in verdicts.by_scan.get(scan_id, ())):
         return True
     flagged = run.findings(scan_id).flagged
