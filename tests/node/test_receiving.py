@@ -236,3 +236,17 @@ def test_a_series_without_lungs_does_not_stand_for_a_study_that_has_them(start, 
     send(node.port, dicom_files.tagged(belly + cut, **shared))
     assert evidence(archive.report()) == {each.SOPInstanceUID for each in cut}
     assert "Not examined" not in said(archive.report())
+
+
+def test_a_series_of_a_deleted_study_does_not_replace_its_findings(start, archive):
+    node = start(limits={"keep_days": 1e-9}, guidelines=[{"name": "lung-rads"}])
+    send(node.port, first := volume("a"))
+    archive.report()
+    wait_for(lambda: node.store.queue.value("SELECT deleted_at FROM studies"))
+    clear = volume("a2", chest("a2", nodule=False), PatientID="P-a")
+    send(node.port, dicom_files.tagged(clear, StudyInstanceUID=first[0].StudyInstanceUID))
+    wait_for(lambda: len(archive.reports()) == 2)
+    later = archive.reports()[1]
+    assert "still stand" in said(later) and "replaces" not in said(later)
+    assert "No finding was flagged." not in said(later)
+    assert "PredecessorDocumentsSequence" not in later and "incomplete" in said(later).lower()

@@ -29,6 +29,8 @@ from ctsieve.patients.notes import Note
 from ctsieve.verdicts import Verdicts
 from ctsieve.workers.deadlines import limit_cpu
 
+PARTIAL = (NodeNote.MISSING, NodeNote.EARLIER_STAND)  # such a study gets no routine category
+
 
 @dataclass(frozen=True, eq=False)
 class ComposeJob:
@@ -79,7 +81,8 @@ def compose(job: ComposeJob) -> Composed:
 def _followed(job: ComposeJob) -> Composed:
     finished = {n: each for n, each in (job.priors | job.own).items() if isinstance(each, Finished)}
     run = run_of(job.run.folder, job.run.header, dict(finished))
-    gaps: Mapping[str, tuple[Note, ...]] = dict.fromkeys(job.own, job.gaps)
+    lacking = [note for note in job.remarks if note.topic in PARTIAL]
+    gaps: Mapping[str, tuple[Note, ...]] = dict.fromkeys(job.own, (*job.gaps, *lacking))
     with follow_patient(
         run, guideline=job.guideline, verdicts=job.verdicts, model=job.run.model_folder, gaps=gaps
     ) as followed:
@@ -112,7 +115,7 @@ def _followed(job: ComposeJob) -> Composed:
             found = run.findings(name)
             sizes = found.diameters_mm[found.flagged]
             cautions += [NodeNote.LEFT_OUT.note(size=size, scan=name) for size in sizes]
-        cautions += [note for note in job.remarks if note.topic is NodeNote.MISSING]
+        cautions += lacking
         cautions += [
             NodeNote.SERIES_FAILED.note(reason=each.reason)
             for each in job.own.values()

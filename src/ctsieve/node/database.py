@@ -78,6 +78,7 @@ CREATE TABLE IF NOT EXISTS sets (
     is_reviewed INTEGER NOT NULL,
     version INTEGER NOT NULL,
     key TEXT NOT NULL,                    -- the same for the same results
+    measured TEXT,                        -- the scan that it is about, if one was examined
     is_released INTEGER NOT NULL DEFAULT 0,
     UNIQUE (study, is_reviewed, version)
 );

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 
 from ctsieve.batch.results import Finished, Outcomes
@@ -65,6 +65,9 @@ class Drafter:
         for prior_id in basis.priors:  # a reader can come back to a study long after
             for prior in select(self.store.queue, "id = ? AND deleted_at", prior_id):
                 gaps += (NodeNote.DELETED.note(date=prior.date),)
+        last = sets.last()
+        if sets.measured() - own.keys():  # the study was deleted before this series came
+            remarks, last = (*remarks, NodeNote.EARLIER_STAND.note()), replace(last, names=())
         job = ComposeJob(
             self.examiner.run_of({}),
             own,
@@ -75,10 +78,10 @@ class Drafter:
             gaps,
             verdicts and verdicts.only([*own, *priors]),
             {kind for each in self.config.audience(reviewed=reviewed) for kind in each.formats},
-            sets.last(),
+            last,
         )
         composed = self.examiner.engine.workers.start(compose, job, f"Study {study.id}")()
-        sets.draft(job.last.version + 1, composed.key, composed.objects)
+        sets.draft(job.last.version + 1, composed.key, composed.objects, composed.measured)
         return composed
 
     def _guideline(self, own: Outcomes) -> str | None:

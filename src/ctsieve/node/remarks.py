@@ -18,6 +18,10 @@ class NodeNote(Topic):
     OTHER_PERSON = "A study of {date} has this patient id but another {fields}, and was not used."
     SAME_IMAGES = "A study of {date} shows this very acquisition, and was not used as a prior."
     MISSING = "The archive has {count} more image(s) of these series than have arrived here."
+    EARLIER_STAND = (
+        "Earlier results of this study are about a series that this node no longer holds. They "
+        "are not repeated here, and still stand."
+    )
     SERIES_FAILED = "A further series was not examined, because: {reason}"
     OTHER_EXAMS = "The study has {count} further acquisition(s), which these results leave out."
     LEFT_OUT = "A finding of {size:.1f} mm is flagged in the scan {scan}, which is left out."

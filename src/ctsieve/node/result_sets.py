@@ -49,7 +49,14 @@ class ResultSets:
             return ReleasedSet(found["version"], found["key"], names)
         return ReleasedSet()
 
-    def draft(self, version: int, key: str, objects: Sequence[DicomObject]) -> None:
+    def measured(self) -> set[str]:
+        """The scans that released sets are about."""
+        query = "SELECT measured FROM sets WHERE study = ? AND is_reviewed = ? AND is_released"
+        return {row[0] for row in self.store.queue.rows(query, *self._line)} - {None}
+
+    def draft(
+        self, version: int, key: str, objects: Sequence[DicomObject], measured: str | None
+    ) -> None:
         """In place of any earlier draft. With no objects, there is nothing new to say."""
         self._drop_draft()
         if not objects:
@@ -60,7 +67,12 @@ class ResultSets:
                 put(staged, self.store.result(self.study_id, each.name.sop_uid))
         with queue.transaction():
             new = queue.insert(
-                "sets", study=self.study_id, is_reviewed=self.is_reviewed, version=version, key=key
+                "sets",
+                study=self.study_id,
+                is_reviewed=self.is_reviewed,
+                version=version,
+                key=key,
+                measured=measured,
             )
             for each in objects:
                 queue.insert("objects", result_set=new, **vars(each.name), bytes=len(each.data))

@@ -117,7 +117,7 @@ def follow_patient(
             missing = [gap for name in ids for gap in (gaps or {}).get(name, ())]
             unapplied += [ScanNote.VERDICTS_SET_ASIDE.note(scan=n) for n in ids if n in set_aside]
             missing += unapplied
-            missing += [note for note in own if note.topic is ScanNote.ACCEPTED_ELSEWHERE]
+            missing += filter(_leaves_exam_open, own)
             own = [note for note in own if note not in missing]
             notes.append([*exam_notes(visits, course, index), *missing, *own])
             if rules:
@@ -130,6 +130,12 @@ def follow_patient(
 
 def place_of(lesion_mm: Sequence[float]) -> str:
     return ", ".join(f"{value:z.0f}" for value in lesion_mm)
+
+
+def _leaves_exam_open(note: Note) -> bool:
+    """What would call for a work-up on another of its scans must not leave an exam routine."""
+    is_grave = note.topic is ScanNote.ELSEWHERE and note.could_be is Urgency.WORK_UP
+    return is_grave or note.topic is ScanNote.ACCEPTED_ELSEWHERE
 
 
 def _regrouped(patient: Patient, scans: PatientScans) -> tuple[Exam, ...]:

@@ -114,7 +114,13 @@ class ExamResults:
             where = " in this series" * bool(self.cautions)
             first = [] if self.scan.flagged else [f"No finding was flagged{where}."]
         later = [f"This is version {self.version} of the results, and replaces those before it."]
-        said = [*first, *self.limits, *self.cautions, *self.remarks, *later * (self.version > 1)]
+        said = [
+            *first,
+            *self.limits,
+            *self.cautions,
+            *self.remarks,
+            *later * bool(self.predecessors),
+        ]
         return list(dict.fromkeys(said))
 
     @property
