@@ -30,6 +30,7 @@ from tests.node.programs import (
     Orthanc,
     in_namespace,
     missing_for_orthanc,
+    system_program,
 )
 from tests.node.studies import slices, volume, wait_for
 
@@ -47,7 +48,15 @@ def run(work: Path) -> list[Row]:
 
 def store_seconds(title: str, folder: Path) -> float:
     start = time.perf_counter()
-    words = ["storescu", "+sd", "-aec", title, "127.0.0.1", str(PORTS[title]), folder]
+    words = [
+        system_program("storescu"),
+        "+sd",
+        "-aec",
+        title,
+        "127.0.0.1",
+        str(PORTS[title]),
+        folder,
+    ]
     subprocess.run(words, check=True)
     return time.perf_counter() - start
 

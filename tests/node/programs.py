@@ -31,13 +31,24 @@ NODE_PORT, ORTHANC_PORT, ORTHANC_HTTP_PORT = 11112, 4242, 8042
 def missing_for_orthanc():
     """What this machine lacks, or nothing."""
     programs = ("Orthanc", "storescu", "ip", "unshare")
-    if absent := [name for name in programs if not shutil.which(name, path=SEARCH_PATH)]:
+    if absent := [name for name in programs if not system_program(name)]:
         return ", ".join(absent)
     if not PLUGIN.exists():
         return "Orthanc's DICOMweb plugin"
     return (
         "namespaces" if subprocess.run([*UNSHARE, "true"], capture_output=True).returncode else ""
     )
+
+
+def system_program(name):
+    """pynetdicom puts scripts with the names of DCMTK's programs into Python's environment."""
+    found = (shutil.which(name, path=folder) for folder in SEARCH_PATH.split(os.pathsep))
+    return next((path for path in found if path and not _is_script(path)), None)
+
+
+def _is_script(path):
+    with Path(path).open("rb") as file:
+        return file.read(2) == b"#!"
 
 
 def in_namespace(module, *arguments, **options):

@@ -192,12 +192,12 @@ def test_an_image_with_other_pixels_replaces_the_first_which_is_kept(start, arch
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
 def test_received_text_never_becomes_a_path(start, archive, tmp_path):
-    node, hostile = start(), "../../../../outside"
+    node, hostile = start(), "../../../../strayed"
     names = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "PatientID")
     assert send(node.port, volume("a", **dict.fromkeys(names, hostile))) == [0]
     assert archive.report().StudyInstanceUID == hostile
     node.stop()
-    assert list(tmp_path.parent.rglob("*outside*")) == []
+    assert list(tmp_path.parent.rglob("*strayed*")) == []
 
 
 def test_nothing_flagged_is_not_said_of_a_study_with_a_finding_or_a_fault_elsewhere(start, archive):

@@ -7,14 +7,23 @@ from pathlib import Path
 from pydicom import uid
 
 from tests import dicom_files
-from tests.node.programs import NODE_PORT, ORTHANC_PORT, NodeProcess, Orthanc, ctsieve
+from tests.node.programs import (
+    NODE_PORT,
+    ORTHANC_PORT,
+    NodeProcess,
+    Orthanc,
+    ctsieve,
+    system_program,
+)
 from tests.node.studies import SLICES, chest, evidence, said, wait_for
 
 WHO = {"PatientID": "ID-4711", "PatientName": "Müller^Zoë", "PatientBirthDate": "19511224"}
 
 
 def dcmtk(program, *words):
-    subprocess.run([program, *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [system_program(program), *map(str, words)], check=True, stdout=subprocess.DEVNULL
+    )
 
 
 def main(way, model, folder):
