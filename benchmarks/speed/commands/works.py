@@ -45,7 +45,7 @@ def look_at_all(server: "subprocess.Popen[bytes]", scans: int) -> None:
     """Ask for the page, and then for what it needs to show each scan's first whole slice."""
     base, _, token = server.stdout.readline().decode().strip().partition("?token=")
     with httpx.Client(base_url=base, params={"token": token}, trust_env=False) as client:
-        parts = ("/pictures", "", "/outlines", "/slab/2/60/60")
+        parts = ("/pictures/0", "", "/outlines", "/slab/2/60/60")
         for path in ("", *(f"scans/{n}{part}" for n in range(scans) for part in parts)):
             client.get(path, timeout=120).raise_for_status()
 
