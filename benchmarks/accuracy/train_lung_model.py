@@ -6,16 +6,23 @@ each kind is left out from the Kth on, so that the benchmark `held_out` can judg
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 import ctsieve
 from benchmarks.accuracy.arguments import data_parser
 from benchmarks.accuracy.data import cancer_cases, subsets_of
 from ctsieve.io.scan_lists import read_scan_list
+from ctsieve.io.scans import as_scan
 from ctsieve.recipe import parse_settings
+from ctsieve.store.arrays import load_marks, save_marks
+from ctsieve.training.data.labels import near_lesions
 
 TEST_SUBSET, TRAINING_PATIENT = "7", "LIDC-IDRI-0007"
 SETTINGS = {"presume_healthy": True}
+SUSPICIOUS = 0.02  # the bundled model's probability
 NOTES = (
     "Trained on LIDC-IDRI, as annotated by its radiologists, LUNA16 and other public collections. "
     "README.md beside the bundled model's card has the credits and licences.",
@@ -32,6 +39,24 @@ def in_fold(groups: Sequence[Sequence[str]], fold: str) -> set[str]:
         chosen.update(patients[number - 1 :: count])
         dealt.update(patients)
     return chosen
+
+
+def with_suspicious_places_excluded(case: ctsieve.Case, work: Path) -> ctsieve.Case:
+    """A cancer patient has more lesions than the marked one, and they must not pass for healthy.
+
+    So nothing is learned where the bundled model sees a finding, or where lung is missing.
+    """
+    path = work / "suspicious" / f"{case.id}.npz"
+    if not path.exists():
+        model, scan = ctsieve.load_model(), as_scan(case.source)
+        found, missing = model.detect(scan), model.survey(scan).region.missing
+        found = found.take(found.probabilities >= SUSPICIOUS)
+        found = found.take(~near_lesions(found, case.lesions, model.card.recipe))
+        parts = missing.reported if missing else []
+        centres_mm = [*found.centres_mm, *(part.centre_mm for part in parts)]
+        sizes_mm = [*np.nan_to_num(found.diameters_mm), *(part.diameter_mm for part in parts)]
+        save_marks(ctsieve.Marks.of(case.id, centres_mm, diameters_mm=sizes_mm), path)
+    return replace(case, excluded=load_marks(path, case.id))
 
 
 def main() -> None:
@@ -51,6 +76,7 @@ def main() -> None:
     cancers = cancer_cases(data) if arguments.cancers else []
     used = in_fold([[case.patient_id for case in cancers]], arguments.cancers or "1/1")
     cancers = [case for case in cancers if case.patient_id in used]
+    cancers = [with_suspicious_places_excluded(case, arguments.work) for case in cancers]
     leave_out = {name for name, subset in subsets.items() if subset == TEST_SUBSET}
     leave_out -= {TRAINING_PATIENT}
     leave_out |= set(read_scan_list(data / "reserved_patients.txt").values())

@@ -20,6 +20,7 @@ VOXELS = 44  # along the edge of a tumour's own grid
 SPICULATED_SHARE, CAVITARY_SHARE, HALO_SHARE, FAINT_SHARE = 0.5, 0.22, 0.3, 0.12
 AIRWAY_SHARE = 0.3  # of those from `AIRWAYS_FROM_MM`, which have open bronchi running through them
 AIRWAYS_FROM_MM, FAINT_UP_TO_MM = 14.0, 30.0
+RING_SHARE, RINGS_UP_TO_MM, RING_WALL_MM = 0.12, 18.0, (1.3, 2.4)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Growth:
 
     `density` is the share of the air that it fills: 1 if it is solid. For
     `infiltration_mm` beyond its surface, it spreads along the lung's own vessels and bronchi.
+    A cavity's wall is as thick as `wall_mm`, or by default a good part of the radius.
     """
 
     diameter_mm: float
@@ -41,6 +43,7 @@ class Growth:
     density: float = 1.0
     collapse_mm: float = 0.0
     infiltration_mm: float = 0.0
+    wall_mm: float | None = None
 
     @staticmethod
     def random(
@@ -48,6 +51,9 @@ class Growth:
     ) -> Growth:
         if diameter_mm < FAINT_UP_TO_MM and rng.random() < FAINT_SHARE:
             return Growth(diameter_mm, outward, stretch, density=rng.uniform(0.24, 0.55))
+        if diameter_mm < RINGS_UP_TO_MM and rng.random() < RING_SHARE:
+            wall_mm = rng.uniform(*RING_WALL_MM)
+            return Growth(diameter_mm, outward, stretch, cavitary=True, wall_mm=wall_mm)
         has_airways = diameter_mm >= AIRWAYS_FROM_MM and rng.random() < AIRWAY_SHARE
         return Growth(
             diameter_mm,
@@ -103,7 +109,7 @@ def tumour_shape(growth: Growth, rng: np.random.Generator) -> TumourShape:
         haze[near] = np.maximum(haze[near], rays)
     air = np.full_like(body, -2 * step)
     if growth.cavitary:
-        wall_mm = max(2.0, radius * rng.uniform(0.25, 0.7))
+        wall_mm = growth.wall_mm or max(2.0, radius * rng.uniform(0.25, 0.7))
         uneven = _waves(points, 1.2 * radius, rng) * F32(rng.uniform(0.15, 0.5))
         air = body - np.maximum(F32(wall_mm) * (1 + uneven), F32(min(wall_mm, 2 + step / 2)))
     for _ in range(growth.airways):

@@ -95,7 +95,8 @@ def grow_tumours(
         place = str(rng.choice(list(PLACES), p=chances))
         for _ in range(TRIES if len(sites.points[place][0]) else 0):
             centre_mm, growth = _planned(sites, place, size_mm, rng)
-            if infiltrating_share and growth.density == 1 and rng.random() < infiltrating_share:
+            is_solid = growth.density == 1 and growth.wall_mm is None
+            if infiltrating_share and is_solid and rng.random() < infiltrating_share:
                 growth = _infiltrating(growth, rng)
             gaps = np.linalg.norm(np.reshape(centres, (-1, 3)) - centre_mm, axis=1) - radii
             if (gaps < 0.6 * size_mm + growth.collapse_mm + GAP_MM).any():
