@@ -31,6 +31,7 @@ ENCODINGS |= dict.fromkeys(("ascii", "text", "txt"), "text")
 SIGNS_TO_LPS = {"lps": (1, 1, 1), "ras": (-1, -1, 1), "las": (1, -1, 1)}
 MM_PER_UNIT = {"": 1.0, "mm": 1.0, "cm": 10.0, "m": 1e3, "um": 1e-3, "µm": 1e-3, "micron": 1e-3}
 MM_PER_UNIT |= dict.fromkeys(("millimeter", "millimetre"), 1.0)
+WIDEST_BYTES = 8  # of a voxel
 UNSUPPORTED = "its type or encoding is not supported. Save it as gzip NRRD."
 
 
@@ -88,15 +89,15 @@ def _lines(file: File) -> tuple[list[str], list[str], int]:
 
 
 def _dtype(header: Header, file: File) -> np.dtype[Any]:
-    """pynrrd tells the type of the voxels only by reading some, so it is given none to read."""
+    """pynrrd tells the type of the voxels only by reading some, so it is given one to read."""
     from nrrd import read_data
 
-    empty: Header = {name: header[name] for name in ("type", "endian") if name in header}
-    empty |= {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw"}
+    one: Header = {name: header[name] for name in ("type", "endian") if name in header}
+    one |= {"dimension": 1, "sizes": np.ones(1, int), "encoding": "raw"}
     if header["type"] == "block":
         raise ScanError(file, UNSUPPORTED)
     try:
-        return read_data(empty, io.BytesIO()).dtype
+        return read_data(one, io.BytesIO(bytes(WIDEST_BYTES))).dtype
     except KeyError as error:
         raise ScanError(file, UNSUPPORTED) from error
 
