@@ -67,9 +67,10 @@ def _from_table(given: TableLike, split: str | None) -> ScanList:
     rows = list(
         zip(ids, fully_annotated(table), table.texts(CUT_FROM, required=False), strict=True)
     )
+    all_are_cubes = table.has("cube")
     return ScanList(
         {scan: patients[scan] for scan in chosen},
         frozenset(scan for scan, fully, _ in rows if not fully),
-        frozenset(scan for scan, _, whole in rows if whole or table.has("cube")),
+        frozenset(scan for scan, _, whole in rows if whole or all_are_cubes),
         frozenset(ids) - set(chosen),
     )

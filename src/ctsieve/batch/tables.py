@@ -19,6 +19,7 @@ from ctsieve.core.marks import FRAME, Marks
 from ctsieve.exports.tables import finding_columns, rounded_cells
 from ctsieve.io.marks import marks_of, marks_table
 from ctsieve.io.tables import Table, read_table, write_table
+from ctsieve.io.tables.column import TEXT
 from ctsieve.io.tables.names import SCAN_ID, key
 from ctsieve.measure.columns import FINDING_COLUMNS, SCORE_DECIMALS
 from ctsieve.model.incoming import read_incoming, warn_of_disagreement
@@ -94,7 +95,7 @@ def _scans_named(names: Collection[str], scan_ids: Collection[str]) -> dict[str,
 
 
 def table_digest(table: Table) -> str:
-    return content_key(table.header, [content_key(column.tolist()) for column in table.cells.T])
+    return content_key(table.header, [content_key(c.cells.tolist()) for c in table.columns])
 
 
 def check_overlap(table: Table, marks: dict[str, Marks], scan_ids: Collection[str]) -> None:
@@ -122,9 +123,7 @@ def scored_table(table: Table, outcomes: Outcomes) -> Table:
     rows_by_scan: dict[str, list[int]] = {}
     for row, scan_id in enumerate(table.texts(SCAN_ID)):
         rows_by_scan.setdefault(scan_id, []).append(row)
-    added: dict[str, NDArray[Any]] = {
-        name: np.full(len(table), "", table.cells.dtype) for name in ADDED
-    }
+    added: dict[str, NDArray[Any]] = {name: np.full(len(table), "", TEXT) for name in ADDED}
     ids, parts = _scans_named(rows_by_scan, set(outcomes)), []
     for name, rows in rows_by_scan.items():
         outcome = outcomes.get(ids[name])
@@ -142,7 +141,8 @@ def _added_cells(scored: Marks, status: str) -> dict[str, NDArray[Any]]:
     """The results of the first release have no `finding` and no `model_probability`."""
     values = {"probability": scored.probabilities, **scored.columns}
     columns = {n: rounded_cells(values[n], SCORE_DECIMALS) for n in ADDED if n in values}
-    cells = dict(zip(columns, Table.blank(len(scored)).with_columns(columns).cells.T, strict=True))
+    texts = Table.blank(len(scored)).with_columns(columns).columns
+    cells = {name: column.cells for name, column in zip(columns, texts, strict=True)}
     if FINDING in cells:
         cells[FINDING][values[FINDING] == 0] = ""
     unseen = values["views"] == 0
@@ -153,8 +153,7 @@ def _added_cells(scored: Marks, status: str) -> dict[str, NDArray[Any]]:
 
 def without_scores(table: Table) -> Table:
     """The user's part of a scored.csv."""
-    count = table.header.index(ADDED[0])
-    return replace(table, header=table.header[:count], cells=table.cells[:, :count])
+    return table.select(range(table.header.index(ADDED[0])))
 
 
 def _renamed(header: tuple[str, ...]) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import AGREEMENT, Marks
 from ctsieve.io.tables import Table, TableLike, is_data_frame, read_table, write_table
+from ctsieve.io.tables.column import Column, as_text
 from ctsieve.io.tables.names import DIAMETER, NUMERIC, POSITION, PROBABILITY, SCAN_ID, key
 from ctsieve.io.tables.nndetection import PICKLE_REMEDY, is_nndetection, read_nndetection
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
@@ -86,7 +87,8 @@ def marks_of(table: Table, *, need: Collection[str] = ()) -> Marks:
         if (far := np.abs(values) > MAX_MM).any():
             raise table.error(int(far.argmax()), name, "is too large. Give millimetres.")
     diameters[diameters < 0] = np.nan  # LUNA16's way to say that the size is not known
-    ids = np.array(table.texts(SCAN_ID), object)
+    runs = table.tidied(SCAN_ID)
+    ids = runs.for_each_row(runs.values)
     return Marks(ids, np.column_stack(position), diameters, probabilities, _other_columns(table))
 
 
@@ -106,7 +108,9 @@ def _other_columns(table: Table) -> dict[str, NDArray[Any]]:
     for index, name in enumerate(table.header):
         if name and index not in taken:
             known = _KNOWN_COLUMNS.get(key(name), name)
-            columns[known] = _typed(np.strings.strip(table.cells[:, index]), name)
+            column = table.columns[index]
+            cells = np.strings.strip(as_text(column.values))
+            columns[known] = column.for_each_row(_typed(cells, name))
     return columns
 
 
@@ -116,7 +120,8 @@ def _typed(cells: NDArray[Any], name: str) -> NDArray[Any]:
     if distinct and {cell.lower() for cell in distinct} <= {"true", "false"}:
         return np.array([cell.lower() == "true" for cell in cells])
     is_text = distinct == {""} or key(name).endswith("id")
-    values = None if is_text or any(map(_LEADING_ZERO.match, distinct)) else plain_floats(cells)
+    is_text = is_text or any(map(_LEADING_ZERO.match, distinct))
+    values = None if is_text else plain_floats(Column(cells))
     if values is None:
         return cells.astype(object)
     is_class = key(name) == "class" and np.isin(values, (0, 1)).all()  # also as 1.0

@@ -75,9 +75,11 @@ def patients_of(table: Table) -> dict[str, str]:
 
 def refuse_unknown_scans(table: Table, known: Collection[str], where: str) -> None:
     """A lesion under a misspelt id would leave its scan looking healthy."""
-    for row, scan_id in enumerate(table.texts(SCAN_ID)):
+    runs = table.tidied(SCAN_ID)
+    for index, scan_id in enumerate(runs.values):
         if scan_id not in known:
-            raise table.error(row, SCAN_ID, f"is not in {where}. {_remedy(scan_id, known)}")
+            problem = f"is not in {where}. {_remedy(scan_id, known)}"
+            raise table.error(runs.first_row(index), SCAN_ID, problem)
 
 
 def _remedy(scan_id: str, known: Collection[str]) -> str:
@@ -130,7 +132,7 @@ def fully_annotated(table: Table) -> list[bool]:
 
 def _refuse_misnamed_split(table: Table) -> None:
     for column, name in enumerate(table.header):
-        words = {_SPLITS.get(key(cell)) for cell in set(table.cells[:, column])} - {""}
+        words = {_SPLITS.get(key(cell)) for cell in set(table.columns[column].cells)} - {""}
         named = key(name) in _FLAGS or "split" in key(name)
         filled = "test" in words and (
             key(name) in _ALIKE or ("train" in words and None not in words)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctsieve.core.dataset import Case
 from ctsieve.core.marks import Marks
@@ -64,10 +65,15 @@ def _by_scan(
     if (marks.diameters_mm == 0).any():
         log.warning("%s: a %s of 0 is taken as not known.", path, DIAMETER)
         marks.diameters_mm[marks.diameters_mm == 0] = np.nan
-    return marks.by_scan()
+    return {scan_id: marks.take(_as_slice(rows)) for scan_id, rows in marks.rows_by_scan().items()}
 
 
-def _classes(table: Table, marks: Marks) -> np.typing.NDArray[np.int64]:
+def _as_slice(rows: NDArray[np.intp]) -> NDArray[np.intp] | slice:
+    """Rising rows as a slice if they follow each other, which spares a copy of the table."""
+    return slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+
+
+def _classes(table: Table, marks: Marks) -> NDArray[np.int64]:
     values = marks.columns["class"]
     if values.dtype == object:
         values = np.array([{"0": 0, "1": 1}.get(cell, -1) for cell in values])

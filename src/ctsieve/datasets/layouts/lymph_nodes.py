@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -112,8 +113,8 @@ def _numbers(name: str, lists: Lists, columns: tuple[str, ...], spare: int = 0) 
                 f"{name}, row {number}: expected {' '.join(columns)}, got {len(row)} values. "
                 "Unpack the file again."
             )
-    cells = Table.of(columns, (row[: len(columns)] for row in rows.values())).cells
-    table = Table(name, columns, cells, np.array(list(rows), np.int64))
+    table = Table.of(columns, (row[: len(columns)] for row in rows.values()), name)
+    table = replace(table, row_numbers=np.array(list(rows), np.int64))
     return np.column_stack(read_numbers(table, columns))
 
 

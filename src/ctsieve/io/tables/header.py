@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _SEPARATORS = ",;\t| "
 _ROWS_SEARCHED = 100
-_CHARACTERS_SEARCHED = 100_000
+CHARACTERS_SEARCHED = 100_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def records(lines: Iterable[str], separator: str) -> "Reader":
 
 def find_layout(text: str) -> TableLayout:
     """The separator and the row under which the most known column names appear."""
-    head = text[:_CHARACTERS_SEARCHED]
+    head = text[:CHARACTERS_SEARCHED]
     best, best_score = TableLayout(",", 0), 0.0
     splits = {}
     for separator in _SEPARATORS:

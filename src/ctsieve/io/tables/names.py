@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 SCAN_ID = "seriesuid"
 POSITION = ("coordX", "coordY", "coordZ")
@@ -30,6 +31,7 @@ _OTHER_NAMES = {
 }
 
 
+@lru_cache(maxsize=1024)
 def key(name: str) -> str:
     """A name or keyword without letter case, spaces and punctuation: `Coord X` is `coordx`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

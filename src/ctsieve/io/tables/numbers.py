@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ctsieve.io.tables.column import Column, as_text
+from ctsieve.io.tables.decimals import short_decimals
 from ctsieve.io.tables.table import Table
 
 _BLANKS = frozenset({"", "nan", "na", "n/a", "null", "none"})
@@ -27,7 +28,7 @@ def read_numbers(
     Columns are read together because one may show which decimal mark another uses.
     """
     columns = {n: table.column(n) for n in names if n not in optional or table.has(n)}
-    plain = {name: plain_floats(table.cells[:, column]) for name, column in columns.items()}
+    plain = {name: plain_floats(table.columns[column]) for name, column in columns.items()}
     values = {name: array for name, array in plain.items() if array is not None}
     if len(values) < len(columns):
         values = _spelled_numbers(table, columns)
@@ -35,19 +36,26 @@ def read_numbers(
         wrong = np.isinf(array) if name in optional else ~np.isfinite(array)
         if wrong.any():
             row = int(wrong.argmax())
-            state = "is not a finite number" if table.cells[row, columns[name]] else "is blank"
+            state = "is not a finite number" if table.cell(row, columns[name]) else "is blank"
             raise table.error(row, columns[name], f"{state}. Give a number, or remove the row.")
-    return [values.get(name, np.full(len(table), np.nan)) for name in names]
+    return [values[name] if name in values else np.full(len(table), np.nan) for name in names]
 
 
-def plain_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
+def plain_floats(column: Column) -> NDArray[np.float64] | None:
     """Cells that are all blank or have decimal points, at NumPy's speed; otherwise None."""
-    values = np.full(len(cells), np.nan)
+    cells = column.values
+    values = short_decimals(cells) if cells.dtype.kind == "S" else np.full(len(cells), np.nan)
+    is_left = np.isnan(values)
+    rows = slice(None) if is_left.all() else is_left
+    others, converted = as_text(cells[rows]), values[rows]
     try:
-        np.copyto(values, cells, "unsafe", where=cells != "")
+        np.copyto(converted, others, "unsafe", where=others != "")
     except ValueError:
         return None
-    return None if (np.strings.find(cells, "_") >= 0).any() else values  # Python reads 1_0 as 10
+    if (np.strings.find(others, "_") >= 0).any():  # Python reads 1_0 as 10
+        return None
+    values[rows] = converted
+    return column.for_each_row(values)
 
 
 def _spelled_numbers(table: Table, columns: dict[str, int]) -> dict[str, NDArray[np.float64]]:
@@ -55,7 +63,7 @@ def _spelled_numbers(table: Table, columns: dict[str, int]) -> dict[str, NDArray
     used: set[str] = set()  # the marks that are surely decimal somewhere in the table
     doubtful: dict[str, tuple[int, int]] = {}  # each mark's first cell that might mean thousands
     for name, column in columns.items():
-        for row, cell in enumerate(table.cells[:, column]):
+        for row, cell in enumerate(table.columns[column].cells):
             text = cell.strip().lower().replace("\N{MINUS SIGN}", "-")
             if text in _BLANKS:
                 continue
@@ -76,7 +84,7 @@ def _spelled_numbers(table: Table, columns: dict[str, int]) -> dict[str, NDArray
     for mark, (row, column) in doubtful.items():
         other = "." if mark == "," else ","
         if other in used or (mark == "," and mark not in used):
-            cell = table.cells[row, column].strip()
+            cell = table.cell(row, column).strip()
             raise table.error(
                 row,
                 column,

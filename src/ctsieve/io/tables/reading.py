@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
 from ctsieve.io.tables import source
+from ctsieve.io.tables.column import TEXT, Column, as_text
 from ctsieve.io.tables.header import find_layout, records
 from ctsieve.io.tables.monai import read_monai
 from ctsieve.io.tables.names import SCAN_ID, key
+from ctsieve.io.tables.plain import read_plain
 from ctsieve.io.tables.slicer import read_fcsv, read_markups
-from ctsieve.io.tables.table import TEXT, Table, unescaped
+from ctsieve.io.tables.table import Table, unescaped
 from ctsieve.io.tables.workbook import is_workbook, workbook_text
 
 log = logging.getLogger(__name__)
@@ -57,7 +59,8 @@ def read_table(path: TableLike, *, bare: bool = False) -> Table:
     if not isinstance(path, str | os.PathLike):
         if not is_data_frame(path):
             raise InputError(f"expected a table's path or a DataFrame, got {type(path).__name__}.")
-        return _read_delimited(path.to_csv(index=any(path.index.names)), Path("DataFrame"), False)
+        text = path.to_csv(index=any(path.index.names))
+        return _checked(_read_delimited(text, Path("DataFrame"), False))
     file = Path(path)
     name = file.name.lower().removesuffix(".gz")
     if name.endswith(".mrk.json"):
@@ -66,12 +69,15 @@ def read_table(path: TableLike, *, bare: bool = False) -> Table:
         return read_monai(file)
     if name.endswith(".fcsv"):
         return read_fcsv(file)
-    text, encoding = _text_of(file)
-    return replace(_read_delimited(text, file, bare), encoding=encoding)
+    with source.opened(file) as stream:
+        if (table := read_plain(stream, str(file))) is not None:
+            return _checked(table)
+        stream.seek(0)
+        text, encoding = _text_of(stream.read(), file)
+    return replace(_checked(_read_delimited(text, file, bare)), encoding=encoding)
 
 
-def _text_of(path: Path) -> tuple[str, str | None]:
-    data = source.read_bytes(path)
+def _text_of(data: bytes, path: Path) -> tuple[str, str | None]:
     return (workbook_text(data, path), None) if is_workbook(data) else source.decoded(data, path)
 
 
@@ -98,9 +104,7 @@ def _read_delimited(text: str, path: Path, bare: bool) -> Table:
         parts, numbers, short = _body(path, rows, names, protected)
     _note_short_rows(path, short, numbers, closed)
     header = tuple(unescaped(name).strip() for name in names)
-    table = _without_empty_columns(Table(str(path), header, np.concatenate(parts), numbers))
-    _refuse_summary(table)
-    return table
+    return Table(str(path), header, tuple(map(Column, np.concatenate(parts).T)), numbers)
 
 
 def _body(
@@ -186,15 +190,16 @@ def _note_short_rows(
         )
 
 
-def _without_empty_columns(table: Table) -> Table:
-    kept = [n for n, name in enumerate(table.header) if name or (table.cells[:, n] != "").any()]
-    if len(kept) == len(table.header):
-        return table
-    return replace(table, header=tuple(table.header[n] for n in kept), cells=table.cells[:, kept])
+def _checked(table: Table) -> Table:
+    """The table without the columns that have neither a name nor a cell."""
+    columns = enumerate(zip(table.header, table.columns, strict=True))
+    table = table.select([n for n, (name, c) in columns if name or (as_text(c.values) != "").any()])
+    _refuse_summary(table)
+    return table
 
 
 def _refuse_summary(table: Table) -> None:
     """A totals row would pass for a scan or a mark."""
     column = table.find(SCAN_ID) or 0
-    if len(table) > 1 and key(table.cells[-1, column]) in _SUMMARIES:
+    if len(table) > 1 and key(table.cell(-1, column)) in _SUMMARIES:
         raise table.error(len(table) - 1, column, "starts a summary row. Remove that row.")

@@ -3,10 +3,14 @@
 import csv
 import gzip
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, repeat
 from pathlib import Path
 
 from ctsieve.core.errors import InputError
+from ctsieve.io.tables.column import Column, as_text
 from ctsieve.io.tables.names import NUMERIC
 from ctsieve.io.tables.numbers import plain_floats, read_numbers
 from ctsieve.io.tables.table import Table, escaped
@@ -33,20 +37,28 @@ def write_table(table: Table, path: str | os.PathLike[str]) -> None:
     ):
         writer = csv.writer(stream, delimiter="\t" if ".tsv" in file.suffixes else ",")
         writer.writerow(map(escaped, table.header))
-        for start in range(0, len(table), _CHUNK_ROWS):
-            rows = table.cells[start : start + _CHUNK_ROWS].tolist()
-            writer.writerows(map(escaped, row) for row in rows)
+        writer.writerows(zip(*map(_escaped_cells, table.columns), strict=True))
+
+
+def _escaped_cells(column: Column) -> Iterator[str]:
+    starts = range(0, len(column.values), _CHUNK_ROWS)
+    chunks = (as_text(column.values[n : n + _CHUNK_ROWS]).tolist() for n in starts)
+    values = map(escaped, chain.from_iterable(chunks))
+    if column.lengths is None:
+        return values
+    return chain.from_iterable(map(repeat, values, column.lengths.tolist()))
 
 
 def _with_decimal_points(table: Table) -> Table:
     """One file must not mix the user's decimal commas with the points of added columns."""
     with suppress(InputError):  # cells that are no numbers are the user's text, and stay
         columns = {name: column for name in NUMERIC if (column := table.find(name)) is not None}
-        spelled = [n for n, c in columns.items() if plain_floats(table.cells[:, c]) is None]
+        spelled = [n for n, c in columns.items() if plain_floats(table.columns[c]) is None]
         if spelled:
             numbers = read_numbers(table, spelled, optional=spelled)
             count = len(table.header)
-            cells = table.with_columns(dict(zip(spelled, numbers, strict=True))).cells
-            cells[:, [columns[name] for name in spelled]] = cells[:, count:]
-            return Table(table.name, table.header, cells[:, :count], table.row_numbers)
+            added = {columns[name]: index for index, name in enumerate(spelled, count)}
+            longer = table.with_columns(dict(zip(spelled, numbers, strict=True)))
+            chosen = longer.select([added.get(index, index) for index in range(count)])
+            return replace(chosen, header=table.header)
     return table
