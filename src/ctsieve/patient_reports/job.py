@@ -45,7 +45,8 @@ class PatientJob:
 class PatientResult:
     """`problems` may name paths, and are never stored. With any, the patient is tried again.
 
-    One that `is_degraded` was made without some of its scans, or not at all.
+    One that `is_degraded` was made without some of its scans, or not at all. A stored one has
+    `files` without content, and the SHA-256 of each in `digests`.
     """
 
     exams: list[Row]
@@ -54,3 +55,4 @@ class PatientResult:
     problems: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     is_degraded: bool = False
+    digests: Mapping[str, str] = field(default_factory=dict)

@@ -72,10 +72,14 @@ def with_earlier(
     link = layout.earlier_page(job.page)
     if is_renamed:  # the earlier page shows the id that the user has replaced
         files = {n: data for n, data in files.items() if not n.startswith(f"{layout.EARLIER}/")}
-    elif link not in files and job.page in old.files:
-        files[link] = (folder / job.page).read_bytes()
+    elif link not in files and (old_page := _stored_page(folder, job.page, old)):
+        files[link] = old_page.read_bytes()
     page = patient_page(exams, nodules, {}, job.setup, earlier=link if link in files else "")
     return replace(result, exams=exams, nodules=nodules, files=files | {job.page: page.encode()})
+
+
+def _stored_page(folder: Path, page: str, result: PatientResult) -> Path | None:
+    return layout.located(folder, page, result.digests[page]) if page in result.files else None
 
 
 def _numbered(exams: Sequence[Sequence[Row]]) -> list[Row]:

@@ -16,7 +16,8 @@ from ctsieve.batch.export import file_stems
 from ctsieve.batch.record import Threshold
 from ctsieve.batch.run import Run, open_run
 from ctsieve.core.errors import CtsieveError, InputError
-from ctsieve.io.tables import Table, write_table
+from ctsieve.io.tables import Table
+from ctsieve.io.tables.writing import csv_bytes
 from ctsieve.model.detector import load_model
 from ctsieve.model.scoring import operating_point
 from ctsieve.patient_reports import folder as layout
@@ -25,11 +26,11 @@ from ctsieve.patient_reports.job import PatientJob, PatientResult, ReportSetup, 
 from ctsieve.patient_reports.methods import methods_text
 from ctsieve.patient_reports.pages.writing import index_page
 from ctsieve.patient_reports.renewal import with_earlier
+from ctsieve.patient_reports.replacing import replace_report
 from ctsieve.patient_reports.rows import EXAM_COLUMNS, NODULE_COLUMNS
 from ctsieve.patient_reports.standing import PATIENT_COLUMNS, standings
 from ctsieve.patient_reports.work import report_patient, without_nodules
 from ctsieve.patients.guidelines import guideline_named
-from ctsieve.store.atomic import atomic_write
 from ctsieve.store.keys import code_key, content_key
 from ctsieve.verdicts import Verdicts
 from ctsieve.verdicts.runs import VerdictsChoice, checked_verdicts
@@ -83,6 +84,7 @@ def report(
     is the one that made the run, if not the bundled one. With None for `workers`, a larger cohort
     gets a process for each core. An `engine` takes the place of `workers` and `scheduler`, and its
     model is the default. A second call does only the patients for whom something has changed.
+    An earlier report in `output` stays as it is until the new one is complete.
     """
     guideline_named(guideline)
     folder, opened = Path(output), open_run(run)
@@ -96,14 +98,12 @@ def report(
     place, attempt = opened.folder.absolute(), secrets.token_hex(8)
     setup = ReportSetup(place, opened.model, guideline, point, model_path, dicom_sr, attempt)
     judged = checked_verdicts(opened, verdicts)
-    earlier = layout.stored(folder)
-    remembered = {row["seriesuid"]: row for each in earlier.values() for row in each.exams}
+    remembered = layout.stored_exams(folder)
     cohort = run_patients(opened, patients, remembered=remembered)
     jobs = list(_jobs(setup, cohort, judged))
     asked = [code_key(), measurer.hash, guideline, repr(point), dicom_sr]
     keys = {job: content_key(asked, _question(job, opened)) for job in jobs}
 
-    tables = [layout.PATIENTS, layout.EXAMS, layout.NODULES, layout.INDEX, layout.METHODS]
     names = [
         n
         for job in jobs
@@ -113,7 +113,8 @@ def report(
             *(name for each in job.dicom_files.values() for name in each.values()),
         )
     ]
-    with layout.claimed(folder, [*tables, *names], place) as claim:
+    with layout.claimed(folder, [*layout.SUMMARIES, *names]) as claim:
+        earlier = layout.stored(folder)
         answers = partial(_answers, engine, workers, scheduler)
         stored = _outcomes(folder, opened, keys, earlier, answers)
         outcomes = [outcome for _, outcome in stored]
@@ -123,18 +124,18 @@ def report(
         summary = [each.row() for each in cohort_standing]
         warnings = (*map(str, cohort.notes), *(w for each in outcomes for w in each.warnings))
         pages = {job.patient.id: job.page for job in jobs}
-        _write(summary, PATIENT_COLUMNS, folder / layout.PATIENTS)
-        _write(exams, EXAM_COLUMNS, folder / layout.EXAMS)
-        _write(nodules, NODULE_COLUMNS, folder / layout.NODULES)
-        texts = {
-            layout.INDEX: index_page(cohort_standing, pages, setup, judged, cohort.notes),
-            layout.METHODS: methods_text(opened, setup, measurer.id, judged, exams),
+        index = index_page(cohort_standing, pages, setup, judged, cohort.notes)
+        summaries = {
+            layout.PATIENTS: _csv(summary, PATIENT_COLUMNS),
+            layout.EXAMS: _csv(exams, EXAM_COLUMNS),
+            layout.NODULES: _csv(nodules, NODULE_COLUMNS),
+            layout.INDEX: index.encode(),
+            layout.METHODS: methods_text(opened, setup, measurer.id, judged, exams).encode(),
         }
-        for name, text in texts.items():
-            with atomic_write(folder / name) as temporary:
-                temporary.write_text(text, encoding="utf-8")
-        written = [name for outcome in outcomes for name in outcome.files]
-        layout.drop_others(claim, [*tables, *written], {key for key, _ in stored})
+        digests = {n: layout.write_pending(folder, n, data) for n, data in summaries.items()}
+        digests |= {n: digest for outcome in outcomes for n, digest in outcome.digests.items()}
+        replace_report(claim, digests, place)
+        layout.drop_others(folder, {key for key, _ in stored})
     problems = tuple(problem for outcome in outcomes for problem in outcome.problems)
     paths = {name: folder / page for name, page in pages.items()}
     return Report(folder, exams, nodules, paths, warnings, problems, summary)
@@ -211,8 +212,7 @@ def _outcomes(
         key = keys[job] + "-unfinished" * bool(answer.problems)
         if answer.is_degraded and not known:
             key = ""
-        layout.store(folder, key, answer)
-        done[job] = key, replace(answer, files=dict.fromkeys(answer.files, b""))
+        done[job] = key, layout.store(folder, key, answer)
         log.info("[%d/%d] %s", len(done), len(keys), ascii(job.patient.id)[1:-1])
         for problem in answer.problems:
             log.error("error: %s", problem)
@@ -234,5 +234,5 @@ def _failure(job: PatientJob, run: Run, error: Exception) -> PatientResult:
     return replace(failed, problems=(f"patient {job.patient.id!r}: {cause}",))
 
 
-def _write(rows: Sequence[Row], columns: Sequence[str], path: Path) -> None:
-    write_table(Table.of(columns, ([row[name] for name in columns] for row in rows)), path)
+def _csv(rows: Sequence[Row], columns: Sequence[str]) -> bytes:
+    return csv_bytes(Table.of(columns, ([row[name] for name in columns] for row in rows)))

@@ -2,12 +2,14 @@
 
 import csv
 import gzip
+import io
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, repeat
 from pathlib import Path
+from typing import IO
 
 from ctsieve.core.errors import InputError
 from ctsieve.io.tables.column import Column, as_text
@@ -29,15 +31,25 @@ def write_table(table: Table, path: str | os.PathLike[str]) -> None:
     name = file.name.lower()
     if name.removesuffix(".gz").endswith((".json", ".fcsv", ".xlsx", ".xls")):
         raise InputError(f"{file}: tables are written as CSV. Give a name that ends in .csv.")
-    table = _with_decimal_points(table)
     opener = gzip.open if name.endswith(".gz") else open
     with (
         atomic_write(file) as temporary,
         opener(temporary, "wt", encoding="utf-8", newline="") as stream,
     ):
-        writer = csv.writer(stream, delimiter="\t" if ".tsv" in file.suffixes else ",")
-        writer.writerow(map(escaped, table.header))
-        writer.writerows(zip(*map(_escaped_cells, table.columns), strict=True))
+        _write_rows(table, stream, "\t" if ".tsv" in file.suffixes else ",")
+
+
+def csv_bytes(table: Table) -> bytes:
+    """What `write_table` writes into a .csv file."""
+    text = io.StringIO(newline="")
+    _write_rows(table, text, ",")
+    return text.getvalue().encode()
+
+
+def _write_rows(table: Table, stream: IO[str], separator: str) -> None:
+    writer = csv.writer(stream, delimiter=separator)
+    writer.writerow(map(escaped, table.header))
+    writer.writerows(zip(*map(_escaped_cells, _with_decimal_points(table).columns), strict=True))
 
 
 def _escaped_cells(column: Column) -> Iterator[str]:
