@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 from typer.testing import CliRunner
 
 from ctsieve import Scan
-from ctsieve.batch.export import file_stems
+from ctsieve.batch.export import export_run, file_stems
 from ctsieve.batch.run import open_run
 from ctsieve.cli.main import app
 from tests.batch import builders
@@ -145,3 +145,28 @@ def test_file_names_are_safe_and_distinct():
     assert stems[:2] == ids[:2]
     assert len({stem.lower() for stem in stems}) == len(ids)
     assert all("/" not in stem and stem[0] != "." and len(stem) < 200 for stem in stems)
+
+
+@pytest.mark.parametrize("to", ["mask", "crops"])
+def test_an_interrupted_export_leaves_no_earlier_table_beside_its_files(run, tmp_path, to):
+    list(export_run(run, to=to, output=tmp_path))
+    names, (table,) = sorted(tmp_path.rglob("*")), tmp_path.glob("*.csv")
+    text = table.read_bytes()
+
+    next(export_run(run, to=to, output=tmp_path))
+    assert not table.exists()
+
+    list(export_run(run, to=to, output=tmp_path))
+    assert sorted(tmp_path.rglob("*")) == names and table.read_bytes() == text
+
+
+def test_an_export_that_reaches_no_scan_keeps_the_earlier_table(run, tmp_path):
+    list(export_run(run, to="mask", output=tmp_path / "out"))
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    index = shutil.copytree(run, tmp_path / "run") / "ctsieve-work/index.json"
+    index.write_text(index.read_text().replace(json.dumps(str(run.parent))[:-1], '"/unmounted'))
+
+    assert all(
+        each.error for each in export_run(tmp_path / "run", to="mask", output=tmp_path / "out")
+    )
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before

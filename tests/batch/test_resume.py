@@ -124,6 +124,21 @@ def test_a_full_disk_leaves_the_earlier_run_whole(ctsieve, read, monkeypatch, ho
     assert ctsieve("detect scans -o out").status == 0 and read.count("a") == 1
 
 
+def test_a_kill_at_any_moment_leaves_no_mixture_of_two_runs(ctsieve, read, monkeypatch):
+    def shown():
+        return {path.name: path.read_bytes() for path in Path("out").glob("[!.]*.*")}
+
+    ctsieve("detect scans/a.nii -o out")
+    old, moments, rename = shown(), [], os.replace
+    monkeypatch.setattr(os, "replace", lambda *paths: moments.append(shown()) or rename(*paths))
+    assert ctsieve("detect scans -o out").status == 0
+    torn = [files for files in moments if files != old]
+    assert torn
+    for files in torn:
+        assert files.items() <= old.items() or files.items() <= shown().items()
+        assert "run.json" not in files
+
+
 def test_a_second_run_waits_for_the_first(ctsieve, read, capsys):
     held, seen = threading.Event(), []
 

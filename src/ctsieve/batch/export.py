@@ -64,7 +64,8 @@ def export_run(
     `spacing_mm` are those of crops, and `with_ct` puts the CT beside each mask. `verdicts` decide
     which findings count: those of a file or folder, by default the run's own, or none if it is
     False. A scan that fails costs only its own files. Those that failed in the run come last, each
-    with an error. The format's tables are written once every outcome has been taken.
+    with an error. The format's tables are written once every outcome has been taken, and
+    until then the folder shows none.
     """
     options = ExportOptions(to, size_mm, spacing_mm, with_ct)
     tables = ExportTables(Path(output), format_module(to).TABLES)
@@ -99,6 +100,7 @@ def _exported(
     def case_of(scan_id: str) -> Case:
         return cases()[scan_id]
 
+    earlier = tables.set_aside()
     for scan_id, stem in zip(run.scan_ids, file_stems(run.scan_ids), strict=True):
         try:
             findings = reviewed_findings(run, scan_id, verdicts)
@@ -124,6 +126,8 @@ def _exported(
         yield Exported(scan_id, first, flagged, findings.limits, copy=written.copy, paths=paths)
     if rows:
         tables.write(rows)
+    else:
+        tables.put_back(earlier)
     for scan_id, failure in run.failures.items():
         error_text = f"{scan_id} failed in the run, so has no export: {failure.message}"
         yield Exported(scan_id, error=error_text)

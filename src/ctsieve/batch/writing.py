@@ -111,7 +111,7 @@ def publish(
             index["scored_hash"] = sha256(scored)
         RUN.write(staged(layout.INDEX), index)
         write_table(_inputs_table(summary), staged(layout.INPUTS))
-        _write_pages(claim, summary, store, finished, 0 if growing else ONE_FILE_BYTES)
+        _write_pages(claim, summary, store, finished, growing)
     if candidates is None:
         claim.remove(layout.SCORED)
     if not growing:
@@ -165,8 +165,14 @@ def _write_pages(
     run: RunRecord,
     store: ResultStore,
     finished: dict[str, Finished],
-    one_file_bytes: int,
+    growing: bool,
 ) -> None:
+    def withdraw_earlier() -> None:
+        """So that a kill between two of the last steps leaves no mixture of two runs."""
+        for name in () if growing else (layout.INFO, layout.FINDINGS, layout.SCORED):
+            if name in claim.files():
+                (claim.path / name).unlink(missing_ok=True)
+
     reviews = {scan_id: store.review_path(item.name) for scan_id, item in finished.items()}
     entries = [
         ReportEntry(scan.id, scan.status, scan.reasons, reviews.get(scan.id), key=scan.key)
@@ -180,7 +186,8 @@ def _write_pages(
         fp_per_scan=run.fp_per_scan,
         task=run.task,
         model=run.model,
-        one_file_bytes=one_file_bytes,
+        one_file_bytes=0 if growing else ONE_FILE_BYTES,
+        when_written=withdraw_earlier,
     )
 
 

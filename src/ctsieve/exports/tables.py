@@ -70,11 +70,25 @@ class ExportTables:
         for name in self.columns:
             refuse_to_replace(self.folder / name, lambda p: sha256(p) == digests.get(p.name))
 
+    def set_aside(self) -> list[str]:
+        """Hide the tables, before the files that they describe change. Gives their names."""
+        names = [name for name in self.columns if (self.folder / name).is_file()]
+        for name in names:
+            (self.folder / name).replace(self._aside(name))
+        return names
+
+    def put_back(self, names: Sequence[str]) -> None:
+        for name in reversed(names):
+            self._aside(name).replace(self.folder / name)
+
     def write(self, rows: Mapping[str, Sequence[Row]]) -> None:
-        """A table that `rows` does not name is out of date, and goes."""
+        """A table that `rows` does not name is out of date, and goes.
+
+        The first tables come last, since they are what makes the folder pass for a whole.
+        """
         self.refuse_edited()
         digests = self._digests()
-        for name, header in self.columns.items():
+        for name, header in reversed(list(self.columns.items())):
             path = self.folder / name
             if name in rows:
                 write_table(Table.of(header, ([*map(r.get, header)] for r in rows[name])), path)
@@ -82,6 +96,10 @@ class ExportTables:
                 EXPORT.write(self.folder / RECORD, {"tables": digests})
             else:
                 path.unlink(missing_ok=True)
+            self._aside(name).unlink(missing_ok=True)
+
+    def _aside(self, name: str) -> Path:
+        return self.folder / f".ctsieve-earlier-{name}"
 
     def _digests(self) -> dict[str, str]:
         return (EXPORT.read(self.folder / RECORD) or {}).get("tables", {})

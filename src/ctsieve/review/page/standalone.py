@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,13 @@ def write_report(
     task: str,
     model: ModelId,
     one_file_bytes: int = ONE_FILE_BYTES,
+    when_written: Callable[[], None] = lambda: None,
 ) -> Path:
     """Write `report.html` in a folder and return its path.
 
     Beyond `one_file_bytes`, each scan's pictures go in a file under `report_data/`, which the page
-    loads when the scan is opened. The browser keeps verdicts under `run_key`.
+    loads when the scan is opened. The browser keeps verdicts under `run_key`. `when_written` is
+    called just before the page takes the place of an earlier one.
     """
     reviews = [entry.review for entry in entries if entry.review and entry.review.is_file()]
     one_file = sum(path.stat().st_size for path in reviews) <= one_file_bytes
@@ -61,6 +63,7 @@ def write_report(
         temporary.write_text(
             page_text(run, [ASSETS / "standalone.js"], inline), encoding="utf-8", newline="\n"
         )
+        when_written()
     kept = set() if one_file else {scan.get("pictures") for scan in scans}
     _remove_stale(folder / DATA_FOLDER, kept)
     return folder / "report.html"
