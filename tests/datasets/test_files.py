@@ -1,6 +1,6 @@
 import pytest
 
-from ctsieve.datasets.files import named_path
+from ctsieve.datasets.files import named_paths
 from tests.small_datasets import save_text
 
 
@@ -18,10 +18,10 @@ from tests.small_datasets import save_text
 def test_a_windows_path_finds_its_file(tmp_path, cell):
     wanted = save_text(tmp_path / "images/p1/ct.nii")
     save_text(tmp_path / "ct.nii")
-    assert named_path(cell, tmp_path).samefile(wanted)
+    assert named_paths([cell], tmp_path)[0].samefile(wanted)
 
 
 @pytest.mark.parametrize("cell", [r"images\p2\ct.nii", "/elsewhere/images/p1/ct.nii"])
 def test_a_missing_file_is_not_taken_for_a_namesake(tmp_path, cell):
     save_text(tmp_path / "images/p1/ct.nii")
-    assert not named_path(cell, tmp_path).exists()
+    assert not named_paths([cell], tmp_path)[0].exists()

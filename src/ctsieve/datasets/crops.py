@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.datasets.files import named_path
+from ctsieve.datasets.files import named_paths
 from ctsieve.datasets.layouts import cubes
 from ctsieve.geometry.coordinates import covers_same_box
 from ctsieve.io.marks import marks_of
@@ -112,7 +112,7 @@ def _crops(table: Table, path: Path) -> tuple[Crop, ...]:
         raise InputError(f"{path}: lists no crops. Give one lesion on each row.")
     files = {}
     for name in ("image", "mask"):
-        files[name] = [named_path(cell, path.parent) for cell in table.texts(name)]
+        files[name] = named_paths(table.texts(name), path.parent)
         for row, file in enumerate(files[name]):
             if not os.path.exists(file):  # noqa: PTH110 (Path.exists raises on an overlong name)
                 problem = "is not there. Give paths relative to the table's folder."

@@ -4,7 +4,9 @@ import logging
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from ctsieve.core.errors import InputError
@@ -12,6 +14,8 @@ from ctsieve.io.sources.storage import Folder
 from ctsieve.io.tables.workbook import SUFFIXES
 
 log = logging.getLogger(__name__)
+
+Listing = Callable[[Path], dict[str, list[Path]]]
 
 EXCLUDED = "annotations_excluded.csv"
 LUNA16_UID = re.compile(r"1\.3\.6\.1\.4\.1\.14519\.5\.2\.1\.6279\.6001\.\d+")
@@ -87,11 +91,16 @@ def lacks_exclusions(scan_ids: Collection[str]) -> list[str]:
     ]
 
 
-def named_path(cell: str, folder: Path) -> Path:
-    """The file that a cell names, relative to its table's folder and with either kind of slash.
+def named_paths(cells: Iterable[str], folder: Path) -> list[Path]:
+    """The files that cells name, relative to their table's folder and with either kind of slash.
 
     A path from Windows may be in the wrong letter case, or start at a drive of another machine.
     """
+    listing = cache(_by_plain_name)
+    return [_named_path(cell, folder, listing) for cell in cells]
+
+
+def _named_path(cell: str, folder: Path, listing: Listing) -> Path:
     cell = cell.strip('"')  # as Windows copies a path
     if cell.startswith(("~/", "~\\")):
         folder, cell = Path.home(), cell[2:]
@@ -103,19 +112,27 @@ def named_path(cell: str, folder: Path) -> Path:
     parts = windows.parts
     # Of a path from another machine, the longest end that lies in the table's folder is meant.
     starts = range(1, len(parts)) if windows.drive and os.name != "nt" else range(not windows.root)
-    found = (_in_any_case(folder, parts[start:]) for start in starts)
+    found = (_in_any_case(folder, parts[start:], listing) for start in starts)
     return next(filter(None, found), folder / slashed)
 
 
-def _in_any_case(folder: Path, parts: tuple[str, ...]) -> Path | None:
-    def plain(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart
-
+def _in_any_case(folder: Path, parts: tuple[str, ...], listing: Listing) -> Path | None:
     for part in parts:
         found = [folder / part]
         if not os.path.lexists(found[0]):
-            found = [path for path in entries(folder) if plain(path.name) == plain(part)]
+            found = listing(folder).get(_plain(part), [])
         if len(found) != 1:
             return None
         folder = found[0]
     return folder
+
+
+def _by_plain_name(folder: Path) -> dict[str, list[Path]]:
+    found = defaultdict(list)
+    for path in entries(folder):
+        found[_plain(path.name)].append(path)
+    return found
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()  # macOS stores accents apart

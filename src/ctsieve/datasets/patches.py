@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import zipfile
 import zlib
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from PIL import Image
 
 from ctsieve.core.errors import InputError
 from ctsieve.core.scan import MAX_SPACING_MM, MIN_SPACING_MM, Scan
-from ctsieve.datasets.files import named_path
+from ctsieve.datasets.files import named_paths
 from ctsieve.io.scan_lists import splits_of
 from ctsieve.io.tables import read_table
 from ctsieve.io.tables.names import SCAN_ID
@@ -55,13 +56,13 @@ def read_patches(path: str | Path) -> tuple[Patch, ...]:
             if not zipfile.is_zipfile(packed):
                 raise InputError(f"{packed}: truncated or damaged file. Copy it again.")
             root = zipfile.Path(stack.enter_context(zipfile.ZipFile(packed)))
-        for row, name in enumerate(table.texts("image")):
+        for row, image in enumerate(_images(table.texts("image"), root)):
             if classes[row] not in (0, 1):
                 raise table.error(row, "class", "is neither 0 nor 1.")
             if not MIN_SPACING_MM <= spacings[row] <= MAX_SPACING_MM:
                 raise table.error(row, "pixel_spacing_mm", "is no pixel's width in millimetres.")
             try:
-                grey = _grey(_image(name, root))
+                grey = _grey(image)
             except (OSError, ValueError, zipfile.BadZipFile, zlib.error) as error:
                 problem = (
                     f"is not a readable 8-bit grey image of at most {MAX_PIXELS} pixels a side."
@@ -74,8 +75,10 @@ def read_patches(path: str | Path) -> tuple[Patch, ...]:
     return tuple(patches)
 
 
-def _image(cell: str, root: Path | zipfile.Path) -> Path | zipfile.Path:
-    return named_path(cell, root) if isinstance(root, Path) else root / cell.replace("\\", "/")
+def _images(cells: list[str], root: Path | zipfile.Path) -> Sequence[Path | zipfile.Path]:
+    if isinstance(root, Path):
+        return named_paths(cells, root)
+    return [root / cell.replace("\\", "/") for cell in cells]
 
 
 def _grey(file: Path | zipfile.Path) -> NDArray[np.uint8]:

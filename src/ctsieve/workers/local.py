@@ -24,7 +24,7 @@ class LocalBackend:
 
     def __init__(self, asked: int | None) -> None:
         self._asked = asked
-        self._count = _fitting() if asked is None else _affordable(asked)
+        self._count = fitting_count() if asked is None else _affordable(asked)
         self._processes = Processes()
         self._waiters = ThreadPoolExecutor(self._count)
         self._guard = threading.Lock()
@@ -62,7 +62,7 @@ class LocalBackend:
         self._waiters.shutdown()
 
 
-def _fitting() -> int:
+def fitting_count() -> int:
     """Nobody asked for them, so they leave room for large scans and for other programs."""
     return max(1, min(thread_count(), _memory_bytes() // (2 * WORKER_BYTES)))
 

@@ -1,7 +1,9 @@
 """Look a scan, a folder of scans or a data set over from end to end."""
 
 import logging
-from collections.abc import Callable, Iterator
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,8 +22,12 @@ from ctsieve.datasets.checks.problems import Problem, some
 from ctsieve.datasets.checks.sheet import MAX_TILES, lesion_tile, write_sheet
 from ctsieve.datasets.layouts import is_dataset, layout_name, lymph_nodes, read_dataset
 from ctsieve.datasets.layouts.images import has_image
-from ctsieve.io.scans import find_scans, identity_of, read_scan, with_members
+from ctsieve.io.scans import find_scans, identity_of, read_scan, volume_id, with_members
+from ctsieve.io.sources.kinds import FileKind, kind_of
+from ctsieve.io.sources.storage import File
 from ctsieve.store.keys import content_key
+from ctsieve.workers.local import fitting_count
+from ctsieve.workers.threads import map_threads
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +74,19 @@ class Inspection:
         return not any(problem.is_error for problem in self.problems)
 
 
+@dataclass
+class _Look:
+    """All that is kept of one scan, so that only as many are in memory as there are threads."""
+
+    facts: ScanFacts | None = None
+    file_problems: list[Problem] = field(default_factory=list)
+    mark_problems: list[Problem] = field(default_factory=list)
+    fit: FrameFit | None = None
+    tiles: list[Image.Image] = field(default_factory=list)
+    voxels_key: str = ""
+    header_patient: str | None = None
+
+
 def inspect(path: Path, options: CheckOptions, sheet_name: str | None = None) -> Inspection:
     """Describe what lies at `path`. Bad input becomes the result's problems, not an exception."""
     result = Inspection(path)
@@ -96,20 +115,42 @@ def _inspect_scans(result: Inspection, options: CheckOptions) -> None:
     found = find_scans([result.path], series=options.series)
     result.skipped += [f"{each.path}: {each.reason}" for each in found.skipped]
     result.problems += [Problem(f"{each.path}: {each.reason}", True) for each in found.failed]
-    for source in found.sources:
-        _read(source, result, options)
+    sources = found.sources
+    _look_at_each(lambda n: _read(sources[n], options, in_dataset=False)[0], sources, result)
 
 
-def _read(source: ScanSource, result: Inspection, options: CheckOptions) -> Scan | None:
-    log.info("reading %s", source.id)
+def _look_at_each(
+    look_at: Callable[[int], _Look], sources: Sequence[ScanSource], result: Inspection
+) -> list[_Look]:
+    """`look_at` takes a source's index. The result gets their facts and problems in order."""
+    unnamed, turn = iter(sources), threading.Lock()
+
+    def announced(index: int) -> _Look:
+        with turn:  # so that two threads that start together keep the order
+            log.info("reading %s", next(unnamed).id)
+        return look_at(index)
+
+    threads = 1 if _may_need_unpacking(sources) else fitting_count()
+    looks = map_threads(announced, range(len(sources)), threads)
+    result.scans += [look.facts for look in looks if look.facts]
+    result.problems += [problem for look in looks for problem in look.file_problems]
+    return looks
+
+
+def _may_need_unpacking(sources: Sequence[ScanSource]) -> bool:
+    """Each thread would unpack its own copy of a compressed tar, or of an archive in an archive."""
+    files = Counter(s.path for s in sources if s.path.is_file() and not volume_id(s.path))
+    return any(n > 1 or kind_of(File.at(path)) is FileKind.TAR for path, n in files.items())
+
+
+def _read(
+    source: ScanSource, options: CheckOptions, *, in_dataset: bool
+) -> tuple[_Look, Scan | None]:
     try:
         scan = options.read(source)
     except InputError as error:
-        result.problems.append(Problem(str(error), is_error=True))
-        return None
-    result.scans.append(scan_facts(scan))
-    result.problems += header_problems(scan, is_error=result.layout is not None)
-    return scan
+        return _Look(file_problems=[Problem(str(error), is_error=True)]), None
+    return _Look(scan_facts(scan), list(header_problems(scan, is_error=in_dataset))), scan
 
 
 def _inspect_dataset(result: Inspection, options: CheckOptions, sheet_name: str | None) -> None:
@@ -145,33 +186,38 @@ def _inspect_images(
     lesions = [(case, row) for case in sources for row in range(len(case.lesions))]
     spread = np.linspace(0, len(lesions) - 1, min(len(lesions), MAX_TILES)).round().astype(int)
     shown = [lesions[n] for n in spread]
-    tiles: list[Image.Image] = []
-    fits: list[FrameFit] = []
-    problems: list[Problem] = []
-    voxels, headers = {}, {}
+    pairs = list(sources.items())
+    fitted: list[int] = []
 
-    def look_at(case: Case, source: ScanSource) -> None:
-        """A function, so that each scan's voxels are freed before the next are read."""
+    def look_at(index: int) -> _Look:
+        case, source = pairs[index]
         with suppress(InputError):  # reading names the fault
             source = with_members(source)
-        if (scan := _read(source, result, options)) is None:
-            return
-        problems.extend(case_problems(case, scan))
-        if len(case.lesions) and len(fits) < MOST_FITS:
-            fits.append(fit_of(case, scan))
+        look, scan = _read(source, options, in_dataset=True)
+        if scan is None:
+            return look
+        look.mark_problems = list(case_problems(case, scan))
+        # The first fits in the data set's order count, whichever thread was the quickest.
+        if len(case.lesions) and sum(other < index for other in fitted) < MOST_FITS:
+            fitted.append(index)
+            look.fit = fit_of(case, scan)
         centres_mm, sizes_mm = case.lesions.centres_mm, case.lesions.diameters_mm
-        tiles.extend(lesion_tile(scan, centres_mm[n], sizes_mm[n]) for c, n in shown if c is case)
-        voxels[case], headers[case] = content_key(scan.hu), identity_of(source).patient_id
+        look.tiles = [lesion_tile(scan, centres_mm[n], sizes_mm[n]) for c, n in shown if c is case]
+        look.voxels_key, look.header_patient = content_key(scan.hu), identity_of(source).patient_id
+        return look
 
-    for case, source in sources.items():
-        look_at(case, source)
+    looks = _look_at_each(look_at, list(sources.values()), result)
+    fits = [look.fit for look in looks if look.fit][:MOST_FITS]
+    problems = [problem for look in looks for problem in look.mark_problems]
+    voxels = {case: look.voxels_key for case, look in zip(sources, looks, strict=True)}
+    headers = {case: look.header_patient for case, look in zip(sources, looks, strict=True)}
     verdict = dataset_verdict(dataset.cases, fits)
     result.problems += [verdict.problem] if verdict else []
     # In a wrong frame every scan has a complaint, and one scan's guess is worse than the verdict.
     result.problems += [] if verdict and verdict.problem.is_error else problems
     result.problems += _one_patient_twice(dataset, voxels.get, "the same voxels", sure=True)
     result.problems += _one_patient_twice(dataset, headers.get, "one DICOM patient id", sure=False)
-    return tiles
+    return [tile for look in looks for tile in look.tiles]
 
 
 def _one_patient_twice(

@@ -9,7 +9,7 @@ from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import to_index
-from ctsieve.datasets.files import find_table, named_path
+from ctsieve.datasets.files import find_table, named_paths
 from ctsieve.datasets.layouts import own
 from ctsieve.datasets.layouts.annotations import KnownScans, with_annotations
 from ctsieve.datasets.lesions import CENTRAL, excluding
@@ -117,6 +117,6 @@ def _with_central(case: Case, central: Marks | None) -> Case:
 def _sources(table: Table, folder: Path) -> list[ScanSource]:
     files = table.texts("path" if table.has("path") and not table.has("image") else "image")
     return [
-        ScanSource(cube, named_path(cell, folder), sub_volume=True)
-        for cube, cell in zip(table.texts(SCAN_ID), files, strict=True)
+        ScanSource(cube, path, sub_volume=True)
+        for cube, path in zip(table.texts(SCAN_ID), named_paths(files, folder), strict=True)
     ]

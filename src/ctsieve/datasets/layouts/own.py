@@ -5,7 +5,7 @@ from pathlib import Path
 from ctsieve.core.dataset import Case, ScanSource
 from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.datasets.files import entries, files_below, find_table, named_path
+from ctsieve.datasets.files import entries, files_below, find_table, named_paths
 from ctsieve.datasets.layouts.annotations import KnownScans, with_annotations
 from ctsieve.datasets.layouts.images import NO_IMAGE, by_name, has_image
 from ctsieve.datasets.layouts.writing import refuse_newer_format
@@ -102,7 +102,7 @@ def patient_of(source: ScanSource) -> str:
 def _sources(table: Table, folder: Path) -> list[ScanSource]:
     ids = table.texts(SCAN_ID)
     if table.has("path"):
-        paths = [named_path(cell, folder) for cell in table.texts("path")]
+        paths = named_paths(table.texts("path"), folder)
     else:
         named = {path.name: path for path in entries(folder) if path.is_dir()}
         named |= by_name(files_below(folder), set(ids))
