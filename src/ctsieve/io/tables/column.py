@@ -38,7 +38,10 @@ class Column:
     @property
     def cells(self) -> NDArray[Any]:
         """The (N,) text."""
-        return self.for_each_row(as_text(self.values))
+        if self.lengths is None:
+            return as_text(self.values)
+        # NumPy 2.0 crashes when it repeats text.
+        return as_text(self.for_each_row(as_text(self.values).astype(object)))
 
     def for_each_row(self, per_value: NDArray[Any]) -> NDArray[Any]:
         return per_value if self.lengths is None else np.repeat(per_value, self.lengths)

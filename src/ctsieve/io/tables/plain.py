@@ -74,11 +74,11 @@ def _split(lines: bytes, separator: int, width: int) -> list[Column] | None:
     lines += bytes(MAX_CELL_BYTES)  # for the last cell to be read at its column's full width
     data = np.frombuffer(lines, np.uint8)
     is_line_end = data == _NEWLINE
-    stops = np.flatnonzero(is_line_end | (data == separator))
+    ends = np.flatnonzero(is_line_end | (data == separator))
     rows = np.count_nonzero(is_line_end)
-    if len(stops) != rows * width or not is_line_end[stops[width - 1 :: width]].all():
+    if len(ends) != rows * width or not is_line_end[ends[width - 1 :: width]].all():
         return None
-    starts, stops = np.append(0, stops[:-1] + 1).reshape(rows, width), stops.reshape(rows, width)
+    starts, stops = np.append(0, ends[:-1] + 1).reshape(rows, width), ends.reshape(rows, width)
     if b"\r" in lines:
         returns = data[stops[:, -1] - 1] == ord("\r")
         if np.count_nonzero(returns) != np.count_nonzero(data == ord("\r")):
