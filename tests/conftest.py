@@ -23,3 +23,17 @@ def shared():
 def pytest_make_parametrize_id(val, argname):
     """Archives hold the time of day, and parallel workers must agree on the tests' names."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """The route for CUDA, in this process, with the CPU standing in for the GPU."""
+    import torch
+
+    from ctsieve.model import sessions
+    from ctsieve.networks import devices
+
+    monkeypatch.setattr(devices, "GPU", torch.device("cpu"))
+    monkeypatch.setattr(devices, "cuda_obstacle", lambda: "")
+    monkeypatch.setattr(sessions, "_may_be_gpu", lambda: True)
+    return devices.GPU

@@ -14,10 +14,10 @@ from benchmarks.accuracy.arguments import data_parser
 from benchmarks.accuracy.data import cubes_of
 from ctsieve.io.scans import as_scan
 from ctsieve.model.card import CARD, OUTLINER
+from ctsieve.networks.building import weights_path
+from ctsieve.networks.devices import torch_device
 from ctsieve.store.keys import sha256
 from ctsieve.training.budget import Budget
-from ctsieve.training.export import weights_path
-from ctsieve.training.loop import torch_device
 from ctsieve.training.outliner.fit import fit_outliner
 
 STEPS = 15_000

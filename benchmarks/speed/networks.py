@@ -9,10 +9,11 @@ from torch.nn import functional
 
 from benchmarks.speed.row import Row, median_seconds
 from ctsieve.model.sessions import open_graph
+from ctsieve.networks.building import build_members
 from ctsieve.networks.experts import Ensemble
 from ctsieve.networks.roth import RothNetwork
 from ctsieve.recipe import Recipe, load_recipe
-from ctsieve.training.experts.ensemble import build_members, count_flops, export_experts
+from ctsieve.training.experts.ensemble import count_flops, export_experts
 from ctsieve.views.grids import view_shape
 from ctsieve.workers.threads import thread_count
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ctsieve import load_model
 from ctsieve.batch import examine as job
 from ctsieve.batch.run import open_run
 from ctsieve.core.errors import InputError
@@ -63,8 +64,12 @@ def test_scans_in_one_zip_have_keys_of_their_own(ctsieve):
     assert open_run("out").scan_key("a") != open_run("out").scan_key("b")
 
 
-def test_the_run_records_the_device_and_the_scans_that_were_trained_on(ctsieve, monkeypatch):
-    monkeypatch.setattr(job, "device_used", {"auto": "cuda"}.get)
+def test_the_run_records_the_device_and_the_scans_that_were_trained_on(ctsieve, monkeypatch, model):
+    on_gpu = load_model(model)
+    on_gpu.detect("scans/a.nii")  # which opens its networks
+    object.__setattr__(on_gpu, "device", "cuda")
+    monkeypatch.setattr("ctsieve.batch.model_cache.cached_model", lambda *_: on_gpu)
+    monkeypatch.setattr(Model, "_proposer", staticmethod(on_gpu._proposers.popitem()[1]))
     monkeypatch.setattr(Model, "has_seen", lambda _, scan, source, picture: source.id == "b")
     for _ in ("examined", "kept"):
         ctsieve("detect scans -o out")

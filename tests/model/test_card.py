@@ -87,12 +87,3 @@ def test_a_model_from_scratch_is_its_own_base():
 def test_a_folder_without_a_card_is_no_model(tmp_path):
     with pytest.raises(InputError, match="not a model"):
         load_model(tmp_path)
-
-
-def test_a_missing_device_is_an_error():
-    import onnxruntime
-
-    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        pytest.skip("CUDA is present")
-    with pytest.raises(InputError, match="no CUDA device"):
-        load_model(device="cuda")

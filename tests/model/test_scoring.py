@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from ctsieve.model.card import Calibration
-from ctsieve.model.sessions import open_graph
 from ctsieve.phantoms import make_phantom
-from ctsieve.study.jobs import REPORTED, scan_scores
+from ctsieve.study.scoring import REPORTED, scan_scores
 from ctsieve.training.data.cache import open_stored, store_scan
 from ctsieve.training.held_out import FirstPass
-from ctsieve.training.tier_one import candidates_of
+from ctsieve.training.proposer.searching import Search, candidates_of
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +36,7 @@ def test_calibration_sees_what_detect_reports(model, case, found, tmp_path):
     card = model.card
     store_scan(case.source, tmp_path, card.recipe)
     stored = open_stored(case, tmp_path, part=1)
-    marks = candidates_of(
-        stored, open_graph(model.path / "proposer.onnx"), card.recipe, given=False
-    )
+    marks = candidates_of(Search(stored, card.recipe, model.path / "proposer.onnx"))
     uncalibrated = replace(model.tier_two, calibration=Calibration())
     first = FirstPass.of(stored, marks, uncalibrated, views=4, flops_per_view=1)
     assert_same(first.detected(card.calibration, card.operating_points).marks, found)

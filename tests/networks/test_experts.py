@@ -5,8 +5,9 @@ from torch.nn import functional
 
 from benchmarks.speed.networks import plain_roth
 from ctsieve import load_recipe
+from ctsieve.networks.building import build_members
 from ctsieve.networks.roth import DropConnect, LocallyConnected
-from ctsieve.training.experts.ensemble import build_members, count_flops
+from ctsieve.training.experts.ensemble import count_flops
 
 
 def network_of(method, **fields):

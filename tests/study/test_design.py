@@ -1,5 +1,6 @@
 """Folds, arms and the names under which results are kept. Nothing is trained here."""
 
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ctsieve.datasets.crops import Crop
 from ctsieve.study.arms import Arm, arms_of, parse_variations, tier_one_differences
 from ctsieve.study.folds import design_of
 from ctsieve.study.plan import TrainingOptions, plan_of
+from ctsieve.training.data.keys import scan_key
 from tests.study.builders import ball_dataset
 
 BALLS = ball_dataset(4)
@@ -139,7 +141,10 @@ def test_arms_that_cannot_be_compared_are_refused(recipes, vary, message):
 
 
 def plan(dataset=BALLS, some=None, options=OPTIONS):
-    return plan_of(dataset, design_of(dataset, 2, 0), some or [Arm(RECIPE)], options, Path("work"))
+    with tempfile.TemporaryDirectory() as notes:
+        keys = {case.id: scan_key(case, Path(notes)) for case in dataset.cases}
+    design = design_of(dataset, 2, 0)
+    return plan_of(dataset, design, some or [Arm(RECIPE)], options, Path("work"), keys)
 
 
 def results(*arguments, **options):
@@ -185,6 +190,7 @@ def test_any_change_of_input_makes_new_results(tmp_path, monkeypatch):
     assert kept(candidates=first.candidates.take(slice(5))) == 1
     assert kept(lesions=first.lesions.take([0])) == 2
 
+    monkeypatch.chdir(tmp_path)
     image = tmp_path / "crop.nii"
     blending = replace(OPTIONS, crops=(Crop("p", "s", np.zeros(3), 5, image, image),))
     image.write_text("one")

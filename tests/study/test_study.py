@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from ctsieve import CtsieveError, InputError, Marks, evaluate, load_model, load_recipe, read_marks
@@ -13,7 +14,8 @@ from ctsieve.cli.main import app
 from ctsieve.datasets.layouts import write_dataset
 from ctsieve.study import run_study
 from ctsieve.study.folder import TABLES
-from ctsieve.study.jobs import scan_scores
+from ctsieve.study.scoring import scan_scores
+from ctsieve.training.data import preparation
 from tests.batch.processes import dask_cluster
 from tests.study.builders import TINY, ball_dataset, rows
 
@@ -34,7 +36,7 @@ def again(study, tmp_path, monkeypatch):
     def refuse(*_, **__):
         raise RuntimeError("out of memory")
 
-    monkeypatch.setattr("ctsieve.training.train.train", refuse)
+    monkeypatch.setattr("ctsieve.study.fitting.run_job", refuse)
     monkeypatch.setattr("ctsieve.study.report._pictures", lambda _: [])
     return shutil.copytree(study.folder, tmp_path / "copy")
 
@@ -54,12 +56,12 @@ def test_a_study_whose_time_trains_nothing_gives_no_figures(tmp_path, monkeypatc
 
 
 def test_more_minutes_go_on_from_the_same_checkpoints_and_fewer_do_not(tmp_path, monkeypatch):
-    def train(*_, work, minutes, **__):
-        earlier.append(sorted(path.stem for path in work.glob("*.npz")))
-        (work / f"{minutes}.npz").touch()
+    def train(job, *_, **__):
+        earlier.append(sorted(path.stem for path in job.work.glob("*.npz")))
+        (job.work / f"{job.budget.seconds / 60:g}.npz").touch()
         raise RuntimeError("stopped")
 
-    monkeypatch.setattr("ctsieve.training.train.train", train)
+    monkeypatch.setattr("ctsieve.study.fitting.run_job", train)
     earlier = []
     for minutes in (2, 5, 3):
         with pytest.raises(CtsieveError, match="stopped"):
@@ -180,3 +182,28 @@ def test_a_folder_with_someone_elses_files_is_refused(tmp_path):
     with pytest.raises(InputError, match="Choose another folder"):
         run_study(DATASET, output=tmp_path, **OPTIONS)
     assert [path.name for path in tmp_path.iterdir()] == ["summary.csv"]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA is present")
+def test_a_missing_gpu_stops_a_study_before_any_work(tmp_path):
+    with pytest.raises(InputError, match="no CUDA device"):
+        run_study(DATASET, output=tmp_path / "study", device="cuda", **OPTIONS)
+    assert not (tmp_path / "study").exists()
+
+
+def test_each_scan_is_stored_once_and_a_faulty_one_is_named_in_the_report(tmp_path, monkeypatch):
+    stored, store = [], preparation.store_scan
+    monkeypatch.setattr("ctsieve.study.report._pictures", lambda _: [])
+    monkeypatch.setattr(
+        preparation, "store_scan", lambda scan, *a, **k: stored.append(1) or store(scan, *a, **k)
+    )
+    write_dataset(tmp_path / "data", ball_dataset(10).cases)
+    broken = min((tmp_path / "data").rglob("*.nii"))
+    broken.write_bytes(broken.read_bytes()[:900])
+    options = OPTIONS | {"recipes": [RECIPE.changed(steps=2), "eun-s"], "settings": {"steps": 2}}
+    done = run_study(tmp_path / "data", output=tmp_path / "study", **options)
+    name = broken.name.removesuffix(".nii")
+    assert not done.failures and len(stored) == 9
+    assert f"no figure counts their lesions: {name}." in (done.folder / "report.html").read_text()
+    assert name not in {row["seriesuid"] for row in rows(done.folder, "scans")}
+    assert not list(done.folder.rglob("index.json"))

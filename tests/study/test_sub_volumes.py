@@ -103,7 +103,7 @@ def test_every_fold_gets_its_share_of_the_whole_scans(seed):
 
 
 def test_masks_come_along_but_not_those_of_left_out_patients(tmp_path, monkeypatch):
-    def plan_of(_dataset, _design, _arms, options, _work):
+    def plan_of(_dataset, _design, _arms, options, _work, _keys):
         raise LookupError({mask.patient_id for mask in options.masks})
 
     def masked_patients(*names):

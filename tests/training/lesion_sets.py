@@ -2,9 +2,14 @@
 
 import nibabel as nib
 import numpy as np
+import torch
 
 from ctsieve import Case, Marks, Scan
 from ctsieve.datasets.crops import Crop
+from ctsieve.training.budget import Budget
+from ctsieve.training.data.preparation import ScanStore
+from ctsieve.training.job import TrainingJob
+from ctsieve.training.workers import JobRunner
 
 SPACING = np.array([2.0, 1.25, 1.25])
 QUICK = {
@@ -56,3 +61,8 @@ def ball_crop(folder, patient, *, background_hu=-20, lesion_hu=200, scan_id="els
     for values, path in zip((np.where(mask, lesion_hu, background_hu), mask), paths, strict=True):
         nib.save(nib.Nifti1Image(values.astype("int16"), np.diag([-1, -1, 1, 1]) @ affine), path)
     return Crop(patient, scan_id, centre, 10.0, *paths)
+
+
+def plain_job(cases, recipe, work):
+    where = torch.device("cpu"), ScanStore(work), JobRunner()
+    return TrainingJob("", tuple(cases), (), (), recipe, work, Budget(), 0, *where)

@@ -16,7 +16,7 @@ def held(name, means, true, **fields):
     centres = np.arange(len(means))[:, None] * (50.0, 0, 0)
     case = Case(name, name, None, Marks.of(name, centres[true], diameters_mm=8), **fields)
     marks = Marks.of(name, centres, probabilities=means, columns={"logit": 0.0, "weight": 1.0})
-    return HeldOut(StoredScan(case, Path(), {}, 0, None), marks)
+    return HeldOut(StoredScan(case, Path(), {}, {}, 0, None, ""), marks)
 
 
 def test_the_calibration_recovers_the_true_odds():

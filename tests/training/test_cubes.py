@@ -6,7 +6,7 @@ import pytest
 
 import ctsieve
 from ctsieve import Dataset, InputError, Marks, Scan, load_recipe
-from ctsieve.training import train as pipeline
+from ctsieve.training import stages as pipeline
 from ctsieve.training.calibration import operating_points
 from ctsieve.training.data.cache import open_stored, store_scan
 from ctsieve.training.data.labels import FALSE, UNKNOWN, label_marks, real_boost, training_labels
@@ -39,7 +39,7 @@ def stored(case, folder):
 
 
 def job_for(monkeypatch, tmp_path, cases, **options):
-    def stop(job):
+    def stop(job, _prepared):
         raise KeyboardInterrupt(job)
 
     monkeypatch.setattr(pipeline, "first_tier_of", stop)

@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from ctsieve import CtsieveError
-from ctsieve.training.export import export_graph, load_weights
+from ctsieve.networks.building import load_weights
+from ctsieve.training.export import export_graph
 
 
 class TwoFaced(torch.nn.Linear):

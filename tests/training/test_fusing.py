@@ -27,7 +27,7 @@ def scans(count, *, ours, theirs, seed=0):
         columns = {INCOMING: incoming, "weight": 1.0}
         marks = Marks.of(name, PLACES, probabilities=expit(own - 7), columns=columns)
         case = Case(name, name, None, Marks.of(name, PLACES[:1], diameters_mm=10))
-        result.append(HeldOut(StoredScan(case, Path(), {}, 0, None), marks))
+        result.append(HeldOut(StoredScan(case, Path(), {}, {}, 0, None, ""), marks))
     return result
 
 

@@ -24,7 +24,9 @@ def test_no_gradient_is_no_step():
 def started():
     torch.manual_seed(0)
     network = nn.Sequential(nn.Conv2d(2, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16, 1))
-    return Checkpoint(network, Muon(decay_groups(network), 0.02, 0.01))
+    return Checkpoint(
+        network, Muon(decay_groups(network), 0.02, 0.01), torch.amp.GradScaler("cpu", enabled=False)
+    )
 
 
 def loss_after(state, steps):

@@ -10,10 +10,9 @@ from ctsieve import Dataset, InputError, Marks
 from ctsieve.core.dataset import ScanSource
 from ctsieve.evaluation.matching import hits
 from ctsieve.training import loop, tier_one
-from ctsieve.training import train as pipeline
-from ctsieve.training.budget import Budget
-from ctsieve.training.job import TrainingJob, divide
-from tests.training.lesion_sets import QUICK, ball_case, ball_crop
+from ctsieve.training import stages as pipeline
+from ctsieve.training.job import divide
+from tests.training.lesion_sets import QUICK, ball_case, ball_crop, plain_job
 
 CASES = (*(ball_case(n) for n in range(4)), ball_case(4, balls=0))
 
@@ -214,7 +213,7 @@ def test_both_parts_get_lesions(seed):
 @pytest.mark.parametrize(("asked", "folds"), [(2, 2), (3, 3), (10, 4)])
 def test_every_patient_is_held_out_of_one_fold_of_full_strength(tmp_path, asked, folds):
     recipe = ctsieve.load_recipe(folds=asked, fold_effort=1)
-    job = TrainingJob("", CASES, (), (), recipe, tmp_path, Budget(), 0, torch.device("cpu"))
+    job = plain_job(CASES, recipe, tmp_path)
     *held, last = job.rounds
     assert [one.effort for one in job.rounds] == [1] * (folds + 1)
     for patient in (*(case.patient_id for case in CASES), "one with a crop alone"):

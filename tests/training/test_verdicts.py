@@ -9,7 +9,7 @@ import pytest
 
 import ctsieve
 from ctsieve import Dataset
-from ctsieve.training import train as pipeline
+from ctsieve.training import stages as pipeline
 from tests.training.lesion_sets import QUICK, ball_case
 
 CASES = tuple(ball_case(n) for n in range(4))
@@ -119,7 +119,7 @@ def test_a_model_holds_no_name_of_a_patient(adapted):
 
 
 def test_an_adapted_model_does_not_pass_a_low_rate_on(model, tmp_path, monkeypatch):
-    def stop(job):
+    def stop(job, _prepared):
         raise KeyboardInterrupt(job.recipe)
 
     trained = adapt(model, tmp_path / "first", [site_case(10)], settings={"steps": 2})

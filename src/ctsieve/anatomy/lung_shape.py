@@ -116,4 +116,4 @@ def _read(given: Mask, flipped: tuple[int, ...]) -> tuple[Map, Map]:
 
 @cache
 def _network() -> Graph:
-    return as_function(onnx_session(GRAPH.read_bytes(), "cpu", threads=1))
+    return as_function(onnx_session(GRAPH.read_bytes(), threads=1))

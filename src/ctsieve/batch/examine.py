@@ -28,7 +28,6 @@ from ctsieve.io.scans import ScanError, read_scan, source_files, with_members
 from ctsieve.io.sources.scan_ids import location
 from ctsieve.io.sources.storage import digests_noted
 from ctsieve.model.seen import picture_key
-from ctsieve.model.sessions import device_used
 from ctsieve.review.page.scan_data import scan_review
 from ctsieve.store.file_states import file_states
 from ctsieve.store.keys import code_key, files_key
@@ -55,8 +54,8 @@ NOT_LISTED = LimitKind.UNSCORED.saying(
 def prepare(setup: RunSetup) -> tuple[Provenance, bool]:
     """Load the model. Says what will examine the scans, and whether it does so on a GPU."""
     limit_cpu(SETUP_SECONDS)
-    options = setup.options
-    return _provenance(setup), options.detector is None and device_used(options.device) == "cuda"
+    provenance = _provenance(setup)
+    return provenance, setup.options.detector is None and _model_of(setup).device == "cuda"
 
 
 def _provenance(setup: RunSetup) -> Provenance:
@@ -179,8 +178,7 @@ def _work_on(scan: Scan, job: ScanJob, seconds: dict[str, float]) -> tuple[Resul
         review = scan_review(scan, result.findings, model.card.recipe, lowest_threshold=lowest)
         picture = keyed()
     seen = model.has_seen(scan, job.source, picture=picture)
-    device = device_used(options.device)
-    return replace(result, device=device, picture=picture, seen_in_training=seen), review
+    return replace(result, device=model.device, picture=picture, seen_in_training=seen), review
 
 
 def _cpu_limit(scan: Scan, job: ScanJob) -> float:

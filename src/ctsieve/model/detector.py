@@ -47,7 +47,7 @@ from ctsieve.model.ranking import Sifted
 from ctsieve.model.rejection_filter import RejectionFilter
 from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence, TierTwo, operating_point
 from ctsieve.model.seen import picture_key, tags_of
-from ctsieve.model.sessions import Graph, device_used, open_graph
+from ctsieve.model.sessions import Graph, device_used, open_experts, open_outliner, open_proposer
 from ctsieve.store.keys import sha256
 from ctsieve.views.poses import Poses
 from ctsieve.workers.threads import in_background, thread_count
@@ -61,8 +61,8 @@ def load_model(
     """The model in a folder that `train` wrote, or the bundled lung model."""
     folder = BUNDLED if path is None else Path(path)
     card = read_card(folder)
-    device_used(device)
-    return Model(folder, card, sha256(folder / CARD), device, threads)
+    used = device_used(device, card.flops_per_view * card.recipe.view_count)
+    return Model(folder, card, sha256(folder / CARD), used, threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,18 +86,18 @@ class Model:
     """Both tiers and their calibration. `hash` covers the card, and through it every file.
 
     A scan is a `Scan`, a path, a pair of array and LPS affine, or an image of nibabel, MONAI,
-    TorchIO or SimpleITK.
+    TorchIO or SimpleITK. `device` is where the networks run: `cpu` or `cuda`.
     """
 
     path: Path
     card: Card
     hash: str
-    device: str = "auto"
+    device: str = "cpu"
     threads: int | None = None
     _surveys: WeakKeyDictionary[Scan, Proposals] = field(
         default_factory=WeakKeyDictionary, repr=False
     )
-    _proposers: dict[int, Graph | None] = field(default_factory=dict, init=False, repr=False)
+    _proposers: dict[int, Graph] = field(default_factory=dict, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.path, self.card, self.hash, self.device, self.threads)
@@ -205,18 +205,15 @@ class Model:
         evidence = Evidence.at(marks, self.survey(scan).peaks if zoomed else Marks.empty())
         return self.tier_two.view_scorer(scan, marks, evidence)(np.arange(len(marks)), slice(None))
 
-    def _graph_if_listed(self, name: str, threads: int | None) -> Graph | None:
-        present = name in self.card.files
-        return open_graph(self.path / name, self.device, threads) if present else None
-
     @property
     def _proposer(self) -> Graph | None:
         """A session's threads are fixed, and a long-lived worker's share of the cores is not."""
-        threads = self.threads or thread_count()
+        threads = (self.threads or thread_count()) if self.device == "cpu" else 1
         graph = self._proposers.get(threads)
-        if graph is None:
+        if graph is None and PROPOSER in self.card.files:
             self._proposers.clear()
-            graph = self._proposers[threads] = self._graph_if_listed(PROPOSER, threads)
+            graph = open_proposer(self.path / PROPOSER, self.card.recipe, self.device, threads)
+            self._proposers[threads] = graph
         return graph
 
     @cached_property
@@ -229,15 +226,16 @@ class Model:
         return TierTwo(
             card.recipe,
             poses,
-            open_graph(self.path / EXPERTS, self.device, threads=1),
+            open_experts(self.path / EXPERTS, card.recipe, card.experts, self.device),
             card.calibration,
             card.operating_points,
-            self._graph_if_listed(OUTLINER, threads=1),
+            open_outliner(self.path / OUTLINER, self.device) if OUTLINER in card.files else None,
             card.fusion,
             RejectionFilter.load(self.path / REJECTION_FILTER)
             if REJECTION_FILTER in card.files
             else None,
             self.threads,
+            self.device,
         )
 
     def survey(self, scan: Scan) -> Proposals:

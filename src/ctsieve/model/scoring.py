@@ -33,6 +33,7 @@ from ctsieve.workers.threads import map_threads, thread_count
 EVIDENCE_PEAKS = 1000  # how many of the proposer's peaks a mark can take its evidence from
 SAME_SCORE = 1e-3  # of a probability that was written to a table, or computed on another device
 PIXELS_PER_PASS = 100_000  # small enough for a network's maps to stay in the cache
+PIXELS_PER_GPU_PASS = 8_000_000
 MOST_PASSES_PER_RENDER = 12
 
 
@@ -95,6 +96,7 @@ class TierTwo:
     fusion: Fusion | None = None
     rejection_filter: RejectionFilter | None = None
     threads: int | None = None
+    device: str = "cpu"
 
     def score(
         self,
@@ -198,6 +200,8 @@ class TierTwo:
         recipe, zooms = self.recipe, zooms_for(evidence.diameters_mm, self.recipe)
         pixels = recipe.view_pixels ** (3 if recipe.layout == "3d" else 2) * 3
         per_pass = max(4, PIXELS_PER_PASS // pixels)
+        if self.device == "cuda":  # a power of two, which needs no padding
+            per_pass = 2 ** (max(1, PIXELS_PER_GPU_PASS // pixels).bit_length() - 1)
 
         def score(rows: NDArray[np.intp], span: slice) -> NDArray[np.float32]:
             numbers = np.arange(len(self.poses))[span]

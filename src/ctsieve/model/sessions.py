@@ -1,117 +1,90 @@
-"""ONNX graphs as plain functions, and the device that runs them."""
+"""A model's networks as plain functions: ONNX Runtime runs them on the CPU, and PyTorch on CUDA."""
 
 from __future__ import annotations
 
-import io
-import logging
-from contextlib import redirect_stdout
+from ctypes.util import find_library
 from functools import cache
-from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
+from ctsieve.candidates.proposer import DEPTH_MULTIPLE
+from ctsieve.core.devices import check_device
 from ctsieve.core.errors import InputError
-from ctsieve.workers.graphs import CUDA, as_function, onnx_session
+from ctsieve.measure.window import SIZE
+from ctsieve.recipe import Recipe
+from ctsieve.views.grids import view_shape
 from ctsieve.workers.graphs import Graph as Graph
+from ctsieve.workers.graphs import as_function, onnx_session
 from ctsieve.workers.threads import thread_count
 
-
-class _Once(logging.Filter):
-    """Each worker process tries CUDA for itself, and passes on the same warning."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.said: set[str] = set()
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self.said
-        self.said.add(record.getMessage())
-        return is_new
+# For all views of one candidate. With less, a scan's networks are done before PyTorch has loaded.
+FLOPS_WORTH_A_GPU = 1e10
+TOLERANCE = 2e-3
 
 
-log = logging.getLogger(__name__)
-log.addFilter(_Once())
+def device_used(device: str, flops: float) -> str:
+    """`cpu` or `cuda`: where networks that spend so much on a candidate will run.
 
-# cuDNN is first needed by a convolution, so only running a real network shows that CUDA works.
-TRIAL_GRAPH = Path(__file__).parent / "bundled" / "lung-nodule" / "proposer.onnx"
-TRIAL_VOXELS = 32
+    If CUDA does not work, `cuda` is an error and `auto` is the CPU.
+    """
+    check_device(device)
+    if device == "cpu" or (device == "auto" and not (flops >= FLOPS_WORTH_A_GPU and _may_be_gpu())):
+        return "cpu"
+    if find_spec("torch") is None:
+        raise InputError(
+            "a CUDA device is used through PyTorch, which is not installed. "
+            "Run `pip install torch`, or pass --device cpu."
+        )
+    from ctsieve.networks.devices import is_gpu, torch_device
 
-# The two packages write into one folder, so removing only one of them breaks the other.
-REINSTALL = (
-    "Run `pip uninstall -y onnxruntime onnxruntime-gpu` and then "
-    '`pip install "onnxruntime-gpu[cuda,cudnn]"`'
-)
+    return "cuda" if is_gpu(torch_device(device)) else "cpu"
 
 
 @cache
-def device_used(device: str) -> str:
-    """`cpu` or `cuda`: where networks will run when asked for `auto`, `cpu` or `cuda`.
-
-    CUDA is tried once in a process. If it does not work, `cuda` is an error and `auto` is the CPU,
-    with a warning if the GPU package is installed.
-    """
-    if device not in ("auto", "cpu", "cuda"):
-        raise InputError(f"unknown device {device!r}. Choose auto, cpu or cuda.")
-    if device == "cpu":
-        return "cpu"
-    obstacle = _cuda_obstacle()
-    if not obstacle:
-        return "cuda"
-    if device == "cuda":
-        raise InputError(f"{obstacle}, or pass --device cpu.")
-    if _is_installed("onnxruntime-gpu"):
-        log.warning("Using the CPU, because %s, or pass --device cpu.", obstacle)
-    return "cpu"
+def _may_be_gpu() -> bool:
+    """Whether PyTorch and NVIDIA's driver are installed, which is quick to find out."""
+    return find_spec("torch") is not None and any(map(find_library, ("cuda", "nvcuda")))
 
 
-def open_graph(path: Path, device: str = "cpu", threads: int | None = None) -> Graph:
-    used, content, count = device_used(device), path.read_bytes(), threads or thread_count()
+def open_graph(path: Path, threads: int | None = None) -> Graph:
+    """On the CPU."""
+    content, count = path.read_bytes(), threads or thread_count()
     try:
-        session = onnx_session(content, used, count)
+        return as_function(onnx_session(content, count))
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise InputError(f"{path}: damaged model: ONNX Runtime cannot load it.") from error
-    if used == "cuda" and CUDA not in session.get_providers():
-        raise InputError(
-            f"{path}: CUDA works, but could not take this network. Free the GPU's memory, "
-            "use fewer workers, or pass --device cpu."
-        )
-    return as_function(session)
 
 
-@cache
-def _cuda_obstacle() -> str:
-    """Why CUDA cannot be used and what to do about it, or nothing if it can."""
-    import onnxruntime
+def open_proposer(path: Path, recipe: Recipe, device: str, threads: int | None = None) -> Graph:
+    if device == "cpu":
+        return open_graph(path, threads)
+    from ctsieve.networks.runners import proposer_runner
 
-    with redirect_stdout(io.StringIO()) as printed:  # ONNX Runtime prints its reasons
-        if _is_installed("onnxruntime-gpu") or CUDA in onnxruntime.get_available_providers():
-            onnxruntime.preload_dlls()  # finds the CUDA and cuDNN that pip or PyTorch installed
-        if CUDA not in onnxruntime.get_available_providers():
-            if _is_installed("onnxruntime-gpu") and _is_installed("onnxruntime"):
-                return f"onnxruntime is installed over onnxruntime-gpu, hiding CUDA. {REINSTALL}"
-            return f"ONNX Runtime finds no CUDA device, as this is its CPU build. {REINSTALL}"
-        try:
-            if _runs_on_cuda():
-                return ""
-        except Exception as error:
-            printed.write(str(error))
-    reason = " ".join(printed.getvalue().replace("*", "").split()) or "it fell back to the CPU"
-    return (
-        f"ONNX Runtime cannot start CUDA ({reason}). Check that `nvidia-smi` lists a GPU and that "
-        'the libraries are there (`pip install "onnxruntime-gpu[cuda,cudnn]"`)'
-    )
+    return _checked(proposer_runner(path, recipe), path, (1, 1, DEPTH_MULTIPLE, 24, 28))
 
 
-def _runs_on_cuda() -> bool:
-    session = onnx_session(TRIAL_GRAPH.read_bytes(), "cuda", 1)
-    if CUDA not in session.get_providers():
-        return False
-    given = session.get_inputs()[0]
-    shape = [1, *(size if isinstance(size, int) else TRIAL_VOXELS for size in given.shape[1:])]
-    session.run(None, {given.name: np.zeros(shape, np.float32)})
-    return True
+def open_experts(path: Path, recipe: Recipe, experts: int, device: str) -> Graph:
+    """On the CPU it uses one thread, as does the outliner."""
+    if device == "cpu":
+        return open_graph(path, 1)
+    from ctsieve.networks.runners import experts_runner
+
+    return _checked(experts_runner(path, recipe, experts), path, (3, *view_shape(recipe)))
 
 
-def _is_installed(package: str) -> bool:
-    return any(True for _ in metadata.distributions(name=package))
+def open_outliner(path: Path, device: str) -> Graph:
+    if device == "cpu":
+        return open_graph(path, 1)
+    from ctsieve.networks.runners import outliner_runner
+
+    return _checked(outliner_runner(path), path, (1, 3, SIZE, SIZE, SIZE))
+
+
+def _checked(network: Graph, path: Path, shape: tuple[int, ...]) -> Graph:
+    """The network, once it has given what its graph gives. The thresholds hold only for that."""
+    noise = np.random.default_rng(0).random(shape, np.float32)
+    if not np.allclose(network(noise), open_graph(path, 1)(noise), TOLERANCE, TOLERANCE):
+        raise InputError(f"{path}: this network gives other values on CUDA. Pass --device cpu.")
+    return network

@@ -80,7 +80,7 @@ class PlanesNetwork(Network):
         nn.init.zeros_(last.weight)  # every expert starts as the planes' mean
         self.heads = nn.Sequential(nn.Linear(2 * units, last.in_features), nn.ReLU(), last)
         self.planes, self.pixels, self.units = view_shape(recipe)[0], recipe.view_pixels, units
-        self.freeze_norm = recipe.freeze_norm
+        self.freeze_norm, self._momentum = recipe.freeze_norm, 1.0
 
     def logits(self, views: Tensor) -> Tensor:
         return self._judge(self._encode(views))[0]
@@ -103,9 +103,11 @@ class PlanesNetwork(Network):
         """
         kinds = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
         norms = [m for m in self.modules() if isinstance(m, kinds)]
-        seen = int(norms[0].get_buffer("num_batches_tracked"))
+        if self._momentum > NORM_MOMENTUM:  # to read the count, a GPU has to finish its work
+            seen = int(norms[0].get_buffer("num_batches_tracked"))
+            self._momentum = max(NORM_MOMENTUM, 1 / (seen + 1))
         for norm in norms:
-            norm.momentum = max(NORM_MOMENTUM, 1 / (seen + 1))
+            norm.momentum = self._momentum
             norm.train(not self.freeze_norm)
 
     def _encode(self, planes: Tensor) -> Tensor:

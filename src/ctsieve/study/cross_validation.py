@@ -3,32 +3,49 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+import shutil
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from ctsieve.assessment.evaluate import check_resampling
 from ctsieve.core.dataset import Case, Dataset
+from ctsieve.core.devices import check_device
 from ctsieve.core.errors import CtsieveError
 from ctsieve.model.card import read_card
+from ctsieve.networks.devices import torch_device
 from ctsieve.recipe import Recipe
-from ctsieve.study.arms import arms_of, tier_one_differences
+from ctsieve.study.arms import Arm, arms_of, tier_one_differences
 from ctsieve.study.evaluator import check_scored
+from ctsieve.study.fitting import Training, is_trained, run_training
 from ctsieve.study.folder import check_free, claimed, withdraw_report
-from ctsieve.study.folds import design_of
-from ctsieve.study.jobs import Scoring, Training, is_trained, reason_of, run_scoring, run_training
-from ctsieve.study.plan import PlannedModel, StudyPlan, TrainingOptions, TrainingSet, plan_of
+from ctsieve.study.folds import Design, design_of
+from ctsieve.study.plan import (
+    FITS,
+    PlannedModel,
+    StudyPlan,
+    TrainingOptions,
+    TrainingSet,
+    parts_of,
+    plan_of,
+)
 from ctsieve.study.report import write_report
 from ctsieve.study.results import Study, outcomes_of
+from ctsieve.study.scoring import Scoring, reason_of, run_scoring
 from ctsieve.training.budget import Budget
+from ctsieve.training.data.labels import with_diameters
+from ctsieve.training.data.preparation import Preparation, ScanStore, prepare_all
+from ctsieve.training.estimate import Estimate, announce, estimate_of
 from ctsieve.training.inputs import read_inputs
 from ctsieve.training.packaging import too_few_steps
+from ctsieve.training.workers import JobRunner
 from ctsieve.workers.executor import map_jobs
 
 log = logging.getLogger(__name__)
-
-Mapper = Callable[..., Iterator[tuple[Any, Any]]]
 
 LOGGED_SUB_VOLUMES = 100  # one in so many gets a line of progress
 
@@ -52,7 +69,7 @@ def run_study(
     coordinates: str = "lps",
     trust_header: bool = False,
     device: str = "auto",
-    workers: int = 1,
+    workers: int | None = None,
     scheduler: str | None = None,
 ) -> Study:
     """Cross-validate recipes by patient, and write report.html with its tables.
@@ -61,12 +78,14 @@ def run_study(
     the time of each training. A second call with the same `output` does only what is missing,
     and with more `minutes` it trains the same networks on.
     `cubes` are annotated sub-volumes that join `dataset`, which may itself be such a data set.
-    The patients in `leave_out` are neither trained on nor scored.
+    The patients in `leave_out` are neither trained on nor scored, nor are a few faulty scans.
+    Without `workers`, one model is trained at a time, and each core reads or scores a scan.
     """
     folder = Path(output).resolve()
     Budget.of_minutes(minutes)  # refuses a time that no training could have
     check_resampling(resamples, seed)
     check_free(folder)
+    _check_device(device, scheduler)
     arms = arms_of(task, recipes, settings=settings or {}, vary=vary or {}, by_group=by_group)
     inputs = read_inputs(
         _absolute(dataset),
@@ -91,14 +110,32 @@ def run_study(
         for some in (inputs.crops, inputs.masks)
     )
     options = TrainingOptions(donors, minutes, seed, device, masks)
-    mapper = partial(map_jobs, workers=workers, scheduler=scheduler)
+    parts_of(design, arms, has_crops=bool(donors))  # refuses a fold that cannot be trained on
+    # Unless more are asked for, one process has the GPU.
+    scorers = 1 if workers is None and device == "cuda" else workers
 
-    with claimed(folder) as work:
-        plan = plan_of(dataset, design, arms, options, work)
+    with claimed(folder) as work, closing(JobRunner(workers, scheduler)) as runner:
+        store = ScanStore(work)
+        if not any(work.glob(f"{FITS}/*")):  # this plan knows no scan yet, and only counts models
+            local = replace(options, device="auto") if scheduler else options
+            _announce(plan_of(dataset, design, arms, local, work, defaultdict(str)), runner)
+        keys = _checked_scans(design, arms, store, runner, dataset.has_candidates)
+        if faulty := [case.id for case in design.used if case.id not in keys]:
+            design = design.with_only(keys)
+            check_scored(design.scored, arms[0].recipe)
+            notes.append(
+                f"{len(faulty)} unreadable or doubtful scan(s) were neither trained on nor "
+                f"scored, so no figure counts their lesions: {', '.join(faulty)}."
+            )
+        plan = plan_of(dataset, design, arms, options, work, keys)
         withdraw_report(folder)
-        failures = _train(plan, mapper)
+        is_shared = workers is not None or scheduler is not None
+        failures = _train(plan, runner if is_shared else JobRunner(), workers)
+        if not failures:  # as large as the data set, and only the trainings need them
+            shutil.rmtree(store.voxels, ignore_errors=True)
         failures = _undertrained(plan) | failures
-        failures |= _score(plan, mapper, dataset.has_candidates, skipped=failures)
+        alone = scorers == 1 and scheduler is None
+        failures |= _score(plan, JobRunner() if alone else runner, dataset.has_candidates, failures)
         whole = [arm for arm in arms if arm.name not in failures]
         if not whole:
             raise CtsieveError("\n".join(f"{arm}: {reason}" for arm, reason in failures.items()))
@@ -115,7 +152,39 @@ def _absolute(given: Any) -> Any:
     return Path(given).resolve() if isinstance(given, str | Path) else given
 
 
-def _train(plan: StudyPlan, mapper: Mapper) -> dict[str, str]:
+def _check_device(device: str, scheduler: str | None) -> None:
+    """Now, and where the work will be done. Training and scoring need the same of a GPU."""
+    check_device(device)
+    for _, outcome in map_jobs(torch_device, [device] * (device == "cuda"), scheduler=scheduler):
+        if isinstance(outcome, Exception):
+            raise outcome
+
+
+def _announce(plan: StudyPlan, runner: JobRunner) -> None:
+    """An arm's first model stands for all of them."""
+    estimates: list[Estimate] = []
+    for arm in plan.arms:
+        fits = tuple(fit for fit in plan.fits if fit.arm is arm)
+        training = Training(fits, plan.options, plan.store)
+        fold = fits[0].training_set.fold
+        one = estimate_of(training.job_of(fits[0], runner), len(fold.scored) + len(fold.rescored))
+        estimates += [one] * len(fits)
+    announce(reduce(Estimate.with_another, estimates), plan.store.home)
+
+
+def _checked_scans(
+    design: Design, arms: Sequence[Arm], store: ScanStore, runner: JobRunner, has_candidates: bool
+) -> dict[str, str]:
+    """The keys of the sound scans. One that has to be read for its check is stored as well."""
+    recipe = arms[0].recipe
+    jobs = [
+        Preparation(with_diameters(case, recipe), store, recipe, not has_candidates, True)
+        for case in design.used
+    ]
+    return {scan_id: prepared.key for scan_id, prepared in prepare_all(jobs, runner).items()}
+
+
+def _train(plan: StudyPlan, runner: JobRunner, workers: int | None) -> dict[str, str]:
     """Gives a reason for each arm that lacks a model."""
     missing: dict[TrainingSet, list[PlannedModel]] = {}
     for fit in plan.fits:
@@ -126,21 +195,17 @@ def _train(plan: StudyPlan, mapper: Mapper) -> dict[str, str]:
     log.info("Models to train: %d of %d%s.", count, len(plan.fits), limit)
 
     failures: dict[str, str] = {}
-    trainings = [Training(tuple(fits), plan.options) for fits in missing.values()]
-    for job, result in mapper(run_training, trainings, name=_name_of) if trainings else ():
+    own = None if workers is None else 1
+    trainings = [Training(tuple(fits), plan.options, plan.store, own) for fits in missing.values()]
+    for job, result in zip(trainings, runner.outcomes(run_training, trainings), strict=True):
         for fit in job.fits:
             if not is_trained(fit):
                 reason = (
                     reason_of(result) if isinstance(result, Exception) else result[fit.arm.name]
                 )
-                failures.setdefault(fit.arm.name, f"{fit.training_set.name}: {reason}")
-                log.warning("%s: %s failed: %s", fit.training_set.name, fit.arm.name, reason)
+                failures.setdefault(fit.arm.name, f"{job.name}: {reason}")
+                log.warning("%s: %s failed: %s", job.name, fit.arm.name, reason)
     return failures
-
-
-def _name_of(job: Training | Scoring) -> str:
-    """For the warning about a worker that was lost."""
-    return job.case.id if isinstance(job, Scoring) else job.fits[0].training_set.name
 
 
 def _undertrained(plan: StudyPlan) -> dict[str, str]:
@@ -151,7 +216,7 @@ def _undertrained(plan: StudyPlan) -> dict[str, str]:
 
 
 def _score(
-    plan: StudyPlan, mapper: Mapper, brings_candidates: bool, *, skipped: Mapping[str, str]
+    plan: StudyPlan, runner: JobRunner, brings_candidates: bool, skipped: Mapping[str, str]
 ) -> dict[str, str]:
     """Gives a reason for each arm that lacks a scan's scores."""
     missing: dict[tuple[TrainingSet, Case], list[PlannedModel]] = {}
@@ -169,7 +234,7 @@ def _score(
         for (_, case), fits in missing.items()
     }
     failures: dict[str, str] = {}
-    done = mapper(run_scoring, scorings, name=_name_of) if scorings else ()
+    done = zip(scorings, runner.outcomes(run_scoring, list(scorings)), strict=True)
     for number, (job, result) in enumerate(done, 1):
         if not job.case.sub_volume or number % LOGGED_SUB_VOLUMES == 0:
             log.info("Scored %d of %d: %s", number, len(scorings), job.case.id)

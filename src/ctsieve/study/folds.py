@@ -42,6 +42,23 @@ class Design:
     def scored(self) -> list[Case]:
         return [case for fold in self.folds for case in fold.scored]
 
+    @property
+    def used(self) -> list[Case]:
+        """Every scan that is trained on or scored, once."""
+        return list({c.id: c for f in self.folds for c in (*f.training, *f.scored)}.values())
+
+    def with_only(self, scan_ids: Collection[str]) -> Design:
+        """Every other scan stays in its fold, and the patients who were held out still are."""
+
+        def kept(cases: Sequence[Case]) -> tuple[Case, ...]:
+            return tuple(case for case in cases if case.id in scan_ids)
+
+        folds = (
+            replace(f, training=kept(f.training), scored=kept(f.scored), rescored=kept(f.rescored))
+            for f in self.folds
+        )
+        return replace(self, folds=tuple(folds))
+
 
 def design_of(
     dataset: Dataset, folds: int | str, seed: int, left_out: Collection[str] = ()

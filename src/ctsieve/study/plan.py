@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from ctsieve.core.dataset import Case, Dataset
@@ -12,7 +13,10 @@ from ctsieve.datasets.crops import Crop
 from ctsieve.store.keys import code_key, content_key
 from ctsieve.study.arms import Arm
 from ctsieve.study.folds import Design, Fold
-from ctsieve.training.data.cache import case_key, crops_key, scan_key
+from ctsieve.training.data.keys import case_key, crops_key, marks_key
+from ctsieve.training.data.preparation import ScanStore
+
+FITS = "fits"  # the folder of all models and their scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,44 +76,59 @@ class StudyPlan:
     fits: tuple[PlannedModel, ...]
     options: TrainingOptions
     scan_keys: dict[str, str]
+    store: ScanStore
 
     def scores_path(self, fit: PlannedModel, case: Case) -> Path:
         """Annotations are no part of the name, as they are read anew for every report."""
-        key = content_key(case.id, self.scan_keys[case.id], case.candidates, case.sub_volume)
-        return fit.folder / "scores" / f"{key}.npz"
+        return fit.folder / "scores" / f"{self._score_keys[case.id]}.npz"
+
+    @cached_property
+    def _score_keys(self) -> dict[str, str]:
+        return {
+            c.id: content_key(c.id, self.scan_keys[c.id], marks_key(c.candidates), c.sub_volume)
+            for c in self.design.used
+        }
 
 
 def plan_of(
-    dataset: Dataset, design: Design, arms: Sequence[Arm], options: TrainingOptions, work: Path
+    dataset: Dataset,
+    design: Design,
+    arms: Sequence[Arm],
+    options: TrainingOptions,
+    work: Path,
+    scan_keys: dict[str, str],
 ) -> StudyPlan:
-    """Reads every scan's bytes once, since only the content shows that a scan is unchanged."""
-    groups = _groups(design) if any(arm.separate for arm in arms) else []
-    parts = [(_of_group(fold, group), group) for fold in design.folds for group in (None, *groups)]
-    parts = [(fold, group) for fold, group in parts if fold.scored]
-    for fold, group in parts:
-        _check_trainable(fold, group, has_crops=bool(options.crops))
-
-    used = {case.id: case for fold in design.folds for case in (*fold.training, *fold.scored)}
-    keys = {scan_id: scan_key(case) for scan_id, case in used.items()}
-    extras = crops_key(options.crops), crops_key(options.masks)
+    notes = ScanStore(work).notes
+    keys = {case.id: case_key(case, scan_keys[case.id]) for case in design.used}
+    extras = crops_key(options.crops, notes), crops_key(options.masks, notes)
     common = content_key(code_key(), extras, options.seed)
     fits = []
-    for fold, group in parts:
+    for fold, group in parts_of(design, arms, has_crops=bool(options.crops)):
         key = content_key(
             common,
-            [case_key(case, keys[case.id]) for case in fold.training],
+            [keys[case.id] for case in fold.training],
             [(case.id, case.patient_id) for case in fold.held_out],
         )
         training_set = TrainingSet(fold, group, dataset.name, work / "training" / key)
         timed = content_key(key, options.minutes)  # only the checkpoints outlast a limit
         fits += [
-            PlannedModel(
-                arm, training_set, work / "fits" / content_key(timed, arm.name, arm.recipe)
-            )
+            PlannedModel(arm, training_set, work / FITS / content_key(timed, arm.name, arm.recipe))
             for arm in arms
             if arm.separate == (group is not None)
         ]
-    return StudyPlan(design, tuple(arms), tuple(fits), options, keys)
+    return StudyPlan(design, tuple(arms), tuple(fits), options, scan_keys, ScanStore(work))
+
+
+def parts_of(
+    design: Design, arms: Sequence[Arm], *, has_crops: bool
+) -> list[tuple[Fold, str | None]]:
+    """Each fold, and each group of it that gets models of its own. All can be trained on."""
+    groups = _groups(design) if any(arm.separate for arm in arms) else []
+    parts = [(_of_group(fold, group), group) for fold in design.folds for group in (None, *groups)]
+    parts = [(fold, group) for fold, group in parts if fold.scored]
+    for fold, group in parts:
+        _check_trainable(fold, group, has_crops=has_crops)
+    return parts
 
 
 def _groups(design: Design) -> list[str]:

@@ -17,7 +17,6 @@ from ctsieve.model.fusion import Fusion
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Timetable
 from ctsieve.training.data.labels import FALSE, TRUE, label_marks
-from ctsieve.training.data.preparation import counted
 from ctsieve.training.fusing import (
     compared_with_incoming,
     fit_fusion,
@@ -27,6 +26,7 @@ from ctsieve.training.fusing import (
 from ctsieve.training.held_out import FirstPass, HeldOut, validation_figures
 from ctsieve.training.job import TrainingJob
 from ctsieve.training.logistic import fit_logistic
+from ctsieve.training.workers import counted
 
 SETTLING_ROUNDS = 2  # thresholds and adaptive views depend on each other, so they take turns
 SUPPORT = 10  # patients, and false positives of one scan each, behind a threshold that is trusted

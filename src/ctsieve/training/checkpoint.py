@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,24 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ctsieve.store.arrays import Arrays, load_arrays, save_arrays
-
-
-@dataclass
-class Progress:
-    """How far an optimisation has come, and the whole training's time limit when it last ran."""
-
-    steps: int = 0
-    seconds: float = 0.0
-    waited_seconds: float = 0.0
-    checks: int = 0
-    best_loss: float | None = None
-    checks_since_best: int = 0
-    finished: bool = False
-    limit_seconds: float = math.inf
-
-    @property
-    def data_wait_share(self) -> float:
-        return self.waited_seconds / self.seconds if self.seconds else 0.0
+from ctsieve.training.schedule import Progress
 
 
 def checkpoint_of(graph: Path) -> Path:
@@ -56,16 +38,21 @@ def _progress(stored: object) -> Progress:
 
 @dataclass
 class Checkpoint:
-    """A network, its optimiser, its best weights so far and its progress.
+    """A network, its optimiser and gradient scaler, its best weights so far and its progress.
 
     `sampling` has whatever the batches depend on that changes during training.
     """
 
     module: nn.Module
     optimiser: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
     progress: Progress = field(default_factory=Progress)
     best: dict[str, Tensor] = field(default_factory=dict)
     sampling: Arrays = field(default_factory=dict)
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.module.parameters()).device
 
     def save(self, path: Path) -> None:
         groups = {"module": self.module.state_dict(), "best": self.best}
@@ -78,19 +65,28 @@ class Checkpoint:
         }
         arrays |= {f"sampling:{name}": values for name, values in self.sampling.items()}
         arrays["torch:rng"] = torch.get_rng_state().numpy()
+        if self._device.type == "cuda":
+            arrays["torch:cuda_rng"] = torch.cuda.get_rng_state(self._device).numpy()
+        arrays["scaler"] = json.dumps(self.scaler.state_dict())
         save_arrays(path, arrays | {"progress": json.dumps(asdict(self.progress))})
 
     def restore(self, path: Path) -> None:
+        """It may have been saved on another kind of device."""
         groups: dict[str, dict[str, Tensor]] = {}
         stored = load_arrays(path)
         self.progress = _progress(stored.pop("progress"))
+        if scaling := json.loads(str(stored.pop("scaler", "{}"))):
+            self.scaler.load_state_dict(scaling)
         for key, values in stored.items():
             group, _, name = key.partition(":")
             groups.setdefault(group, {})[name] = torch.from_numpy(values)
         self.module.load_state_dict(groups.pop("module"))
         self.best = groups.pop("best", {})
         self.sampling.update({name: v.numpy() for name, v in groups.pop("sampling", {}).items()})
-        torch.set_rng_state(groups.pop("torch")["rng"])
+        generators = groups.pop("torch")
+        torch.set_rng_state(generators["rng"])
+        if self._device.type == "cuda" and "cuda_rng" in generators:
+            torch.cuda.set_rng_state(generators["cuda_rng"], self._device)
         moments = {int(number): state for number, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
         # A file keeps no memory layout, and a fused step pairs values by their place in memory.

@@ -15,18 +15,14 @@ import torch
 from torch import nn
 
 from ctsieve.candidates.proposer import DEPTH_MULTIPLE
-from ctsieve.core.errors import CtsieveError, InputError
-from ctsieve.store.arrays import load_arrays, save_arrays
+from ctsieve.core.errors import CtsieveError
+from ctsieve.networks.building import weights_path
+from ctsieve.store.arrays import save_arrays
 from ctsieve.store.atomic import atomic_write
 from ctsieve.training.planar import make_planar
 
 TOLERANCE = 2e-3
 OPSET = 17
-
-
-def weights_path(graph: Path) -> Path:
-    """Export folds batch norm into the convolutions, so the trainable weights lie beside it."""
-    return graph.with_suffix(".npz")
 
 
 def export_graph(
@@ -85,16 +81,3 @@ def export_graph(
     save_arrays(weights_path(path), state)
     with atomic_write(path) as temporary:
         temporary.write_bytes(content)
-
-
-def load_weights(module: nn.Module, graph: Path) -> None:
-    """Give `module` the weights from which `graph` was exported."""
-    stored = load_arrays(weights_path(graph))
-    state = {name: torch.from_numpy(values) for name, values in stored.items()}
-    try:
-        module.load_state_dict(state)
-    except RuntimeError as error:
-        raise InputError(
-            f"{graph}: its network differs from this recipe's. "
-            "Fine-tune with the model's own recipe, or train without --from."
-        ) from error

@@ -24,16 +24,16 @@ from ctsieve.model.masses import MassEvidence
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.model.rejection_filter import RejectionFilter
 from ctsieve.model.scoring import Evidence, TierTwo
-from ctsieve.model.sessions import open_graph
+from ctsieve.model.sessions import open_experts, open_outliner
 from ctsieve.recipe import Recipe
 from ctsieve.training.blending.transplant import renamed
 from ctsieve.training.budget import Budget
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import FALSE, label_marks, reference_of, with_rims
-from ctsieve.training.data.preparation import counted
 from ctsieve.training.experts.fit import Fitted
 from ctsieve.training.job import TrainingJob, can_host
 from ctsieve.training.tier_one import FirstTier
+from ctsieve.training.workers import counted
 from ctsieve.views.poses import fixed_poses
 
 FIRST_VIEWS = 16  # their mean is within about 0.03 of that of a hundred
@@ -145,7 +145,8 @@ def first_passes(
     job: TrainingJob, first: FirstTier, part: int, fitted: Fitted, budget: Budget
 ) -> list[FirstPass]:
     """Of the scans of one part. Short of time, it takes fewer views, and then fewer false marks."""
-    tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), open_graph(fitted.graph, threads=1))
+    experts = open_experts(fitted.graph, job.recipe, fitted.experts, job.device_name)
+    tier_two = TierTwo(job.recipe, fixed_poses(job.recipe), experts, device=job.device_name)
     # Blended lesions stand in for real ones only where those are too few.
     real = [case for case in job.cases if case.fully_annotated]
     enough = sum(len(case.lesions) for case in real) >= ENOUGH_REAL_LESIONS
@@ -195,9 +196,9 @@ def with_rejection_filters(
     ]
 
 
-def with_outliner(passes: Sequence[FirstPass], graph: Path | None) -> list[FirstPass]:
+def with_outliner(passes: Sequence[FirstPass], graph: Path | None, device: str) -> list[FirstPass]:
     """Outlines decide which marks are one finding, so the thresholds depend on them."""
-    outliner = open_graph(graph, threads=1) if graph else None
+    outliner = open_outliner(graph, device) if graph else None
     return [replace(each, tier_two=replace(each.tier_two, outliner=outliner)) for each in passes]
 
 

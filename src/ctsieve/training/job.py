@@ -18,8 +18,11 @@ from ctsieve.datasets.crops import Crop
 from ctsieve.datasets.patches import Patch
 from ctsieve.model.card import PROPOSER
 from ctsieve.model.detector import Model
+from ctsieve.networks.devices import is_gpu
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
+from ctsieve.training.data.preparation import Preparation, ScanStore
+from ctsieve.training.workers import JobRunner
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +64,8 @@ class Round:
 class TrainingJob:
     """Test patients are already gone from `cases`, `crops` and `patches`.
 
-    `outlined` are lesions in their own tissue, with masks to learn outlines from.
+    `outlined` are lesions in their own tissue, with masks to learn outlines from. With `extends`,
+    networks go on from the checkpoints in `work` that had fewer steps.
     """
 
     name: str
@@ -73,6 +77,9 @@ class TrainingJob:
     budget: Budget
     seed: int
     device: torch.device
+    store: ScanStore
+    runner: JobRunner
+    extends: bool = True
     parent: Model | None = None
     base: Recipe | None = None  # with a parent, the recipe before its rates were lowered
     outlined: tuple[Crop, ...] = ()
@@ -85,12 +92,26 @@ class TrainingJob:
         return self.mode is not Mode.ADAPT
 
     @property
+    def device_name(self) -> str:
+        return "cuda" if is_gpu(self.device) else "cpu"
+
+    @property
+    def is_searched(self) -> bool:
+        """Whether tier one looks at the scans, for candidates or for evidence on given ones."""
+        return not self.has_candidates or self.inherited_proposer is not None
+
+    @property
+    def preparations(self) -> list[Preparation]:
+        return [Preparation(case, self.store, self.recipe, self.is_searched) for case in self.cases]
+
+    @cached_property
     def has_candidates(self) -> bool:
         return any(case.candidates is not None for case in self.cases)
 
     def inherited(self, name: str) -> Path | None:
         """A file of the model that this one starts from."""
-        return self.parent.path / name if self.parent and name in self.parent.card.files else None
+        is_listed = self.parent is not None and name in self.parent.card.files
+        return self.parent.path.absolute() / name if self.parent and is_listed else None
 
     @property
     def inherited_proposer(self) -> Path | None:

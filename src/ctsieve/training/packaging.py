@@ -12,7 +12,8 @@ from ctsieve.core.errors import InputError
 from ctsieve.datasets.lesions import counted_once
 from ctsieve.model.card import CARD, EXPERTS, NAME, OUTLINER, PROPOSER, Card, TrainingData
 from ctsieve.model.domain import worst
-from ctsieve.model.seen import picture_key, tags_of
+from ctsieve.model.seen import tags_of
+from ctsieve.networks.building import weights_path
 from ctsieve.recipe import Recipe, task_names
 from ctsieve.recipe.continuation import rebased
 from ctsieve.store.atomic import PARTIAL_PREFIX
@@ -20,7 +21,6 @@ from ctsieve.store.keys import sha256
 from ctsieve.training.calibration import Calibrated
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.experts.fit import Fitted
-from ctsieve.training.export import weights_path
 from ctsieve.training.job import TrainingJob
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.version import __version__
@@ -142,4 +142,4 @@ def _tags(job: TrainingJob, scans: Sequence[StoredScan]) -> set[str]:
     ids = [name for case in job.cases for name in (case.id, case.cut_from)]
     ids += [getattr(case.source, "series_uid", "") for case in job.cases]
     ids += [crop.scan_id for crop in job.crops] + [patch.scan_id for patch in job.patches]
-    return tags_of((picture_key(scan.scan()) for scan in scans), ids)
+    return tags_of((scan.picture for scan in scans), ids)

@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
-import numpy as np
-
-from ctsieve.anatomy.lung import lung_region
-from ctsieve.anatomy.region import REGION_SPACING_MM
-from ctsieve.candidates.classical import detect_candidates
-from ctsieve.candidates.selection import is_selected
-from ctsieve.core.errors import InputError
 from ctsieve.core.marks import Marks
-from ctsieve.geometry.resampling import resampled
-from ctsieve.model.masses import mass_evidence, with_masses
-from ctsieve.model.scoring import EVIDENCE_PEAKS, Evidence
-from ctsieve.model.sessions import Graph, open_graph
-from ctsieve.recipe import Recipe
+from ctsieve.model.sessions import Graph, open_proposer
 from ctsieve.store.arrays import load_marks, save_marks
 from ctsieve.store.keys import content_key, sha256
 from ctsieve.training.budget import Budget, Timetable
-from ctsieve.training.checkpoint import Progress, checkpoint_of, is_final, progress_in
-from ctsieve.training.data.cache import StoredScan, case_key, crops_key, scan_key
-from ctsieve.training.data.copies import store_copies
-from ctsieve.training.data.labels import near_lesions
-from ctsieve.training.data.preparation import counted, store_cases
+from ctsieve.training.checkpoint import checkpoint_of, is_final, progress_in
+from ctsieve.training.copies import store_copies
+from ctsieve.training.data.cache import StoredScan
+from ctsieve.training.data.keys import case_key, crops_key
+from ctsieve.training.data.preparation import Prepared, opened
+from ctsieve.training.extending import folder_for
 from ctsieve.training.job import TrainingJob
 from ctsieve.training.proposer.fit import fit_proposer
-from ctsieve.training.proposer.mining import proposals_for
+from ctsieve.training.proposer.searching import Search, candidates_of, searched
 from ctsieve.training.proposer.targets import OWNED_UP_TO
+from ctsieve.training.schedule import Progress
+from ctsieve.training.workers import counted
 
 log = logging.getLogger(__name__)
 
@@ -54,34 +47,39 @@ class FirstTier:
     progress: Progress | None  # of the last proposer that was fitted
 
 
-def first_tier_of(job: TrainingJob) -> tuple[TrainingJob, FirstTier, Timetable]:
+def first_tier_of(
+    job: TrainingJob, prepared: Mapping[str, Prepared]
+) -> tuple[TrainingJob, FirstTier, Timetable]:
     """Do or resume everything before tier two. The job comes back with the levels that it needs.
 
     The work is kept under a name that changes with its inputs, and recipes that agree share it.
-    The time limit is no part of the name, so a training that is given more time goes on.
+    Neither time nor steps are part of the name, so a training that is given more goes on.
     """
     job = _with_needed_levels(job)
-    scan_keys = [scan_key(case) for case in job.cases]
     inputs = content_key(
-        [case_key(case, key) for case, key in zip(job.cases, scan_keys, strict=True)],
-        crops_key(job.crops),
+        [case_key(case, prepared[case.id].key) for case in job.cases],
+        crops_key(job.crops, job.store.notes),
         job.seed,
         job.mode,
         job.parent and job.parent.hash,
     )
     job = _with_affordable_rounds(job, job.work / f"single-fit-{inputs}")
-    folder = job.work / f"tier-one-{content_key(inputs, job.recipe.tier_one_fields())}"
+    fields = job.recipe.tier_one_fields()
+    steps = fields.pop("proposer_steps")
+    folder = job.work / f"tier-one-{content_key(inputs, fields)}"
     record = folder / f"timetable-{content_key(job.recipe)}.json"
     timetable = Timetable(job.budget, job.time_shares(), record)
 
-    scans = store_cases(job, scan_keys)
+    scans = [opened(case, prepared[case.id], job.part_of(case.patient_id)) for case in job.cases]
     if timetable.budget.spent_seconds > job.budget.seconds / 2:
         log.warning("reading the scans took over half of --minutes; the model will be weak")
     if job.blends or job.grows_tumours:
         with timetable.stage("blending") as budget:
             scans += store_copies(job, scans, folder / "copies", budget)
-    first = _fitted(job, scans, folder, timetable)
-    timetable.charge_shared(folder / f"cost-{job.budget.seconds:g}.json")
+    # A time limit takes the place of the steps, so those cannot make a training longer.
+    home = folder_for(folder, [steps], extends=job.extends and not job.budget.is_limited)
+    first = _fitted(job, scans, folder, home, timetable)
+    timetable.charge_shared(home / f"cost-{job.budget.seconds:g}.json")
     return job, first, timetable
 
 
@@ -112,12 +110,13 @@ def _with_needed_levels(job: TrainingJob) -> TrainingJob:
 
 
 def _fitted(
-    job: TrainingJob, scans: Sequence[StoredScan], folder: Path, timetable: Timetable
+    job: TrainingJob, scans: Sequence[StoredScan], folder: Path, home: Path, timetable: Timetable
 ) -> FirstTier:
+    """The proposers lie in `home`."""
     graphs: dict[int, Path | None] = dict.fromkeys(job.parts, job.inherited_proposer)
     last, progress = job.inherited_proposer, None
     for one in job.rounds if job.fits_proposer else ():
-        graph = folder / f"proposer-{one.name.replace(' ', '-')}.onnx"
+        graph = home / f"proposer-{one.name.replace(' ', '-')}.onnx"
         if is_final(graph, job.budget.seconds):
             timetable.skip(f"proposer, {one.name}")
         else:
@@ -133,6 +132,7 @@ def _fitted(
                     seed=job.seed + job.rounds.index(one),
                     device=job.device,
                     start_from=last if one.held is None else job.inherited_proposer,
+                    runner=job.runner,
                 )
         last, progress = graph, progress_in(checkpoint_of(graph))
         if len(job.rounds) == 1:
@@ -152,23 +152,29 @@ def _all_candidates(
     folder: Path,
     budget: Budget,
 ) -> list[Marks | None]:
-    networks = {part: open_graph(graph) if graph else None for part, graph in graphs.items()}
-    found: list[Marks | None] = [None] * len(scans)
+    on_gpu = job.device_name == "cuda"
+    proposers: dict[int, Path | Graph | None] = {
+        part: open_proposer(graph, job.recipe, "cuda") if graph and on_gpu else graph
+        for part, graph in graphs.items()
+    }
+    searches = [Search(s, job.recipe, proposers[s.part], job.has_candidates) for s in scans]
+    if not job.is_searched:
+        return list(map(candidates_of, searches))
+    paths = [folder / f"{row}.npz" for row in range(len(scans))]
     done = folder / f"done-{budget.limit_seconds:g}"
-    closed = done.exists()
-    for number, row in counted("candidates", list(enumerate(_fair_order(scans)))):
-        scan, path = scans[row], folder / f"{row}.npz"
-        if job.has_candidates and networks[scan.part] is None:
-            found[row] = candidates_of(scan, None, job.recipe, given=True)
-        elif path.exists():
-            found[row] = load_marks(path, scan.case.id)
-        elif not closed and not (budget.is_spent and number >= LEAST_SCANS_SEARCHED):
-            marks = candidates_of(scan, networks[scan.part], job.recipe, given=job.has_candidates)
-            save_marks(marks, path)
-            found[row] = marks
+    rows = [] if done.exists() else [row for row in _fair_order(scans) if not paths[row].exists()]
+    waiting = [searches[row] for row in rows]
+    with closing(searched(candidates_of, waiting, job.runner, on_gpu=on_gpu)) as found:
+        for number, row in enumerate(counted("candidates", rows), len(scans) - len(rows)):
+            if budget.is_spent and number >= LEAST_SCANS_SEARCHED:
+                break
+            save_marks(next(found), paths[row])
     folder.mkdir(parents=True, exist_ok=True)
     done.touch()
-    return found
+    return [
+        load_marks(path, scan.case.id) if path.exists() else None
+        for scan, path in zip(scans, paths, strict=True)
+    ]
 
 
 def _fair_order(scans: Sequence[StoredScan]) -> list[int]:
@@ -184,37 +190,3 @@ def _fair_order(scans: Sequence[StoredScan]) -> list[int]:
     parts = sorted({scan.part for scan in scans})
     turns = zip_longest(*([row for row in rows if scans[row].part == part] for part in parts))
     return [row for turn in turns for row in turn if row is not None]
-
-
-def candidates_of(scan: StoredScan, network: Graph | None, recipe: Recipe, *, given: bool) -> Marks:
-    """The case's own list if it is `given`, or else those that `detect` would score."""
-    case, peaks, lungs = scan.case, Marks.empty(), None
-    if recipe.region == "lung" and network is not None and not (scan.copy_of or case.sub_volume):
-        lungs = lung_region(resampled(scan.level(0), REGION_SPACING_MM))
-    if network is not None:
-        peaks = proposals_for(scan, network, recipe, max(EVIDENCE_PEAKS, recipe.max_candidates))
-        peaks = with_masses(peaks, case.id, lungs.missing if lungs else None)
-    if given:
-        marks = case.candidates if case.candidates is not None else Marks.empty()
-    elif network is not None:
-        # Marks on blended lesions would crowd out the false ones that a real scan has room for.
-        counts = ~near_lesions(peaks, case.lesions.take(~scan.is_real), recipe)
-        chosen = np.cumsum(counts) <= recipe.max_candidates
-        chosen[counts] = is_selected(peaks.take(counts), recipe.max_candidates)
-        marks = peaks.take(chosen)
-    elif recipe.detector is not None:
-        marks = detect_candidates(scan.scan(), recipe.detector)
-    else:
-        raise InputError(
-            f"task {recipe.task} names no classical detector, and a learned one needs fully "
-            "annotated scans. Add such scans, or a candidates.csv."
-        )
-    evidence = Evidence.at(marks, peaks)
-    columns = {"logit": evidence.logits, "proposed_mm": evidence.diameters_mm}
-    if lungs and (
-        masses := mass_evidence(scan.scan(), lungs, marks.centres_mm, evidence.diameters_mm)
-    ):
-        columns |= masses._asdict()
-    if "class" in marks.columns:
-        columns["class"] = marks.columns["class"].astype(float)
-    return replace(marks, columns=columns)

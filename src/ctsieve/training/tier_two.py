@@ -85,6 +85,7 @@ def fit_round(
         patches=_patch_examples(patches),
         start_from=start,
         data_key=content_key(first.folder.name, one.name, slices),
+        extends=job.extends and not job.budget.is_limited,
     )
 
 

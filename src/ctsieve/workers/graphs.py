@@ -10,12 +10,8 @@ from numpy.typing import NDArray
 
 Graph = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-# TF32 keeps ten bits, which would move scores between devices.
-PROVIDERS: dict[str, list[Any]] = {"cpu": [CPU], "cuda": [(CUDA, {"use_tf32": "0"}), CPU]}
 
-
-def onnx_session(content: bytes, device: str, threads: int) -> Any:
+def onnx_session(content: bytes, threads: int) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -26,9 +22,7 @@ def onnx_session(content: bytes, device: str, threads: int) -> Any:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Scans differ in size, so a plan for one would only hold on to memory.
     options.enable_mem_pattern = False
-    session = onnxruntime.InferenceSession(content, options, PROVIDERS[device])
-    session.disable_fallback()  # or it would move to the CPU in mid-run, and the record be wrong
-    return session
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
 
 def as_function(session: Any) -> Graph:

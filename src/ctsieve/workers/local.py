@@ -64,11 +64,11 @@ class LocalBackend:
 
 def fitting_count() -> int:
     """Nobody asked for them, so they leave room for large scans and for other programs."""
-    return max(1, min(thread_count(), _memory_bytes() // (2 * WORKER_BYTES)))
+    return max(1, min(thread_count(), memory_bytes() // (2 * WORKER_BYTES)))
 
 
 def _affordable(workers: int) -> int:
-    memory = _memory_bytes()
+    memory = memory_bytes()
     fitting = max(1, memory // WORKER_BYTES)
     if workers <= fitting:
         return workers
@@ -76,6 +76,6 @@ def _affordable(workers: int) -> int:
     return fitting
 
 
-def _memory_bytes() -> int:
+def memory_bytes() -> int:
     """The machine's memory, or less if a container or a Slurm job sets a limit."""
     return min(filter(None, (memory_limit_bytes(), psutil.virtual_memory().total)))

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from scipy import ndimage
 
 from ctsieve import Marks, Scan, load_recipe
@@ -12,11 +11,11 @@ from ctsieve.training.blending.copies import Sites
 from ctsieve.training.blending.tumour_shapes import Growth
 from ctsieve.training.blending.tumours import PLACES, TumourSites, grow, grow_tumours
 from ctsieve.training.budget import Budget
-from ctsieve.training.data.copies import store_copies
-from ctsieve.training.data.preparation import store_cases
-from ctsieve.training.job import TrainingJob
+from ctsieve.training.copies import store_copies
+from ctsieve.training.data.preparation import opened, prepare
 from ctsieve.training.tier_one import FirstTier
 from ctsieve.training.tier_two import examples_of
+from tests.training.lesion_sets import plain_job
 
 LUNG_HU, LEFT, CENTRE = -850, np.array([1.0, 0, 0]), np.array([65.0, 0, 0])
 AFFINE = np.array([[0, 0, 1.5, -150], [0, 1.5, 0, -90], [1.5, 0, 0, -120], [0, 0, 0, 1]])
@@ -122,8 +121,8 @@ def test_a_partly_annotated_chest_hosts_tumours_but_gives_no_sure_negative(tmp_p
     cases = [make_phantom("lung-nodule", 0, n) for n in range(2)]
     cases[1] = replace(cases[1], fully_annotated=False)
     recipe = load_recipe(tumour_copies=2, presume_healthy=True, cross_fit=False, validation_share=0)
-    job = TrainingJob("", tuple(cases), (), (), recipe, tmp_path, Budget(), 0, torch.device("cpu"))
-    originals = store_cases(job, ["a", "b"])
+    job = plain_job(cases, recipe, tmp_path)
+    originals = [opened(each.case, prepare(each), 0) for each in job.preparations]
     copies = store_copies(job, originals, tmp_path / "copies", Budget())
     assert sorted(copy.case.fully_annotated for copy in copies) == [False, True]
     assert all(copy.case.lesions.diameters_mm.max() > 25 for copy in copies)

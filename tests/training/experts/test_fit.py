@@ -127,21 +127,6 @@ def test_no_time_at_all_still_gives_a_graph(examples, tmp_path):
     assert np.isfinite(scores(hurried)).all()
 
 
-@pytest.mark.parametrize(("room", "opened"), [(10**9, 22), (2 * 24**3 * 10, 34), (0, 44)])
-def test_small_scans_are_read_once_while_there_is_room(examples, monkeypatch, room, opened):
-    class Counted(list):
-        def __getitem__(self, row):
-            asked.append(row)
-            return super().__getitem__(row)
-
-    monkeypatch.setattr("ctsieve.training.experts.examples.KEPT_BYTES", room)
-    asked, kept = [], replace(examples, scans=Counted(examples.scans)).keeping_small_scans()
-    view = np.arange(22), centre_pose(SMALL)[[0] * 22], SMALL
-    for _ in range(2):
-        np.testing.assert_array_equal(kept.views(*view), examples.views(*view))
-    assert len(asked) == opened
-
-
 def test_scans_are_not_kept_open(examples, tmp_path):
     alive, most = weakref.WeakSet(), []
 

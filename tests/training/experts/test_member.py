@@ -1,9 +1,10 @@
 import pytest
 
 from ctsieve import load_recipe
+from ctsieve.networks.building import build_members
 from ctsieve.training.budget import Budget
-from ctsieve.training.experts.ensemble import build_members
-from ctsieve.training.experts.member import batch_size, make_optimiser, make_schedule, rate_factor
+from ctsieve.training.experts.member import make_optimiser, make_schedule, rate_factor
+from ctsieve.training.experts.steps import batch_size
 
 ROTH = load_recipe(method="roth-2.5d")
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import Coordinates, Device, DeviceName, Scheduler, TrustHeader, Workers
+from ctsieve.cli.options import Coordinates, Device, DeviceName, Scheduler, TrustHeader
 from ctsieve.cli.scoring_options import Resamples
 
 
@@ -73,7 +73,15 @@ def command(
     coordinates: Coordinates = "lps",
     trust_header: TrustHeader = False,
     device: Device = DeviceName.auto,
-    workers: Workers = 1,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="Processes that train or score at once. They share the cores. "
+            "[default: one training at a time, and a scan on each core]",
+        ),
+    ] = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Cross-validate recipes by patient and write a report. Run it again to go on or to add one.

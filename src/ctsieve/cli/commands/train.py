@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ctsieve.cli.options import TrustHeader
+from ctsieve.cli.options import ScanWorkers, Scheduler, TrustHeader
 
 
 def command(
@@ -68,6 +68,8 @@ def command(
     ] = None,
     name: Annotated[str, typer.Option(help="The model's name, which runs and reports show.")] = "",
     model_version: Annotated[str, typer.Option(help="The model's version, likewise.")] = "",
+    workers: ScanWorkers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a model on a data set. Run it again to go on after an interruption.
 
@@ -110,6 +112,8 @@ def command(
         notes=notes or (),
         name=name,
         model_version=model_version,
+        workers=workers,
+        scheduler=scheduler,
     )
     typer.echo(f"model: {output}")
     for figure, value in model.card.validation.items():

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import mmap
+import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import overload
 
@@ -13,17 +17,19 @@ from numpy.typing import ArrayLike, NDArray
 from ctsieve.anatomy.region import REGION_SPACING_MM, Region
 from ctsieve.candidates.proposer import levels_of
 from ctsieve.candidates.regions import search_region
-from ctsieve.core.dataset import Case
+from ctsieve.core.dataset import Case, ScanSource
+from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan, to_index
-from ctsieve.datasets.crops import Crop
 from ctsieve.geometry.resampling import resampled
-from ctsieve.io.scans import source_files
 from ctsieve.model.domain import Acquisition, acquisition_of
+from ctsieve.model.seen import picture_key
 from ctsieve.recipe import Recipe
-from ctsieve.store.keys import content_key, files_key
+from ctsieve.store.arrays import save_marks
+from ctsieve.store.atomic import atomic_folder
 from ctsieve.store.records import TRAINING
 
-INDEX = "index.json"
+INDEX, LESIONS = "index.json", "lesions.npz"
+VOXEL = np.dtype("<i2")
 MIRRORED_VOXELS = 14
 EDGE_MM = 3.0  # of a sub-volume, where too little is seen to call anything healthy or a lesion
 
@@ -33,13 +39,16 @@ class StoredScan:
     """A case whose voxels, levels and search region lie in `folder`.
 
     `part` is its patient's fold. A blended copy names the case that it was made from in `copy_of`.
+    `picture` is the scan's `picture_key`.
     """
 
     case: Case
     folder: Path
     affines: dict[str, Floats]
+    shapes: dict[str, list[int]]
     margin_mm: float
     acquisition: Acquisition
+    picture: str
     part: int = 0
     copy_of: str | None = None
 
@@ -53,8 +62,15 @@ class StoredScan:
         lesions = self.case.lesions
         return lesions.columns["site"] == "own" if self.copy_of else np.ones(len(lesions), bool)
 
+    @property
+    def is_mirrored(self) -> bool:
+        return "mirrored-scan" in self.shapes
+
     def volume(self, name: str) -> Scan:
-        voxels = np.load(self.folder / f"{name}.npy", mmap_mode="r")
+        """Mapped anew for each sample, which costs less than to cut it, and holds no memory."""
+        with open(f"{self.folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        voxels = np.frombuffer(mapped, VOXEL).reshape(self.shapes[name])
         return Scan(voxels, self.affines[name], self.case.id)
 
     def scan(self) -> Scan:
@@ -74,8 +90,7 @@ class StoredScan:
         """Which of (..., 3) points lie well inside a sub-volume. In a whole scan, all do."""
         if not self.case.sub_volume:
             return np.ones(points_mm.shape[:-1], bool)
-        scan = self.scan()
-        return is_inner(points_mm, scan.affine, scan.hu.shape)
+        return is_inner(points_mm, self.affines["scan"], self.shapes["scan"])
 
     def searched_ml(self) -> float:
         """The volume in which a false mark counts."""
@@ -123,36 +138,15 @@ class LazyScans(Sequence[Scan]):
         )
 
 
-def scan_key(case: Case) -> str:
-    """Of a case's voxels and geometry. It reads all the bytes of the scan's files."""
-    if isinstance(case.source, Scan):
-        return content_key(case.source.hu, case.source.affine)
-    return content_key(files_key(source_files(case.source)), case.source.series_uid)
-
-
-def case_key(case: Case, of_scan: str) -> str:
-    """Of all that training learns from a case, given its `scan_key`."""
-    marks = (case.lesions, case.excluded, case.rejected, case.candidates)
-    return content_key(of_scan, marks, case.patient_id, case.fully_annotated, case.sub_volume)
-
-
-def crops_key(crops: Sequence[Crop]) -> str:
-    rows = [
-        (c.patient_id, c.scan_id, c.split, c.centre_mm, c.diameter_mm, dict(c.columns))
-        for c in crops
-    ]
-    return content_key(rows, files_key([path for c in crops for path in (c.image, c.mask)]))
-
-
 def is_stored(folder: Path) -> bool:
     """Whether the folder holds a whole scan. One with a missing or cut file is stored again."""
     index = TRAINING.read(folder / INDEX)
-    try:
-        for name in index["affines"] if index else ():
-            np.load(folder / f"{name}.npy", mmap_mode="r")
-    except (OSError, ValueError, EOFError):
-        return False
-    return index is not None
+    with suppress(OSError, KeyError):
+        return index is not None and all(
+            (folder / name).stat().st_size == 2 * math.prod(shape)
+            for name, shape in index["shapes"].items()
+        )
+    return False
 
 
 def store_scan(
@@ -163,6 +157,7 @@ def store_scan(
     region: Region | None = None,
     searched: bool = True,
     mirrored: bool = False,
+    lesions: Marks | None = None,
 ) -> None:
     """Write the scan and, if tier one will search it, its levels and region."""
     volumes = {"scan": scan}
@@ -175,16 +170,21 @@ def store_scan(
         volumes |= {f"level-{number}": level for number, level in enumerate(levels)}
     if mirrored:
         volumes |= {f"mirrored-{n}": _mirrored(v) for n, v in volumes.items() if n != "distance"}
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / INDEX).unlink(missing_ok=True)
-    for name, volume in volumes.items():
-        np.save(folder / f"{name}.npy", volume.hu)
     index = {
         "affines": {name: volume.affine.tolist() for name, volume in volumes.items()},
+        "shapes": {name: volume.hu.shape for name, volume in volumes.items()},
         "margin_mm": region.margin_mm if region else 0.0,
         "acquisition": acquisition_of(scan, region).model_dump(),
+        "picture": picture_key(scan),
     }
-    TRAINING.write(folder / INDEX, index)
+    if not is_stored(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+    with atomic_folder(folder) as new:
+        for name, volume in volumes.items():
+            volume.hu.astype(VOXEL, copy=False).tofile(new / name)
+        if lesions is not None:
+            save_marks(lesions, new / LESIONS)
+        TRAINING.write(new / INDEX, index)
 
 
 def _mirrored(scan: Scan) -> Scan:
@@ -194,7 +194,16 @@ def _mirrored(scan: Scan) -> Scan:
 
 
 def open_stored(case: Case, folder: Path, *, part: int, copy_of: str | None = None) -> StoredScan:
+    """Its case holds no voxels, so it is quick to send to a worker."""
     index = TRAINING.read(folder / INDEX) or {}
-    affines = {name: np.array(affine) for name, affine in index["affines"].items()}
-    acquisition = Acquisition(**index["acquisition"])
-    return StoredScan(case, folder, affines, index["margin_mm"], acquisition, part, copy_of)
+    return StoredScan(
+        replace(case, source=ScanSource(case.id, folder)),
+        folder,
+        {name: np.array(affine) for name, affine in index["affines"].items()},
+        index["shapes"],
+        index["margin_mm"],
+        Acquisition(**index["acquisition"]),
+        index["picture"],
+        part,
+        copy_of,
+    )

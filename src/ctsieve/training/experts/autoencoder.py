@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,13 +14,13 @@ from torch import Tensor, nn
 from ctsieve.networks.experts import initialise
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
-from ctsieve.training.experts.examples import Examples, Rows, WeightedRows
-from ctsieve.training.loop import Schedule, optimise
-from ctsieve.views.poses import centre_pose
+from ctsieve.training.experts.examples import Examples, WeightedRows
+from ctsieve.training.experts.steps import autoencoder_batch
+from ctsieve.training.loop import optimise
+from ctsieve.training.schedule import Schedule
 
 INITIAL_STD = 0.05
 LEARNING_RATE, DECAY_FACTOR, DECAY_EVERY_STEPS = 0.001, 0.96, 1000
-BATCH_SIZE = 64
 
 
 class Autoencoder(nn.Module):
@@ -42,12 +43,6 @@ def _layers(widths: list[int]) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-def axial_patches(examples: Examples, rows: Rows, recipe: Recipe) -> NDArray[np.float32]:
-    """The axial plane of each row's centre view, as (rows, H, W)."""
-    axial = recipe.model_copy(update={"layout": "axial", "interpolation": "linear"})
-    return examples.views(rows, centre_pose(recipe)[np.zeros(len(rows), np.intp)], axial)[:, 0]
-
-
 def fit_autoencoder(
     examples: Examples,
     recipe: Recipe,
@@ -59,25 +54,20 @@ def fit_autoencoder(
 ) -> Autoencoder:
     """Learn to rebuild the negatives; the denoising form sees them with pixels masked out."""
     torch.manual_seed(seed)
-    network, negatives = (
-        Autoencoder(recipe).to(device),
-        WeightedRows.of(examples, examples.negatives),
-    )
-    masked = recipe.denoising_share if recipe.split == "denoising" else 0.0
+    network = Autoencoder(recipe).to(device)
+    negatives = WeightedRows.of(examples, examples.negatives)
 
-    def batch(step: int, _share: float) -> tuple[Tensor, Tensor]:
-        rng = np.random.default_rng([seed, step])
-        clean = axial_patches(examples, negatives.draw(BATCH_SIZE, rng), recipe)
-        seen = clean * (rng.random(clean.shape, np.float32) >= masked) if masked else clean
-        return torch.from_numpy(seen).to(device), torch.from_numpy(clean).to(device)
+    def loss(pair: tuple[NDArray[np.float32], NDArray[np.float32]]) -> Tensor:
+        seen, clean = (torch.from_numpy(patches).to(device) for patches in pair)
+        return ((network(seen).float() - clean) ** 2).sum(dim=(1, 2)).mean()
 
     optimise(
         "autoencoder",
         network,
         torch.optim.Adam(network.parameters(), LEARNING_RATE, fused=True),
         Schedule(recipe.autoencoder_steps, budget, checks=4),
-        batch=batch,
-        loss=lambda pair: ((network(pair[0]).float() - pair[1]) ** 2).sum(dim=(1, 2)).mean(),
+        batch=partial(autoencoder_batch, examples, negatives, recipe, seed),
+        loss=loss,
         checkpoint=checkpoint,
         rate=lambda step, _share: DECAY_FACTOR ** (step // DECAY_EVERY_STEPS),
     )

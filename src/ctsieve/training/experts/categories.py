@@ -15,11 +15,12 @@ from ctsieve.recipe import Recipe
 from ctsieve.store.arrays import save_arrays
 from ctsieve.store.records import TRAINING
 from ctsieve.training.budget import Budget
-from ctsieve.training.experts.autoencoder import Autoencoder, axial_patches, fit_autoencoder
+from ctsieve.training.experts.autoencoder import Autoencoder, fit_autoencoder
 from ctsieve.training.experts.batches import Sampler
 from ctsieve.training.experts.clustering import Codes, cluster
 from ctsieve.training.experts.examples import EVERY_EXPERT, Examples, Rows
 from ctsieve.training.experts.scout import Scout, fit_scout
+from ctsieve.training.experts.steps import axial_patches
 
 log = logging.getLogger(__name__)
 Describe = Callable[[Examples, Rows], Codes]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,29 +10,14 @@ from numpy.typing import NDArray
 from onnxruntime import InferenceSession
 from torch.utils.flop_counter import FlopCounterMode
 
-from ctsieve.networks.experts import Ensemble, EunNetwork, Network, PlanesNetwork
+from ctsieve.networks.experts import Ensemble, Network
 from ctsieve.networks.roth import RothNetwork
-from ctsieve.networks.volume import VolumeNetwork
 from ctsieve.recipe import Recipe
 from ctsieve.training.experts.batches import Sampler
 from ctsieve.training.export import export_graph
 from ctsieve.views.grids import view_shape
 
 MEAN_IMAGE_VIEWS = (64, 8)  # batch size and batches
-NETWORKS: dict[str, Callable[[Recipe, int], Network]] = {
-    "planes": PlanesNetwork,
-    "volume": VolumeNetwork,
-    "eun": EunNetwork,
-    "roth": RothNetwork,
-}
-
-
-def build_members(recipe: Recipe, experts: int) -> list[Network]:
-    """One network with a head for each expert, or a separate network for each."""
-    make = NETWORKS[recipe.network]
-    if recipe.shared_trunk:
-        return [make(recipe, experts)]
-    return [make(recipe, 1) for _ in range(experts)]
 
 
 def set_mean_view(network: Network, sampler: Sampler, seed: int) -> None:
@@ -42,15 +26,6 @@ def set_mean_view(network: Network, sampler: Sampler, seed: int) -> None:
         rng, (size, batches) = np.random.default_rng(seed), MEAN_IMAGE_VIEWS
         means = [sampler.batch(size, rng).views.mean(axis=0) for _ in range(batches)]
         network.set_mean_image(torch.from_numpy(np.mean(means, axis=0)))
-
-
-def placed(network: Network, device: torch.device) -> Network:
-    """On its device, with channels last: pooling and batch norm are much quicker that way."""
-    for layer in network.to(device).modules():
-        if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
-            layout = torch.channels_last if layer.weight.ndim == 4 else torch.channels_last_3d
-            layer.weight.data = layer.weight.data.to(memory_format=layout)
-    return network
 
 
 def count_flops(network: torch.nn.Module, recipe: Recipe) -> int:

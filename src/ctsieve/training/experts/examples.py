@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, overload
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,6 @@ from ctsieve.views.render import render_each
 Rows = NDArray[np.intp]
 
 EVERY_EXPERT = -1  # the kind of a row that belongs to no category
-SMALL_SCAN_BYTES, KEPT_BYTES = 4 * 2**20, 2**29
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +59,6 @@ class Examples:
         """The rows of the false candidates that can be drawn."""
         return np.flatnonzero(~self.labels & (self.weights > 0))
 
-    def keeping_small_scans(self) -> Examples:
-        """The same, with sub-volumes opened only once. That takes longer than to render a view."""
-        return replace(self, scans=_KeptScans(self.scans))
-
     def views(self, rows: Rows, poses: Poses, recipe: Recipe) -> NDArray[np.float32]:
         """One view of each row in its own pose, as (rows, C, [D,] H, W)."""
         views = np.empty((len(rows), *view_shape(recipe)), np.float32)
@@ -75,32 +70,6 @@ class Examples:
                 self.scans[home], centres_mm, poses[here], recipe, zooms=zooms
             )
         return views
-
-
-class _KeptScans(Sequence[Scan]):
-    """The small ones stay in memory, up to `KEPT_BYTES`. A map would hold a file open for each."""
-
-    def __init__(self, scans: Sequence[Scan]) -> None:
-        self._scans, self._room = scans, KEPT_BYTES
-        self._kept: dict[int, Scan] = {}
-
-    def __len__(self) -> int:
-        return len(self._scans)
-
-    @overload
-    def __getitem__(self, row: int) -> Scan: ...
-    @overload
-    def __getitem__(self, row: slice) -> Sequence[Scan]: ...
-    def __getitem__(self, row: int | slice) -> Scan | Sequence[Scan]:
-        if isinstance(row, slice):
-            return self._scans[row]
-        if row not in self._kept:
-            scan = self._scans[row]
-            if scan.hu.nbytes > min(SMALL_SCAN_BYTES, self._room):
-                return scan
-            self._room -= scan.hu.nbytes
-            self._kept[row] = replace(scan, hu=np.array(scan.hu))
-        return self._kept[row]
 
 
 @dataclass(frozen=True, eq=False)

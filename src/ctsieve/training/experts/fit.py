@@ -10,29 +10,29 @@ import numpy as np
 import torch
 
 from ctsieve.core.errors import InputError
+from ctsieve.networks.building import build_members, load_weights, placed
+from ctsieve.networks.devices import torch_device
 from ctsieve.networks.experts import Ensemble
 from ctsieve.recipe import Recipe
 from ctsieve.store.keys import content_key, sha256
 from ctsieve.training.budget import Budget
-from ctsieve.training.checkpoint import Progress
 from ctsieve.training.experts.batches import Sampler
 from ctsieve.training.experts.categories import categorise, sampler_of
 from ctsieve.training.experts.ensemble import (
-    build_members,
     count_flops,
     expert_count,
     export_experts,
-    placed,
     set_mean_view,
 )
 from ctsieve.training.experts.examples import EVERY_EXPERT, Examples
 from ctsieve.training.experts.member import fit_member, make_schedule
-from ctsieve.training.export import load_weights
-from ctsieve.training.loop import Schedule, torch_device
+from ctsieve.training.extending import folder_for
+from ctsieve.training.schedule import Progress, Schedule
 
 log = logging.getLogger(__name__)
 
 SORTING_TIME_SHARE = 0.2  # at most, for the autoencoder and the scout
+STEP_FIELDS = {"steps", "proposer_steps", "outliner_steps"}
 EXPORT_SECONDS = 2.0
 MIN_VALIDATION_LESIONS = 8  # with fewer, the best check is chosen by chance
 VALIDATION_SHARE = 0.02  # of all the views that training shows, at each check
@@ -66,6 +66,7 @@ def fit_experts(
     patches: Examples | None = None,
     start_from: Path | None = None,
     data_key: str | None = None,
+    extends: bool = False,
 ) -> Fitted:
     """Sort the negatives, train the experts and export them, all within the budget.
 
@@ -73,6 +74,7 @@ def fit_experts(
     axial slices that train the default network's encoder as well. `start_from` is such a graph,
     to fine-tune. A second call with the same examples goes on from the checkpoints in `work`.
     So does one with the same `data_key`, which names the patients and annotations behind them.
+    With `extends`, so does one with more steps.
     """
     budget = budget or Budget()
     where = torch_device(device) if isinstance(device, str) else device
@@ -81,10 +83,8 @@ def fit_experts(
         validation = None
     slices = _patch_sampler(patches, recipe)
     data_key = data_key or _fingerprint(start_from, training, validation, patches)
-    work = work / content_key(recipe, seed, data_key)
-    work.mkdir(parents=True, exist_ok=True)
-    training = training.keeping_small_scans()
-    validation = validation and validation.keeping_small_scans()
+    home = work / content_key(recipe.model_dump(mode="json", exclude=STEP_FIELDS), seed, data_key)
+    work = folder_for(home, (recipe.proposer_steps, recipe.steps), extends=extends)
 
     if start_from is not None:
         recipe = recipe.changed(experts=expert_count(start_from))

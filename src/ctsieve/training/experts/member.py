@@ -14,13 +14,12 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 from ctsieve.networks.experts import Network, PlanesNetwork
 from ctsieve.recipe import Recipe
-from ctsieve.recipe.tier_two import Stage
 from ctsieve.training.budget import Budget
-from ctsieve.training.checkpoint import Progress
 from ctsieve.training.experts.batches import ExpertBatch, Sampler
-from ctsieve.training.loop import Schedule, optimise, warm_cosine
+from ctsieve.training.experts.steps import stage_at, step_batch
+from ctsieve.training.loop import optimise
 from ctsieve.training.muon import Muon
-from ctsieve.views.grids import view_shape
+from ctsieve.training.schedule import Progress, Schedule, warm_cosine
 
 MOMENTUM = 0.9
 PLANE_LOSS_WEIGHT = 0.5
@@ -48,12 +47,6 @@ def fit_member(
     smoothing = recipe.label_smoothing
     nothing = np.empty((0, 1, recipe.view_pixels, recipe.view_pixels), np.float32)
 
-    def batch(step: int, share: float) -> tuple[ExpertBatch, ExpertBatch | None]:
-        rng = np.random.default_rng([seed, step])
-        size = batch_size(recipe, schedule, share)
-        views = training.batch(size, rng)
-        return views, patches.batch(_patch_count(recipe, size), rng) if patches else None
-
     def loss(pair: tuple[ExpertBatch, ExpertBatch | None]) -> Tensor:
         drawn, flat = pair
         views = torch.from_numpy(drawn.views).to(device)
@@ -71,7 +64,7 @@ def fit_member(
         network,
         make_optimiser(network, recipe),
         schedule,
-        batch=batch,
+        batch=partial(step_batch, training, patches, schedule, seed),
         loss=loss,
         checkpoint=checkpoint,
         rate=partial(rate_factor, recipe, schedule),
@@ -104,19 +97,8 @@ def rate_factor(recipe: Recipe, schedule: Schedule, step: int, share: float) -> 
     if recipe.schedule == "exponential":
         return recipe.decay_factor ** (step // recipe.decay_every_steps)
     if recipe.schedule == "stages":
-        return _stage(recipe, schedule, share)[2]
+        return stage_at(recipe, schedule, share)[2]
     return warm_cosine(step, share)
-
-
-def batch_size(recipe: Recipe, schedule: Schedule, share: float) -> int:
-    return _stage(recipe, schedule, share)[1] if recipe.schedule == "stages" else recipe.batch_size
-
-
-def _stage(recipe: Recipe, schedule: Schedule, share: float) -> Stage:
-    """The stages keep their shares of the epochs, whether the schedule counts steps or seconds."""
-    timed = schedule.budget.is_limited
-    ends = np.cumsum([epochs if timed else epochs / size for epochs, size, _ in recipe.stages])
-    return recipe.stages[int(np.searchsorted(ends[:-1], share * ends[-1], side="right"))]
 
 
 def expert_loss(
@@ -136,12 +118,6 @@ def _loss(logits: Tensor, batch: ExpertBatch, smoothing: float) -> Tensor:
 
 def _targets(batch: ExpertBatch, smoothing: float) -> Tensor:
     return torch.from_numpy(batch.labels).float().clamp(smoothing, 1 - smoothing)
-
-
-def _patch_count(recipe: Recipe, views: int) -> int:
-    """Enough patches to be `patch_share` of the planes in a batch."""
-    planes = views * (3 if recipe.network == "volume" else view_shape(recipe)[0])
-    return max(2, round(planes * recipe.patch_share / (1 - recipe.patch_share)))
 
 
 def _validator(

@@ -9,14 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ctsieve.networks.building import build_members, placed
 from ctsieve.networks.experts import Network
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
 from ctsieve.training.experts.batches import Sampler
-from ctsieve.training.experts.ensemble import build_members, placed, set_mean_view
+from ctsieve.training.experts.ensemble import set_mean_view
 from ctsieve.training.experts.examples import EVERY_EXPERT, Examples, Rows
 from ctsieve.training.experts.member import fit_member
-from ctsieve.training.loop import Schedule
+from ctsieve.training.schedule import Schedule
 from ctsieve.views.poses import centre_pose
 
 

@@ -14,10 +14,11 @@ from ctsieve.anatomy.shape_grid import SHAPE
 from ctsieve.networks.layers import decay_groups
 from ctsieve.networks.lung_shape import LungShapeNetwork
 from ctsieve.training.export import export_graph
-from ctsieve.training.loop import Schedule, optimise, warm_cosine
+from ctsieve.training.loop import optimise
 from ctsieve.training.lung_shape.examples import example
 from ctsieve.training.lung_shape.hosts import Labels
 from ctsieve.training.muon import Muon
+from ctsieve.training.schedule import Schedule, warm_cosine
 
 Batch = tuple[Tensor, Tensor, Tensor, Tensor]
 

@@ -13,14 +13,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ctsieve.core.scan import Scan
 from ctsieve.datasets.crops import Crop
+from ctsieve.networks.building import load_weights, placed
 from ctsieve.networks.outliner import Outliner
 from ctsieve.training.budget import Budget
-from ctsieve.training.checkpoint import Progress, checkpoint_of
-from ctsieve.training.export import export_graph, load_weights
-from ctsieve.training.loop import Schedule, optimise
+from ctsieve.training.checkpoint import checkpoint_of
+from ctsieve.training.export import export_graph
+from ctsieve.training.loop import optimise
 from ctsieve.training.outliner.batches import BATCH, OutlinerBatch, WindowSampler
 from ctsieve.training.outliner.examples import Example, example_of
 from ctsieve.training.outliner.painting import PaintedChest, painted
+from ctsieve.training.schedule import Progress, Schedule
 
 RATE, FINE_TUNING_RATE = 5e-3, 2e-3
 VOLUME_WEIGHT, SOLID_WEIGHT, TYPE_WEIGHT = 0.3, 0.4, 0.25
@@ -54,7 +56,7 @@ def fit_outliner(
     network = Outliner()
     if start_from:
         load_weights(network, start_from)
-    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    placed(network, device)
     rate = FINE_TUNING_RATE if start_from else RATE
     progress = optimise(
         name,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,19 +14,27 @@ from torch import Tensor
 from torch.nn.functional import smooth_l1_loss, softplus
 
 from ctsieve.candidates.proposer import DEPTH_MULTIPLE, by_level, unpacked
+from ctsieve.core.marks import Marks
+from ctsieve.model.sessions import Graph
+from ctsieve.networks.building import load_weights, placed
+from ctsieve.networks.devices import half_precision, is_gpu
 from ctsieve.networks.layers import decay_groups
 from ctsieve.networks.proposer import Proposer, build_proposer
+from ctsieve.networks.runners import BlockRunner
 from ctsieve.recipe import Recipe
 from ctsieve.training.budget import Budget
-from ctsieve.training.checkpoint import Progress, checkpoint_of
+from ctsieve.training.checkpoint import checkpoint_of
 from ctsieve.training.data.cache import StoredScan
 from ctsieve.training.data.labels import PRESUMED_BELOW
-from ctsieve.training.export import export_graph, load_weights
-from ctsieve.training.loop import Schedule, half_precision, optimise
+from ctsieve.training.export import export_graph
+from ctsieve.training.loop import optimise
 from ctsieve.training.muon import Muon
 from ctsieve.training.proposer.batches import CropSampler, ProposerBatch
-from ctsieve.training.proposer.mining import mined
+from ctsieve.training.proposer.mining import mined, rows_to_mine
+from ctsieve.training.proposer.searching import Search, false_peaks, searched
 from ctsieve.training.proposer.targets import CROP
+from ctsieve.training.schedule import Progress, Schedule
+from ctsieve.training.workers import JobRunner
 
 NEGATIVE_WEIGHT, SHAPE_WEIGHT = 0.5, 1.0
 LABEL_SMOOTHING = (
@@ -35,7 +43,7 @@ LABEL_SMOOTHING = (
 WEIGHT_DECAY = 0.05
 CHECKS = 12
 VALIDATION_BATCHES = 12
-STEPS_PER_MINED_SCAN = 250
+FEW_SCANS = 8  # in a round of mining; to search more, the network is exported for the workers
 MINING_SHARE = 0.12  # of a timed budget, at most
 
 
@@ -51,6 +59,7 @@ def fit_proposer(
     seed: int,
     device: torch.device,
     start_from: Path | None = None,
+    runner: JobRunner | None = None,
 ) -> Progress:
     """Write the proposer to `graph`, trained for the budget's time or else for `steps`.
 
@@ -61,15 +70,31 @@ def fit_proposer(
     network = build_proposer(recipe)
     if start_from:
         load_weights(network, start_from)
-    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    placed(network, device)
     sampler = CropSampler(training, recipe, seed)
 
+    def export(path: Path) -> Path:
+        example = torch.from_numpy(sampler.batch(0).voxels[:1, :, :DEPTH_MULTIPLE])
+        axes = {2: "slices", 3: "rows", 4: "columns"}
+        export_graph(
+            network, example, path, input_name="voxels", output_name="cells", dynamic_axes=axes
+        )
+        return path
+
+    def search(scans: Sequence[StoredScan]) -> Generator[Marks, None, None]:
+        proposer: Path | Graph = partial(_infer, network)
+        shared = JobRunner()
+        if is_gpu(device):
+            proposer = BlockRunner(network)
+        elif sum(not scan.case.sub_volume for scan in scans) > FEW_SCANS:
+            proposer, shared = export(graph.with_name("mining.onnx")), runner or shared
+        searches = [Search(scan, recipe, proposer) for scan in scans]
+        return searched(false_peaks, searches, shared, on_gpu=is_gpu(device))
+
     def mine(check: int) -> None:
-        count = max(1, schedule.steps // CHECKS // STEPS_PER_MINED_SCAN)
-        allowed = budget.part(MINING_SHARE / checks)
-        rng = np.random.default_rng([seed, check])
-        found = mined(sampler, partial(_infer, network), count, allowed, rng)
-        sampler.state["hard_negatives"] = found
+        rows = rows_to_mine(sampler, schedule.steps // CHECKS, check)
+        allowed, rng = budget.part(MINING_SHARE / checks), np.random.default_rng([seed, check])
+        sampler.state["hard_negatives"] = mined(sampler, rows, search, allowed, rng)
 
     short = schedule.steps < 50 * CHECKS or budget.seconds < 120
     checks = 3 if short else CHECKS
@@ -94,11 +119,7 @@ def fit_proposer(
         sampling=sampler.state,
         clip_norm=5.0,
     )
-    example = torch.from_numpy(sampler.batch(0).voxels[:1, :, :DEPTH_MULTIPLE])
-    axes = {2: "slices", 3: "rows", 4: "columns"}
-    export_graph(
-        network, example, graph, input_name="voxels", output_name="cells", dynamic_axes=axes
-    )
+    export(graph)
     return progress
 
 
@@ -118,29 +139,37 @@ def _infer(network: Proposer, voxels: NDArray[np.float32]) -> NDArray[np.float32
 
 
 def _loss(network: Proposer, batch: ProposerBatch) -> Tensor:
-    """Each lesion's best central cell against all negative cells, plus place and size."""
+    """Each lesion's best central cell against all negative cells, plus place and size.
+
+    Cells are picked by their numbers, since a GPU would have to stop and count those of a mask.
+    """
     count, targets = len(batch.targets), batch.targets
     output = by_level(_forward(network, batch.voxels), CROP)
-    output = output[torch.arange(count), torch.from_numpy(batch.levels)]
-    output = unpacked(output).permute(0, 2, 3, 4, 1)
-    logits = output[..., 0]
+    output = output[_on_device(network, np.arange(count)), _on_device(network, batch.levels)]
+    cells = unpacked(output).movedim(1, -1).flatten(0, 3)
+    logits = cells[:, 0]
 
     firsts = np.cumsum([0, *(each.lesions for each in targets)])
     numbers = [np.where(t.core < 0, -1, t.core + n) for t, n in zip(targets, firsts, strict=False)]
-    core = _on_device(network, np.stack(numbers))
+    lesions = np.ravel(numbers)
+    core = np.flatnonzero(lesions >= 0)
     best = logits.new_zeros(int(firsts[-1])).scatter_reduce(
-        0, core[core >= 0], logits[core >= 0], "amax", include_self=False
+        0,
+        _on_device(network, lesions[core]),
+        logits[_on_device(network, core)],
+        "amax",
+        include_self=False,
     )
-    negative = _on_device(network, np.stack([each.negative for each in targets]))
+    negative = _on_device(network, np.ravel([each.negative for each in targets]))
     # What looks like a lesion in a scan that nobody has read in full may well be one.
-    negative &= (logits < PRESUMED_BELOW) | ~_on_device(network, batch.presumed)[
-        :, None, None, None
-    ]
+    presumed = _on_device(network, batch.presumed.repeat(len(cells) // count))
+    negative &= (logits < PRESUMED_BELOW) | ~presumed
     score = (softplus(-best) + LABEL_SMOOTHING * softplus(best)).sum()
-    score = score + NEGATIVE_WEIGHT * softplus(logits[negative]).sum()
+    score = score + NEGATIVE_WEIGHT * (softplus(logits) * negative).sum()
 
-    weight = _on_device(network, np.stack([each.shape_weight for each in targets]))
-    wanted = _on_device(network, np.stack([each.shape for each in targets]))[weight > 0]
-    errors = smooth_l1_loss(output[weight > 0][:, 1:], wanted, reduction="none", beta=0.15)
-    shape = (errors.sum(dim=1) * weight[weight > 0]).sum()
-    return (score + SHAPE_WEIGHT * shape) / count
+    weights = np.ravel([each.shape_weight for each in targets])
+    body = np.flatnonzero(weights)
+    wanted = _on_device(network, np.reshape([each.shape for each in targets], (-1, 4))[body])
+    found = cells[_on_device(network, body), 1:]
+    errors = smooth_l1_loss(found, wanted, reduction="none", beta=0.15).sum(dim=1)
+    return (score + SHAPE_WEIGHT * (errors * _on_device(network, weights[body])).sum()) / count

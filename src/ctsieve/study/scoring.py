@@ -1,9 +1,7 @@
-"""The work that travels to workers: training on one set of scans, and scoring one scan."""
+"""Score one scan with a study's models."""
 
 from __future__ import annotations
 
-import logging
-import shutil
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,16 +13,13 @@ from ctsieve.core.dataset import Case
 from ctsieve.core.errors import CtsieveError
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import Floats, Scan
-from ctsieve.datasets.checks import check_case
 from ctsieve.io.scans import as_scan
 from ctsieve.model.aggregate import SeenViews
 from ctsieve.model.card import CARD, PROPOSER
 from ctsieve.model.detector import Model, Proposals, load_model
 from ctsieve.model.ranking import MOST_FINDINGS
 from ctsieve.store.keys import content_key
-from ctsieve.store.records import TRAINING
 from ctsieve.study.arms import MAX_ARMS
-from ctsieve.study.plan import PlannedModel, TrainingOptions
 from ctsieve.study.scores import (
     CANDIDATES,
     REPORTED,
@@ -34,18 +29,7 @@ from ctsieve.study.scores import (
     view_counts,
     views_part,
 )
-from ctsieve.training.budget import Budget
 from ctsieve.training.data.cache import is_inner
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """The fits of one training set. They run in turn, so that one tier one serves all."""
-
-    fits: tuple[PlannedModel, ...]
-    options: TrainingOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,52 +41,14 @@ class Scoring:
     targets: tuple[tuple[Path, Path], ...]
     device: str
 
-
-def is_trained(fit: PlannedModel) -> bool:
-    return (fit.model / CARD).is_file()
-
-
-def run_training(job: Training) -> dict[str, str]:
-    """Gives the reason for each arm that failed. The others go on."""
-    from ctsieve.training.train import train  # workers that only score need no torch
-
-    training_set, options, failures = job.fits[0].training_set, job.options, {}
-    _discard_longer_training(training_set.work, Budget.of_minutes(options.minutes))
-    for fit in job.fits:
-        log.info("%s: training %s", training_set.name, fit.arm.name)
-        shutil.rmtree(fit.model, ignore_errors=True)  # what an interrupted run may have left
-        try:
-            train(
-                training_set.dataset,
-                output=fit.model,
-                recipe=fit.arm.recipe,
-                crops=options.crops,
-                masks=options.masks,
-                minutes=options.minutes,
-                seed=options.seed,
-                device=options.device,
-                work=training_set.work,
-                gallery=fit.gallery,
-            )
-        except Exception as error:  # such as a network too large for the GPU's memory
-            failures[fit.arm.name] = reason_of(error)
-    # Every training set caches its own copy of the voxels, which is far too much to keep.
-    shutil.rmtree(training_set.work / "scans", ignore_errors=True)
-    return failures
-
-
-def _discard_longer_training(work: Path, budget: Budget) -> None:
-    """Checkpoints that have had more time than the report will state must not be used."""
-    record = work / "limit.json"
-    if (stored := TRAINING.read(record)) and stored["limit"] > budget.seconds:
-        shutil.rmtree(work)
-    TRAINING.write(record, {"limit": budget.seconds})
+    @property
+    def name(self) -> str:
+        return self.case.id
 
 
 def run_scoring(job: Scoring) -> dict[Path, str]:
     """Gives the reason for each model that failed on this scan."""
     scan = replace(as_scan(job.case.source), id=job.case.id)
-    check_case(job.case, scan)
     surveys: dict[str, tuple[Proposals, Marks]] = {}
     given = (job.case.candidates or Marks.empty()) if job.brings_candidates else None
     failures = {}
