@@ -67,6 +67,7 @@ def main() -> None:
     parser.add_argument("--fold", metavar="K/N")
     parser.add_argument("--cancers", metavar="K/N", help="learn from these cancer chests too")
     parser.add_argument("--minutes", type=float)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model-version", default="")
     arguments = parser.parse_intermixed_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
@@ -98,6 +99,7 @@ def main() -> None:
         leave_out=leave_out,
         start_from=arguments.start_from,
         minutes=arguments.minutes,
+        seed=arguments.seed,
         work=arguments.work,
         notes=NOTES,
         name="lung-nodule",
