@@ -1,6 +1,7 @@
 """The whole `detect` process on one scan and on many, against SimpleITK's read of them."""
 
 import compileall
+import io
 import json
 import os
 import shutil
@@ -13,16 +14,18 @@ import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
+import pydicom
 import SimpleITK as sitk
 from pydicom import uid
 
 import ctsieve
 from benchmarks import DATA
 from benchmarks.speed.row import Row, median_seconds
-from ctsieve import Scan, read_scan
+from ctsieve import Engine, Scan, read_scan
 from ctsieve.phantoms import make_phantom
 from tests import dicom_files
 
@@ -93,11 +96,16 @@ def simpleitk_read(folder: Path) -> None:
     sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
 
 
-def timed_process(work: Path, *words: object, **variables: str) -> Timing:
-    """Python with `words`, as in a base install. The memory is the sum of its processes' peaks."""
+def without_numba(work: Path) -> Path:
+    """A folder that hides Numba, as a base install lacks it, from a path that begins there."""
     (absent := work / "absent").mkdir(exist_ok=True)
     (absent / "numba.py").write_text("raise ImportError")
-    paths = os.pathsep.join(filter(None, [str(absent), os.environ.get("PYTHONPATH")]))
+    return absent
+
+
+def timed_process(work: Path, *words: object, **variables: str) -> Timing:
+    """Python with `words`, as in a base install. The memory is the sum of its processes' peaks."""
+    paths = os.pathsep.join(filter(None, [str(without_numba(work)), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": paths} | variables
     peaks_kib, ended = {}, threading.Event()
 
@@ -213,6 +221,50 @@ def compressed(work: Path, scan: Scan) -> list[Row]:
     return rows
 
 
+def uncompressed_copy(archive: Path, folder: Path) -> Path:
+    """The zip's DICOM files with their headers as they are, and their pixels decoded."""
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(archive) as zipped:
+        for name in (name for name in zipped.namelist() if name.endswith(".dcm")):
+            image = pydicom.dcmread(io.BytesIO(zipped.read(name)))
+            if image.file_meta.TransferSyntaxUID.is_compressed:
+                image.decompress(generate_instance_uid=False)
+            image.save_as(folder / Path(name).name)
+    return folder
+
+
+def beside_reads(work: str, seconds: list[float], reads_s: list[float]) -> Row:
+    ratios = np.divide(seconds, reads_s)
+    return Row(
+        work,
+        f"{np.mean(seconds):.2f} s a scan",
+        f"SimpleITK reads one in {np.mean(reads_s):.2f} s",
+        f"{sum(seconds) / sum(reads_s):.1f} times as long "
+        f"({ratios.min():.1f} to {ratios.max():.1f} by scan)",
+    )
+
+
+def real_scans(work: Path) -> list[Row]:
+    """Scans as their scanners cut them: most have thicker slices, and several findings."""
+    folder = work / "real"
+    copies = [uncompressed_copy(each, folder / each.stem) for each in sorted(REAL.glob("*.zip"))]
+    if not copies:
+        return []
+    os.sync()
+    reads_s = [median_seconds(lambda c=copy: simpleitk_read(c)) for copy in copies]
+    alone_s = [median([detect(work, copy) for _ in range(3)]).seconds for copy in copies]
+    with mock.patch.object(sys, "path", [str(without_numba(work)), *sys.path]), Engine() as engine:
+        warm_s = [median_seconds(lambda c=copy: engine.examine(c)) for copy in copies]
+    together = median([detect(work, folder) for _ in range(3)])
+    shutil.rmtree(folder)
+    name = f"{len(copies)} real scans, uncompressed"
+    return [
+        beside_reads(f"{name}: `detect` on each alone", alone_s, reads_s),
+        beside_reads(f"{name}: each in a warm `Engine`", warm_s, reads_s),
+        beside_read(f"{name}: their folder, one run", together, sum(reads_s)),
+    ]
+
+
 def run(work: Path) -> list[Row]:
     compileall.compile_dir(Path(ctsieve.__file__).parent, quiet=1)  # as pip does on installing
     scan, name = chest()
@@ -222,6 +274,7 @@ def run(work: Path) -> list[Row]:
     return [
         *one_scan(work, series, name, read_s),
         *many_scans(work, series),
+        *real_scans(work),
         *many_slices(work, scan),
         *compressed(work, scan),
     ]
