@@ -29,6 +29,7 @@ def test_threads_share_one_warm_worker_for_scans_runs_and_reports(nodules, model
             expected = load_model(model).detect(f"scans/{name}.nii")
             assert len(expected) and np.array_equal(findings.centres_mm, expected.centres_mm)
             assert findings.outlines.keys() == expected.outlines.keys()
+            assert findings.seconds.keys() == {"read", *expected.seconds}
             in_run = summary.outcomes[name].result.findings
             assert np.array_equal(in_run.probabilities, expected.probabilities)
             assert [row["seriesuid"] for row in reported.exams] == [name] and not reported.problems

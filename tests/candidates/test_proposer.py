@@ -60,6 +60,13 @@ def test_stored_voxels_look_to_the_network_as_training_crops_do(stretch_dark):
     assert (shown[4] - shown[3] > 1.5 * (shown[6] - shown[5])) == stretch_dark
 
 
+def test_a_block_that_threads_share_is_normalised_to_its_last_voxel(monkeypatch):
+    monkeypatch.setenv("CTSIEVE_THREADS", "2")
+    hu = np.random.default_rng(0).integers(-1024, 500, (101, 203, 207), np.int16)[:, ::-1]
+    expected = proposer.normalised(hu.astype(np.float32), RECIPE)
+    assert np.array_equal(proposer.normalised(hu, RECIPE), expected)
+
+
 def test_a_point_takes_the_evidence_of_the_proposal_that_it_lies_in():
     peaks = Marks.of("a", [[0, 0, 0], [9, 0, 0]], diameters_mm=[40, 5], columns={"logit": [1, 2]})
     logits, sizes = proposer.evidence_at(np.array([[9.0, 0, 0], [-9, 0, 0], [50, 0, 0]]), peaks)

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from ctsieve.geometry.masks import among_neighbours, filled, large_parts, largest_part, main_parts
+from ctsieve.geometry.masks import (
+    among_neighbours,
+    bounding_box,
+    filled,
+    large_parts,
+    largest_part,
+    main_parts,
+)
 
 
 def test_holes_are_filled_as_scipy_fills_each_slice():
@@ -10,6 +17,14 @@ def test_holes_are_filled_as_scipy_fills_each_slice():
     expected = np.stack([ndimage.binary_fill_holes(plane) for plane in mask])
     assert (expected != mask).any()
     assert np.array_equal(filled(mask), expected)
+
+
+@pytest.mark.parametrize("shape", [(30,), (20, 30), (9, 20, 30)])
+def test_a_box_is_scipys_and_its_margin_ends_with_the_array(shape):
+    mask = np.zeros(shape, bool)
+    mask[(1, 7, 25)[-len(shape) :]] = mask[(4, 3, 12)[-len(shape) :]] = True
+    assert [bounding_box(mask)] == ndimage.find_objects(mask.astype(int))
+    assert bounding_box(mask, 5) == (slice(0, 9), slice(0, 13), slice(7, 30))[-len(shape) :]
 
 
 def test_parts_are_picked_by_size():

@@ -29,12 +29,17 @@ def lung_side(scan: Scan, point_mm: Floats, lungs: Region) -> str:
     x, middle = float(point_mm[0]), lungs.midline_mm
     # A little lung, such as one base, may not show its side by its shape.
     is_plain = lungs.volume_ml > PLAIN_LUNG_ML
-    if not is_plain or abs(x - middle) < LUNG_CROSSES_MM + SPINE_STRAYS_MM:
+    if is_plain and abs(x - middle) >= LUNG_CROSSES_MM + SPINE_STRAYS_MM:
+        return "left" if x > middle else "right"
+    lung_x = _middle_of_lung(lungs, point_mm)
+    # Wherever the skeleton's midline lies, it cannot change the side of a lung that is clear of it.
+    is_clear = np.sign(x - middle) * (lung_x - middle) >= SPINE_STRAYS_MM
+    if not (is_plain and is_clear):
         skeleton = midline_mm(scan, point_mm)
         if skeleton is not None and (not is_plain or abs(skeleton - middle) < SPINE_STRAYS_MM):
             middle = skeleton
     if abs(x - middle) < LUNG_CROSSES_MM:
-        x = _middle_of_lung(lungs, point_mm)
+        x = lung_x
     return "left" if x > middle else "right"
 
 

@@ -7,6 +7,7 @@ is imported where it is chosen.
 from __future__ import annotations
 
 import traceback
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -121,14 +122,14 @@ def _read_unless_stored(job: ScanJob) -> tuple[str, Scan | None]:
     if job.stored and (content := _content(files, known)) in job.stored:
         return content, None
     # Reading comes before hashing, so that a file past the limits is refused at once.
-    with digests_noted(known):
+    with digests_noted(known) if job.provenance else nullcontext():
         scan = read_scan(
             source,
             allow_gaps=options.allow_gaps,
             assume_hu=options.assume_hu,
             trust_header=options.trust_header,
         )
-    content = _content(files, known)
+    content = _content(files, known) if job.provenance else ""
     if file_states(files) != before:
         raise ScanError(job.source.path, "changed while it was read. Run the same command again.")
     return content, replace(scan, id=job.source.id)
@@ -157,8 +158,12 @@ def _work_on(scan: Scan, job: ScanJob, seconds: dict[str, float]) -> tuple[Resul
             return Result(_candidates(scan, job.setup)), ""
 
     model = _model_of(job.setup)
-    keyed = in_background(lambda: picture_key(scan))
     asked: dict[str, Any] = {"fp_per_scan": options.fp_per_scan, "all_views": options.all_views}
+    if job.provenance is None:
+        findings = model.detect(scan, **asked)
+        seconds.update(findings.seconds)
+        return Result(findings), ""
+    keyed = in_background(lambda: picture_key(scan))
     if job.marks is None:
         result = Result(model.detect(scan, **asked))
     else:

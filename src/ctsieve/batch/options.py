@@ -90,7 +90,8 @@ class RunSetup:
 class ScanJob:
     """`stored` lists the scan contents for which this very question already has an answer.
 
-    A worker that does not match the `provenance` of a run fails the scan.
+    A worker that does not match the `provenance` of a run fails the scan. A job without one is of
+    no run: only its findings are wanted, so nothing is hashed or pictured.
     """
 
     setup: RunSetup

@@ -20,9 +20,11 @@ from ctsieve.anatomy.region import Region
 from ctsieve.candidates.merge import merged
 from ctsieve.core.marks import Marks
 from ctsieve.core.scan import AIR_HU, Scan, transform
+from ctsieve.geometry.masks import bounding_box
 from ctsieve.geometry.resampling import resampled
 from ctsieve.recipe import Recipe
 from ctsieve.recipe.tier_one import stretched
+from ctsieve.workers.threads import map_threads, spans
 
 Network = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
@@ -37,6 +39,7 @@ AIR_RIM = 4  # voxels around the scan; training, too, sees air past its ends
 SLAB = 280  # slices in one pass, which bounds the memory
 FLOOR_LOGIT = -6.0  # weaker peaks are no candidates
 MOST_PEAKS = 30_000  # in one pass; far more than are ever examined
+LOOK_UP_RUN, LOOK_UPS_PER_THREAD = 50_000, 2_000_000
 
 
 def levels_of(scan: Scan, recipe: Recipe) -> list[Scan]:
@@ -49,10 +52,23 @@ def normalised(hu: NDArray[np.int16] | NDArray[np.float32], recipe: Recipe) -> N
     """The window mapped to about -1..1."""
     if hu.dtype == np.int16:
         every_value = np.arange(2**16, dtype=np.uint16).view(np.int16).astype(np.float32)
-        return normalised(every_value, recipe)[hu.view(np.uint16)]
+        return _looked_up(normalised(every_value, recipe), hu.view(np.uint16))
     low, high = recipe.proposer_window_hu or recipe.window_hu
     shares = ((hu.astype(np.float32, copy=False) - low) / (high - low)).clip(0, 1)
     return np.asarray(stretched(shares, np.sqrt) if recipe.stretch_dark else 2 * shares - 1)
+
+
+def _looked_up(table: NDArray[np.float32], keys: NDArray[np.uint16]) -> NDArray[np.float32]:
+    """`table[keys]`, in runs that stay in the cache while NumPy widens them to indices."""
+    flat, values = keys.ravel(), np.empty(keys.size, np.float32)
+
+    def look_up(span: slice) -> None:
+        for start in range(span.start, span.stop, LOOK_UP_RUN):
+            run = slice(start, min(start + LOOK_UP_RUN, span.stop))
+            table.take(flat[run], out=values[run], mode="wrap")
+
+    map_threads(look_up, spans(keys.size, LOOK_UPS_PER_THREAD))
+    return values.reshape(keys.shape)
 
 
 def by_level(output: Any, columns: int) -> Any:
@@ -152,7 +168,7 @@ def _block(
 
 def _corners(mask: NDArray[np.bool_]) -> NDArray[np.int_]:
     """The eight corners of the mask's box, as indices."""
-    ends = [np.flatnonzero(mask.any(axis=others))[[0, -1]] for others in ((1, 2), (0, 2), (0, 1))]
+    ends = [(span.start, span.stop - 1) for span in bounding_box(mask)]
     return np.array(list(product(*ends)))
 
 
@@ -173,11 +189,9 @@ def evidence_at(
     A point takes them from the proposal that it lies deepest in, or else the floor and NaN.
     """
     logits, diameters = np.full(len(points_mm), FLOOR_LOGIT), np.full(len(points_mm), np.nan)
-    depths = np.ones(len(points_mm))
-    for row in range(len(proposals)):
-        reach_mm = max(4.0, proposals.diameters_mm[row] / 2)
-        depth = np.linalg.norm(points_mm - proposals.centres_mm[row], axis=1) / reach_mm
-        deeper = depth < depths
-        depths[deeper], logits[deeper] = depth[deeper], proposals.columns["logit"][row]
-        diameters[deeper] = proposals.diameters_mm[row]
+    reaches_mm = np.fmax(4.0, proposals.diameters_mm / 2)
+    for n, point_mm in enumerate(points_mm if len(proposals) else ()):
+        depths = np.linalg.norm(point_mm - proposals.centres_mm, axis=1) / reaches_mm
+        if depths[row := depths.argmin()] < 1:
+            logits[n], diameters[n] = proposals.columns["logit"][row], proposals.diameters_mm[row]
     return logits, diameters

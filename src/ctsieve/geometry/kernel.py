@@ -81,11 +81,18 @@ def render_upright(
         cells, weights, _ = axes[axis]
         near = cells - cells.min()
         ends = (near, np.minimum(near + 1, values.shape[axis] - 1))
-        a, b = (values[(slice(None),) * axis + (end,)].astype(F32, copy=False) for end in ends)
+        a, b = (_taken(values, end, axis).astype(F32, "C", copy=False) for end in ends)
         values = _between(a, b, weights.reshape(-1, *[1] * (2 - axis)))
     for axis, (_, _, inside) in enumerate(axes):
         np.moveaxis(values, axis, 0)[~inside] = fill
     return values
+
+
+def _taken(values: NDArray[Any], indices: NDArray[np.int32], axis: int) -> NDArray[Any]:
+    """`take` is the quicker, but it would first copy all of an array that is not contiguous."""
+    if values.flags.c_contiguous:
+        return values.take(indices, axis, mode="wrap")
+    return values[(slice(None),) * axis + (indices,)]
 
 
 def _check_finite(*arrays: NDArray[np.float32]) -> None:

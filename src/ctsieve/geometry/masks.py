@@ -84,12 +84,10 @@ def largest_part(mask: Mask) -> Mask:
 
 def bounding_box(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
     """The smallest box that holds a mask, which must not be empty, and `margin` voxels more."""
-    axes = range(mask.ndim)
-    used = (np.flatnonzero(mask.any(tuple(a for a in axes if a != axis))) for axis in axes)
-    return tuple(
-        slice(max(int(span[0]) - margin, 0), min(int(span[-1]) + 1 + margin, size))
-        for span, size in zip(used, mask.shape, strict=True)
-    )
+    used = np.flatnonzero(mask.any(tuple(range(1, mask.ndim))))
+    first, stop = int(used[0]), int(used[-1]) + 1
+    others = bounding_box(np.asarray(mask[first:stop].any(0)), margin) if mask.ndim > 1 else ()
+    return slice(max(first - margin, 0), min(stop + margin, len(mask))), *others
 
 
 def dilate(mask: Mask, steps: int = 1, axes: tuple[int, ...] = (0, 1, 2)) -> Mask:

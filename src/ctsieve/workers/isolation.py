@@ -24,6 +24,8 @@ from ctsieve.workers.serving import Message, Request
 
 # Its threads would spin after each product, on cores that our own threads are using.
 ONE_BLAS_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
+# Or glibc would give back the memory of each temporary array, and take new pages for the next.
+REUSED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 # Ctrl-C reaches the whole process group; the parent alone answers it.
 _START = (
@@ -45,7 +47,7 @@ class WorkerProcess:
             [sys.executable, "-P", "-c", _START, module, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | ONE_BLAS_THREAD,
+            env=REUSED_MEMORY | os.environ | ONE_BLAS_THREAD,
         )
         self._jobs = cast(IO[bytes], self._child.stdin)
         self._answers = cast(IO[bytes], self._child.stdout)
