@@ -22,7 +22,7 @@ from tests.batch.processes import ROOT, dask_cluster, is_gone, wait_until
 
 @pytest.fixture(autouse=True)
 def ample_memory(monkeypatch):
-    monkeypatch.setattr(local, "_memory_bytes", lambda: 2**40)
+    monkeypatch.setattr(local, "memory_bytes", lambda: 2**40)
 
 
 def test_an_error_or_a_death_costs_only_its_job(caplog):
@@ -50,7 +50,7 @@ def test_threads_are_shared_among_the_busy_workers(monkeypatch, count, threads):
 
 
 def test_no_more_workers_start_than_memory_holds(monkeypatch):
-    monkeypatch.setattr(local, "_memory_bytes", lambda: 2**31)
+    monkeypatch.setattr(local, "memory_bytes", lambda: 2**31)
     assert len({pid for _, (_, pid) in map_jobs(jobs.threads_and_pid, range(4), workers=4)}) == 1
 
 
@@ -129,7 +129,7 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch, tmp_path):
 )
 def test_unasked_there_is_a_worker_for_each_core_that_has_room(monkeypatch, gib, on_gpu, expected):
     monkeypatch.setenv("CTSIEVE_THREADS", "3")
-    monkeypatch.setattr(local, "_memory_bytes", lambda: gib << 30)
+    monkeypatch.setattr(local, "memory_bytes", lambda: gib << 30)
     with closing(open_workers(None)) as pool:
         if on_gpu:
             pool.share_device()
@@ -148,7 +148,7 @@ def test_memory_is_known_where_there_is_no_sysconf(monkeypatch):
     monkeypatch.undo()
     monkeypatch.delattr(os, "sysconf", raising=False)
     monkeypatch.setattr(local, "memory_limit_bytes", lambda: None)
-    assert local._memory_bytes() == psutil.virtual_memory().total
+    assert local.memory_bytes() == psutil.virtual_memory().total
 
 
 def test_workers_find_a_scheduler_that_has_come_back(tmp_path):
