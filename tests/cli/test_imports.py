@@ -19,8 +19,9 @@ ctsieve.compare(marks, marks.take([1]), marks.take([0]), scans=["a"]).as_dict()
         ("import ctsieve.patient_reports.report", {"scipy.optimize", "scipy.interpolate"}),
         ("import ctsieve.patients.pairs", {"scipy.signal", "scipy.stats"}),
         ("import ctsieve.datasets.checks.wording", {"ctsieve.recipe"}),
+        ("import ctsieve.study.scoring", {"torch"}),
     ],
-    ids=["compare", "report", "registration", "check"],
+    ids=["compare", "report", "registration", "check", "study-worker"],
 )
 def test_slow_libraries_stay_unloaded(code, unused):
     program = f"{code}\nimport sys; print(*sys.modules)"

@@ -224,14 +224,16 @@ def _score(
         for case in (*fit.training_set.fold.scored, *fit.training_set.fold.rescored):
             if fit.arm.name not in skipped and not plan.scores_path(fit, case).is_file():
                 missing.setdefault((fit.training_set, case), []).append(fit)
+    rescored = {each: {case.id for case in each.fold.rescored} for each, _ in missing}
     scorings = {
         Scoring(
             case,
             brings_candidates,
             tuple((fit.model, plan.scores_path(fit, case)) for fit in fits),
             plan.options.device,
+            is_held_out=case.id not in rescored[training_set],
         ): fits
-        for (_, case), fits in missing.items()
+        for (training_set, case), fits in missing.items()
     }
     failures: dict[str, str] = {}
     done = zip(scorings, runner.outcomes(run_scoring, list(scorings)), strict=True)

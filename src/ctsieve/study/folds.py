@@ -13,7 +13,7 @@ from ctsieve.store.keys import name_tag
 
 DEFAULT_FOLDS = 5
 LEAST_RESCORED = 20  # training scans scored for the training curve of a fixed split
-MOST_RESCORED = 50  # in one fold: they serve only to show overfitting, and cost as much as any scan
+MOST_RESCORED = 50  # in one fold, as they serve only to show overfitting
 
 
 @dataclass(frozen=True, eq=False)

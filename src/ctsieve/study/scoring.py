@@ -34,12 +34,16 @@ from ctsieve.training.data.cache import is_inner
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """One scan, and for each model folder the file to write. The scan is read once for all."""
+    """One scan, and for each model folder the file to write. The scan is read once for all.
+
+    Of a scan that the models have learned from, only what they report is wanted.
+    """
 
     case: Case
     brings_candidates: bool
     targets: tuple[tuple[Path, Path], ...]
     device: str
+    is_held_out: bool
 
     @property
     def name(self) -> str:
@@ -62,9 +66,10 @@ def run_scoring(job: Scoring) -> dict[Path, str]:
                 if job.case.sub_volume:
                     found = found.take(is_inner(found.centres_mm, scan.affine, scan.hu.shape))
                 surveys[key] = survey, found
-            save_scores(
-                target, scan, *scan_scores(model, scan, *surveys[key], ranked=given is None)
+            scores = scan_scores(
+                model, scan, *surveys[key], ranked=given is None, in_full=job.is_held_out
             )
+            save_scores(target, scan, *scores)
         except Exception as error:
             failures[folder] = reason_of(error)
     return failures
@@ -76,16 +81,22 @@ def reason_of(error: Exception) -> str:
 
 
 def scan_scores(
-    model: Model, scan: Scan, survey: Proposals, candidates: Marks, *, ranked: bool
+    model: Model,
+    scan: Scan,
+    survey: Proposals,
+    candidates: Marks,
+    *,
+    ranked: bool,
+    in_full: bool = True,
 ) -> tuple[dict[str, Marks], Floats]:
-    """The parts of one scan's scores, with one more for each point of the curve over N views, and
-    each expert's mean for each candidate.
+    """The parts of one scan's scores. `in_full` adds one for each point of the curve over N views,
+    and each expert's mean for each candidate, for which every view is needed.
 
     With `ranked`, marks are reported as by `detect`. Without, they stay whole, as by `score`.
     """
     tier_two, evidence = model.tier_two, survey.evidence(scan, candidates)
     seen = SeenViews(len(candidates), len(tier_two.poses))
-    counts = {views_part(count): count for count in view_counts(len(tier_two.poses))}
+    counts = {views_part(count): count for count in view_counts(len(tier_two.poses)) if in_full}
     parts = {
         CANDIDATES: candidates,
         TIER_ONE: merged(candidates, limit=MOST_FINDINGS) if ranked else candidates,
@@ -94,7 +105,7 @@ def scan_scores(
         scored = tier_two.score(scan, candidates, evidence, views=views, seen=seen)
         parts.setdefault(SCORED, scored)
         parts[name] = tier_two.rank(scan, scored, survey.region) if ranked else scored
-    if not len(candidates):
+    if not (in_full and len(candidates)):
         return parts, np.zeros((0, model.card.experts))
     scorer = seen.caching(tier_two.view_scorer(scan, candidates, evidence))
     each = scorer(np.arange(len(candidates)), slice(0, len(tier_two.poses)))
