@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from ctsieve import Scan, read_scan
+from ctsieve.anatomy.airless import AirlessPart
 from ctsieve.anatomy.header_checks import header_conflicts
 from ctsieve.anatomy.lung import lung_region
 from ctsieve.core.findings import Outline
@@ -111,3 +112,18 @@ def test_a_lost_lung_is_named_although_bowel_lies_in_its_place(shared):
     scan = read_scan(shared / "data/cancers/PD-1-Lung-00002.zip")
     (limit,) = lung_region(resampled(scan, 2.5)).limits
     assert limit.kind is LimitKind.MISSING_LUNG and "left lung" in limit
+
+
+@pytest.mark.parametrize(("mass_probability", "count"), [(0.1, 1), (0.7, 0)])
+def test_a_small_part_is_named_unless_it_is_left_to_the_networks(chest, mass_probability, count):
+    side = disease.Side(chest, "left")
+    ball = Outline(side.ball(side.edge_mm(np.array([-1, 0, 0])), 27), chest.affine)
+    parts = (AirlessPart(ball, 0.65, mass_probability),)
+    assert len(replace(lung_region(chest).missing, parts=parts).limits()) == count
+
+
+def test_a_real_tumour_that_merges_with_the_hilum_and_the_aorta_is_named(shared):
+    scan = read_scan(shared / "data/cancers/113_HM10395.zip")
+    limit = lung_region(resampled(scan, 2.5)).limits[0]
+    centre_mm = np.array(re.search(r"\((.+), (.+), (.+)\)", limit).groups(), float)
+    assert "left lung" in limit and np.linalg.norm(centre_mm - (62, 144, -947)) < 30

@@ -19,13 +19,13 @@ from ctsieve.core.limits import Limit
 from ctsieve.core.scan import Floats, Mask, Scan, to_index, transform
 from ctsieve.geometry.masks import bounding_box
 
-SMALLEST_ML = 8.0  # a ball of 25 mm
+SMALLEST_ML, SMALLEST_PART_ML = 8.0, 4.0  # a mass of 25 mm, and any other part of 20 mm
 FAT_HU = (-150, -40)
 # A small bright part is an artery full of contrast. A large one may be collapse, which enhances.
 BRIGHT_HU, ARTERY_ML = 140, 80.0
 MOST_UNLIKE_LUNG = 0.45  # the share of a part's tissue that is fat, as around bowel, or bright
 TISSUE_ABOVE_HU, LEAST_TISSUE = -400, 0.25  # the rest is gas, as in a cavity
-REPORTED_ML = 12.0  # the least `sure_ml`
+REPORTED_ML = 12.0  # the least `sure_ml` of a part that is like a mass
 MASS_LIKE = 0.3  # collapse and effusions have a lower probability of being a mass
 EXPLAINED_MM = 5.0  # so far beyond its outline, a finding still explains missing lung
 MOST_LEFT_SHARE, MOST_LEFT_ML = 0.35, 90.0
@@ -88,7 +88,7 @@ class AirlessPart:
 
 
 def airless_parts(
-    shape: LungShape, chances: Map, coarse: Scan, excluded: Mask
+    shape: LungShape, chances: Map, coarse: Scan, excluded: Mask, least_ml: float
 ) -> tuple[AirlessPart, ...]:
     """The parts of one of the shape's maps, the largest first. No `excluded` voxel is in one.
 
@@ -98,8 +98,9 @@ def airless_parts(
     parts = [
         part
         for number, box in enumerate(ndimage.find_objects(labels), 1)
-        if (labels[box] == number).sum() * _voxel_ml(shape.affine) > SMALLEST_ML / 2
+        if (labels[box] == number).sum() * _voxel_ml(shape.affine) > least_ml / 2
         for part in _refined(shape, chances * np.isin(labels, (0, number)), box, coarse, excluded)
+        if part.volume_ml >= least_ml
     ]
     return tuple(sorted(parts, key=lambda part: -part.volume_ml))
 
@@ -119,7 +120,7 @@ def _refined(
     mask = (fine > 0.5) & ~excluded[box]
     tissue = hu[mask & (hu > TISSUE_ABOVE_HU)]
     volume_ml = mask.sum() * _voxel_ml(affine)
-    if volume_ml < SMALLEST_ML or tissue.size < LEAST_TISSUE * mask.sum():
+    if not tissue.size or tissue.size < LEAST_TISSUE * mask.sum():
         return
     if is_unlike_lung(tissue, may_be_artery=volume_ml < ARTERY_ML).mean() > MOST_UNLIKE_LUNG:
         return
@@ -153,7 +154,10 @@ class MissingLung:
 
     @property
     def reported(self) -> list[AirlessPart]:
-        return [part for part in self.parts if part.sure_ml >= REPORTED_ML]
+        """A small or doubtful part that is like a mass becomes a candidate instead. No network
+        would look at any other, and it may be all that shows of a central tumour.
+        """
+        return [part for part in self.parts if part.sure_ml >= REPORTED_ML or not part.is_mass_like]
 
     @property
     def volume_ml(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctsieve.anatomy.air_spaces import HAZY_BELOW_HU, air_cores
-from ctsieve.anatomy.airless import MissingLung, airless_parts
+from ctsieve.anatomy.airless import SMALLEST_ML, SMALLEST_PART_ML, MissingLung, airless_parts
 from ctsieve.anatomy.dense_lung import without_bulky_tissue
 from ctsieve.anatomy.field_of_view import emptiness
 from ctsieve.anatomy.lung_limits import is_much_cut_at_side, lung_limits, shows_lung_shape
@@ -50,10 +50,11 @@ def missing_lung(lung: Mask, empty: Mask, coarse: Scan) -> MissingLung:
     # The network has not learned which way round a field of view leaves the lungs that it cuts.
     axes = (0,) if is_much_cut_at_side(lung, empty, coarse) else (0, 1, 2)
     shape, excluded = lung_shape(air, coarse.affine, axes), air | empty
+    of_masses = np.minimum(shape.mass, shape.missing)
     return MissingLung(
         shape,
-        parts=airless_parts(shape, shape.missing, coarse, excluded),
-        masses=airless_parts(shape, np.minimum(shape.mass, shape.missing), coarse, excluded),
+        parts=airless_parts(shape, shape.missing, coarse, excluded, SMALLEST_PART_ML),
+        masses=airless_parts(shape, of_masses, coarse, excluded, SMALLEST_ML),
     )
 
 
