@@ -1,7 +1,7 @@
 """Detect, train, resume and run a study on CUDA, each beside the CPU. It needs only phantoms.
 
 It fails if the two disagree. Without a GPU, `python -m benchmarks.speed.gpu` takes the same route
-through PyTorch on the CPU, which tries the code and says nothing of CUDA.
+through PyTorch on the CPU, which tries the code and says nothing of CUDA. That takes longer.
 """
 
 import tempfile
@@ -139,7 +139,8 @@ def studying(cases: list[ctsieve.Case], work: Path) -> Row:
         false_mm = rng.choice(search_region(case.source, "lung").points_mm(), 60)
         marks = ctsieve.Marks.of(case.id, np.r_[case.lesions.centres_mm, false_mm])
         listed.append(replace(case, candidates=marks))
-    settings = {"steps": STEPS // 2, "experts": 2, "autoencoder_steps": STEPS // 2}
+    settings = {"steps": STEPS // 2, "experts": 2, "autoencoder_steps": STEPS // 10}
+    settings |= {"batch_size": 16}
     options = {"recipes": ["eun-ae"], "settings": settings, "folds": 2, "resamples": 50}
     cpms, seconds = {}, {}
     for name in DEVICES:

@@ -74,11 +74,7 @@ def fit_proposer(
     sampler = CropSampler(training, recipe, seed)
 
     def export(path: Path) -> Path:
-        example = torch.from_numpy(sampler.batch(0).voxels[:1, :, :DEPTH_MULTIPLE])
-        axes = {2: "slices", 3: "rows", 4: "columns"}
-        export_graph(
-            network, example, path, input_name="voxels", output_name="cells", dynamic_axes=axes
-        )
+        export_proposer(network, sampler.batch(0).voxels[:1, :, :DEPTH_MULTIPLE], path)
         return path
 
     def search(scans: Sequence[StoredScan]) -> Generator[Marks, None, None]:
@@ -121,6 +117,18 @@ def fit_proposer(
     )
     export(graph)
     return progress
+
+
+def export_proposer(network: Proposer, voxels: NDArray[np.float32], graph: Path) -> None:
+    """Write the graph from `voxels` to `cells`, checked against PyTorch on `voxels`."""
+    export_graph(
+        network,
+        torch.from_numpy(voxels),
+        graph,
+        input_name="voxels",
+        output_name="cells",
+        dynamic_axes={2: "slices", 3: "rows", 4: "columns"},
+    )
 
 
 def _on_device(network: Proposer, values: NDArray[np.generic]) -> Tensor:
