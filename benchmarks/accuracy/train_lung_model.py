@@ -1,11 +1,10 @@
 """Train a lung model on the training side of the real data. Run it again to go on.
 
-Further arguments are recipe fields, such as `steps=60000`. With `--fold K/N`, every Nth patient of
-each kind is left out from the Kth on, so that the benchmark `held_out` can judge the model on them.
+Further arguments are recipe fields, such as `steps=60000`. The folds' models stay in WORK, for the
+benchmark `held_out`. All get the bundled outliner, which `train_outliner` trains.
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,31 +13,31 @@ import numpy as np
 import ctsieve
 from benchmarks.accuracy.arguments import data_parser
 from benchmarks.accuracy.data import cancer_cases, subsets_of
+from benchmarks.accuracy.train_outliner import add_to_model
 from ctsieve.io.scan_lists import read_scan_list
 from ctsieve.io.scans import as_scan
+from ctsieve.model.card import OUTLINER
 from ctsieve.recipe import parse_settings
 from ctsieve.store.arrays import load_marks, save_marks
 from ctsieve.training.data.labels import near_lesions
 
 TEST_SUBSET, TRAINING_PATIENT = "7", "LIDC-IDRI-0007"
-SETTINGS = {"presume_healthy": True}
+SETTINGS = {
+    "presume_healthy": True,
+    "folds": 3,
+    "fold_effort": 1,
+    "tumour_copies": 126,
+    "blended_copies": 42,
+    "proposer_steps": 14_000,
+    "steps": 18_000,
+    "outliner_steps": 0,
+}
 SUSPICIOUS = 0.02  # the bundled model's probability
 NOTES = (
     "Trained on LIDC-IDRI, as annotated by its radiologists, LUNA16 and other public collections. "
     "README.md beside the bundled model's card has the credits and licences.",
     "No figure of this model is a LUNA16 score.",
 )
-
-
-def in_fold(groups: Sequence[Sequence[str]], fold: str) -> set[str]:
-    """The patients of fold `K/N`. One who is in several groups goes with the first."""
-    number, count = map(int, fold.split("/"))
-    chosen, dealt = set(), set()
-    for group in groups:
-        patients = sorted(set(group) - dealt)
-        chosen.update(patients[number - 1 :: count])
-        dealt.update(patients)
-    return chosen
 
 
 def with_suspicious_places_excluded(case: ctsieve.Case, work: Path) -> ctsieve.Case:
@@ -63,10 +62,6 @@ def main() -> None:
     parser = data_parser(__doc__, work=True)
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--output", "-o", type=Path, required=True, help="a new model folder")
-    parser.add_argument("--from", dest="start_from", help="a model to train on from, or `bundled`")
-    parser.add_argument("--fold", metavar="K/N")
-    parser.add_argument("--cancers", metavar="K/N", help="learn from these cancer chests too")
-    parser.add_argument("--minutes", type=float)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--model-version", default="")
     arguments = parser.parse_intermixed_args()
@@ -74,37 +69,27 @@ def main() -> None:
 
     data = arguments.data
     scans, subsets = ctsieve.read_dataset(data / "scans").cases, subsets_of(data)
-    cancers = cancer_cases(data) if arguments.cancers else []
-    used = in_fold([[case.patient_id for case in cancers]], arguments.cancers or "1/1")
-    cancers = [case for case in cancers if case.patient_id in used]
-    cancers = [with_suspicious_places_excluded(case, arguments.work) for case in cancers]
+    cancers = [with_suspicious_places_excluded(case, arguments.work) for case in cancer_cases(data)]
     leave_out = {name for name, subset in subsets.items() if subset == TEST_SUBSET}
     leave_out -= {TRAINING_PATIENT}
     leave_out |= set(read_scan_list(data / "reserved_patients.txt").values())
-    if arguments.fold:
-        whole = [case for case in scans if case.split != "test"]
-        groups = [
-            [c.patient_id for c in whole if c.fully_annotated is kind] for kind in (True, False)
-        ]
-        groups += [[case.patient_id for case in cancers], list(subsets)]
-        leave_out |= in_fold(groups, arguments.fold)
     model = ctsieve.train(
         ctsieve.Dataset((*scans, *cancers), "chests"),
         output=arguments.output,
         task="lung-nodule",
-        recipe=None if arguments.start_from else "volume",
+        recipe="volume",
         settings=SETTINGS | parse_settings(arguments.settings),
         cubes=data / "cubes",
         patches=data / "patches/patches.csv",
         leave_out=leave_out,
-        start_from=arguments.start_from,
-        minutes=arguments.minutes,
         seed=arguments.seed,
         work=arguments.work,
         notes=NOTES,
         name="lung-nodule",
         model_version=arguments.model_version,
     )
+    for folder in (model.path, *arguments.work.glob("fold-*")):
+        add_to_model(ctsieve.load_model().path / OUTLINER, folder)
     print(*model.card.notes, model.card.validation, sep="\n")
 
 

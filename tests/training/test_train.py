@@ -223,9 +223,15 @@ def test_every_patient_is_held_out_of_one_fold_of_full_strength(tmp_path, asked,
     assert {job.part_of(case.patient_id) for case in CASES[:4]} == set(range(folds))
 
 
-def test_three_folds_calibrate_on_every_patient(tmp_path):
-    card = train(tmp_path / "model", settings=QUICK | {"folds": 3}).card
+def test_three_folds_calibrate_on_every_patient_and_stay_in_the_working_folder(tmp_path):
+    card = train(tmp_path / "model", settings=QUICK | {"folds": 3}, work=tmp_path / "work").card
     assert card.trained_on.calibration_patients == len(CASES)
+    folds = [ctsieve.load_model(path) for path in (tmp_path / "work").glob("fold-*")]
+    for case in CASES:
+        assert sorted(fold.has_seen(case.source) for fold in folds) == [False, True, True]
+    for name in ("proposer.onnx", "experts.onnx"):
+        assert len({card.files[name], *(fold.card.files[name] for fold in folds)}) == 4
+    assert all(fold.card.operating_points == card.operating_points for fold in folds)
 
 
 def test_training_on_without_held_out_patients_keeps_the_thresholds(model, tmp_path):

@@ -240,6 +240,16 @@ def without_patients(job: TrainingJob, patients: Collection[str]) -> TrainingJob
     return kept
 
 
+def without_part(job: TrainingJob, part: int) -> TrainingJob:
+    """What one fold learns from."""
+    return replace(
+        job,
+        cases=tuple(case for case in job.cases if job.part_of(case.patient_id) != part),
+        crops=tuple(crop for crop in job.crops if job.part_of(crop.patient_id) != part),
+        patches=tuple(patch for patch in job.patches if job.part_of(patch.patient_id) != part),
+    )
+
+
 def divide(
     cases: Sequence[Case], share: float, seed: int, *, blended: bool, parts: int = 2
 ) -> dict[str, int]:

@@ -18,12 +18,11 @@ from ctsieve.training.budget import Budget
 from ctsieve.training.calibration import calibrate
 from ctsieve.training.data.labels import with_diameters, with_spiculation
 from ctsieve.training.data.preparation import Prepared, ScanStore, prepare_all
+from ctsieve.training.fold_models import write_fold_models
 from ctsieve.training.held_out import with_outliner, with_rejection_filters
 from ctsieve.training.inputs import TrainingInputs
 from ctsieve.training.job import TrainingJob, without_patients
-from ctsieve.training.modes import (
-    check_trainable,
-)
+from ctsieve.training.modes import check_trainable
 from ctsieve.training.outlines import outliner_of
 from ctsieve.training.packaging import card_of, model_files, write_model
 from ctsieve.training.rejection.stage import learned_from_marks
@@ -79,6 +78,7 @@ def run_job(
     overrule: bool = False,
     notes: Sequence[str] = (),
     gallery: str | Path | None = None,
+    fold_models: bool = False,
 ) -> None:
     """Write the model. Its card counts the scans that were left out, as ids can name patients."""
     torch.set_num_threads(thread_count())
@@ -87,7 +87,7 @@ def run_job(
         notes = [f"{faulty} unreadable or doubtful scan(s) were left out of training.", *notes]
         job = replace(job, cases=tuple(case for case in job.cases if case.id in prepared))
         check_trainable(job)
-    write_model(*_run_stages(job, prepared, overrule, notes, gallery), output)
+    write_model(*_run_stages(job, prepared, overrule, notes, gallery, fold_models), output)
 
 
 def _run_stages(
@@ -96,6 +96,7 @@ def _run_stages(
     overrule: bool,
     notes: Sequence[str],
     gallery: str | Path | None,
+    fold_models: bool,
 ) -> tuple[Card, dict[str, Path]]:
     """The model's card, and where its files lie in the working folder."""
     job, first, timetable = first_tier_of(job, prepared)
@@ -109,6 +110,8 @@ def _run_stages(
     held_out = with_rejection_filters(held_out, learned.held_out)
     calibrated = calibrate(job, held_out, timetable, learned=first.graph is not None)
     calibrated = replace(calibrated, figures=calibrated.figures | learned.figures)
+    if fold_models:
+        write_fold_models(job, first, second, calibrated, outliner)
     if gallery and second.fitted.categories:
         with atomic_write(Path(gallery)) as temporary:
             shutil.copyfile(second.fitted.categories, temporary)

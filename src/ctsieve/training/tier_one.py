@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -45,6 +45,7 @@ class FirstTier:
     graph: Path | None
     folder: Path
     progress: Progress | None  # of the last proposer that was fitted
+    part_graphs: Mapping[int, Path | None] = field(default_factory=dict)  # behind the candidates
 
 
 def first_tier_of(
@@ -142,7 +143,7 @@ def _fitted(
     name = content_key([graph and sha256(graph) for graph in graphs.values()])
     with timetable.stage("candidates") as budget:
         candidates = _all_candidates(job, scans, graphs, folder / f"candidates-{name}", budget)
-    return FirstTier(scans, candidates, last, folder, progress)
+    return FirstTier(scans, candidates, last, folder, progress, graphs)
 
 
 def _all_candidates(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -45,24 +45,29 @@ RANDOM_PLACES = 10  # per scan, so that the experts also know what no detector w
 
 @dataclass(frozen=True, eq=False)
 class SecondTier:
+    """`folds` has the experts of a cross-fit's folds, by the part that each left out."""
+
     fitted: Fitted
     held_out: Sequence[FirstPass]
+    folds: Mapping[int, Fitted] = field(default_factory=dict)
 
 
 def fit_second_tier(
     job: TrainingJob, first: FirstTier, folder: Path, timetable: Timetable
 ) -> SecondTier:
     inherited = job.inherited(EXPERTS)
-    last, held_out = inherited, []
+    last, held_out, folds = inherited, [], {}
     for one in job.rounds:
         with timetable.stage(f"experts, {one.name}") as budget:
             start = last if one.held is None else inherited
             fitted = fit_round(job, first, one, folder, budget, start)
         last = fitted.graph
+        if job.recipe.cross_fit and one.held is not None:
+            folds[one.held] = fitted
         if job.calibrates_after(one):
             with timetable.stage(f"calibration, {one.name}") as budget:
                 held_out += first_passes(job, first, one.held or 0, fitted, budget)
-    return SecondTier(fitted, held_out)
+    return SecondTier(fitted, held_out, folds)
 
 
 def fit_round(

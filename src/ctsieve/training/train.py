@@ -121,8 +121,9 @@ def train(
         mode = mode_of(job, has_verdicts=verdicts is not None, settings=settings)
         log.info("%s", mode)
         job = replace(in_mode(job, mode, settings), model_name=name, model_version=model_version)
-        with training_folder(job.work, keep=work is not None), closing(runner):
+        keep = work is not None
+        with training_folder(job.work, keep=keep), closing(runner):
             torch.set_num_threads(thread_count())
             announce(estimate_of(job), job.work)
-            run_job(job, folder, overrule=overrule, notes=notes, gallery=gallery)
+            run_job(job, folder, overrule=overrule, notes=notes, gallery=gallery, fold_models=keep)
     return load_model(folder)
