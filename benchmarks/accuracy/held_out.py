@@ -13,7 +13,6 @@ import numpy as np
 
 import ctsieve
 from benchmarks.accuracy.arguments import data_parser
-from benchmarks.accuracy.data import cancer_cases
 from benchmarks.accuracy.intervals import with_interval
 from benchmarks.accuracy.real_nodules import (
     RESAMPLES,
@@ -22,6 +21,7 @@ from benchmarks.accuracy.real_nodules import (
     nodule_weights,
     reliability,
 )
+from benchmarks.accuracy.sick_lungs import cancers
 from benchmarks.tables import print_table
 from ctsieve.datasets.crops import Crop, crops_of
 from ctsieve.evaluation.froc import FP_RATES
@@ -203,7 +203,7 @@ def main() -> None:
         return [case for case in cases if (case.split == "test") in wanted]
 
     if arguments.side != "test":
-        print_scans(list(searched(cancer_cases(data), models, work)))
+        cancers(data, *models)
     whole = list(searched(on_side("scans"), models, work))
     cubes = list(searched(on_side("cubes"), models, work))
     if not (whole and cubes):

@@ -47,14 +47,19 @@ def lung_reasons(limits) -> list[str]:
     return [limit for limit in limits if limit.kind in LUNG_KINDS]
 
 
-def cancers(data, model) -> None:
-    """A lesion's finding is the best whose outline holds its rough centre, or that lies in it."""
+def cancers(data, *models) -> None:
+    """A lesion's finding is the best whose outline holds its rough centre, or that lies in it.
+
+    Each scan is searched by the first model that has not seen it, or else by the first.
+    """
     index, table = (read_table(data / "cancers" / name) for name in ("index.csv", "lesions.csv"))
     columns = [table.texts(name) for name in ("coordX", "coordY", "coordZ", "diameter_mm")]
     lesions = dict(zip(table.texts("patient_id"), np.array(columns, float).T, strict=True))
     rows = []
     for patient, path in zip(index.texts("patient_id"), index.texts("path"), strict=True):
-        found = model.detect(ctsieve.read_scan(data / "cancers" / path))
+        scan = ctsieve.read_scan(data / "cancers" / path)
+        model = min(models, key=lambda model: model.has_seen(scan))
+        found = model.detect(scan)
         *centre_mm, diameter_mm = lesions.get(patient, [np.nan] * 4)
         hits = np.linalg.norm(found.centres_mm - centre_mm, axis=1) < diameter_mm / 2
         for row, outline in found.outlines.items() if patient in lesions else ():
@@ -63,9 +68,10 @@ def cancers(data, model) -> None:
         cells = [f"{best.probabilities[0]:.3f}", f"{best.diameters_mm[0]:.0f}"] if len(best) else []
         passes = (best.probabilities >= model.tier_two.strictest).any()
         reasons = " ".join(lung_reasons(found.limits))
-        rows.append((patient, f"{diameter_mm:.0f}", *(cells or ["", ""]), passes, reasons))
-    header = ("Patient", "Rough size", "Probability", "Measured", "Passes the strictest", "Reasons")
-    print_table(header, rows)
+        cells = [*(cells or ["", ""]), best.flagged.any(), passes, found.flagged.sum(), reasons]
+        rows.append((patient, model.has_seen(scan), f"{diameter_mm:.0f}", *cells))
+    header = ("Patient", "Trained on", "Rough size", "Probability", "Measured", "Flagged")
+    print_table((*header, "Passes the strictest", "All flagged", "Reasons"), rows)
 
 
 def organs(data, model) -> None:
