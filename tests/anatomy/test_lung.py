@@ -85,20 +85,29 @@ def test_a_lung_outside_the_scan_is_named(kept, lost):
     assert region_of(hu[:, :, kept]).limits == (f"The {lost} lung lies outside the scan.",)
 
 
+def limits_without_air_in(solid):
+    hu = np.where(solid & LUNGS, 20, veined())
+    hu[(X / 45) ** 2 + (Y / 45) ** 2 < 1] = 40
+    return region_of(hu).limits
+
+
 @pytest.mark.parametrize(
     ("solid", "part"),
     [
         (X > 0, ("The left lung", "Most of the left lung")),
         ((X < 0) & (Z > 40), "The upper part of the right lung"),
         ((X > 0) & (Z < -20), "The lower part of the left lung"),
-        (Z > -10, "The aerated lungs are only"),
     ],
 )
 def test_lung_without_air_is_named(solid, part):
-    hu = np.where(solid & LUNGS, 20, veined())
-    hu[(X / 45) ** 2 + (Y / 45) ** 2 < 1] = 40
-    (limit,) = region_of(hu).limits
+    (limit,) = limits_without_air_in(solid)
     assert limit.startswith(part) and "too dense to be searched" in limit
+
+
+def test_two_lungs_without_air_in_their_upper_halves_are_called_too_short():
+    first, *others = limits_without_air_in(Z > -10)
+    assert first.startswith("The aerated lungs are only") and "too dense to be searched" in first
+    assert all(limit.startswith("The upper part of the") for limit in others)
 
 
 @pytest.mark.parametrize(
