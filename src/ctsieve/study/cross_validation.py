@@ -136,6 +136,7 @@ def run_study(
         failures = _undertrained(plan) | failures
         alone = scorers == 1 and scheduler is None
         failures |= _score(plan, JobRunner() if alone else runner, dataset.has_candidates, failures)
+        runner.close()  # the report needs the workers' memory
         whole = [arm for arm in arms if arm.name not in failures]
         if not whole:
             raise CtsieveError("\n".join(f"{arm}: {reason}" for arm, reason in failures.items()))

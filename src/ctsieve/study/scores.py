@@ -59,7 +59,8 @@ class ArmScores:
 
     def marks(self, part: str) -> Marks:
         tables = [self.by_scan[case.id][part] for case in self.cases]
-        ids = np.repeat([case.id for case in self.cases], list(map(len, tables))).astype(object)
+        # As objects, a scan's many rows share one string.
+        ids = np.array([case.id for case in self.cases], object).repeat(list(map(len, tables)))
         table = np.concatenate([np.empty((0, 5)), *tables])
         return Marks.of(ids, table[:, :3], diameters_mm=table[:, 3], probabilities=table[:, 4])
 
