@@ -20,8 +20,9 @@ ctsieve.compare(marks, marks.take([1]), marks.take([0]), scans=["a"]).as_dict()
         ("import ctsieve.patients.pairs", {"scipy.signal", "scipy.stats"}),
         ("import ctsieve.datasets.checks.wording", {"ctsieve.recipe"}),
         ("import ctsieve.study.scoring", {"torch"}),
+        ("import ctsieve.exports.dicom.results", {"scipy"}),
     ],
-    ids=["compare", "report", "registration", "check", "study-worker"],
+    ids=["compare", "report", "registration", "check", "study-worker", "dicom-export"],
 )
 def test_slow_libraries_stay_unloaded(code, unused):
     program = f"{code}\nimport sys; print(*sys.modules)"

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Collection
 
-from ctsieve.exports.dicom.captures import captures
 from ctsieve.exports.dicom.exam import Examined, ExamResults
 from ctsieve.exports.dicom.formats import DicomFormat, DicomObject
 from ctsieve.exports.dicom.instance import as_series
@@ -19,6 +18,8 @@ def dicom_objects(exam: ExamResults, formats: Collection[DicomFormat]) -> list[D
     objects = []
     with warnings.catch_warnings(action="ignore"):  # about the source's values, which we must keep
         if DicomFormat.SC in formats:
+            from ctsieve.exports.dicom.captures import captures  # only pictures need SciPy
+
             objects += as_series(captures(exam), DicomFormat.SC, exam)
         if DicomFormat.SEG in formats and isinstance(exam.scan, Examined):
             objects += as_series([segmentation(exam, exam.scan)], DicomFormat.SEG, exam)
