@@ -59,7 +59,7 @@ def write_stand_in(folder: Path, count: int) -> None:
 
 
 def costs(count: int, work: Path) -> dict[str, Cost]:
-    data, meter = work / "LUNA16", Meter(Path(ctsieve.__file__).parents[1])
+    data, meter = work / "LUNA16", Meter(Path(ctsieve.__file__).parents[1], work.parent / "kernels")
     write_stand_in(data, count)
     briefly = ["--task", "lung-nodule", *(word for each in TINY for word in ("--set", each))]
     recipes = [word for name in RECIPES for word in ("--recipe", name)]

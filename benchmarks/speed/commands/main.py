@@ -45,7 +45,8 @@ class Bench:
             ignore=shutil.ignore_patterns("__pycache__"),
         )
         compileall.compile_dir(package, quiet=1)
-        self._meter, self._data, self._scored = Meter(package.parent), data, set()
+        self._meter = Meter(package.parent, package.parent / "kernels")
+        self._data, self._scored = data, set()
         self._outputs = (scratch / f"output-{n}" for n in count())
 
     def results(self, work: Work) -> Iterator[table.Result]:

@@ -29,13 +29,10 @@ class Cost(NamedTuple):
 
 @dataclass(frozen=True)
 class Meter:
-    """Starts Python with the ctsieve that lies in the folder `installed`."""
+    """Starts Python with the ctsieve in the folder `installed`, and Numba's cache in `kernels`."""
 
     installed: Path
-
-    @property
-    def kernels(self) -> Path:
-        return self.installed / "kernels"
+    kernels: Path
 
     def command(self, words: Sequence[object], use: Use | None = None) -> Cost:
         """A server is timed until `use` has returned, and is then ended."""
