@@ -6,6 +6,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -58,7 +59,7 @@ def cancers(data, *models) -> None:
     rows = []
     for patient, path in zip(index.texts("patient_id"), index.texts("path"), strict=True):
         scan = ctsieve.read_scan(data / "cancers" / path)
-        model = min(models, key=lambda model: model.has_seen(scan))
+        seen, model = min(((model.has_seen(scan), model) for model in models), key=itemgetter(0))
         found = model.detect(scan)
         *centre_mm, diameter_mm = lesions.get(patient, [np.nan] * 4)
         hits = np.linalg.norm(found.centres_mm - centre_mm, axis=1) < diameter_mm / 2
@@ -69,7 +70,7 @@ def cancers(data, *models) -> None:
         passes = (best.probabilities >= model.tier_two.strictest).any()
         reasons = " ".join(lung_reasons(found.limits))
         cells = [*(cells or ["", ""]), best.flagged.any(), passes, found.flagged.sum(), reasons]
-        rows.append((patient, model.has_seen(scan), f"{diameter_mm:.0f}", *cells))
+        rows.append((patient, seen, f"{diameter_mm:.0f}", *cells))
     header = ("Patient", "Trained on", "Rough size", "Probability", "Measured", "Flagged")
     print_table((*header, "Passes the strictest", "All flagged", "Reasons"), rows)
 
