@@ -105,9 +105,10 @@ def test_lung_without_air_is_named(solid, part):
 
 
 def test_two_lungs_without_air_in_their_upper_halves_are_called_too_short():
-    first, *others = limits_without_air_in(Z > -10)
+    first, right, left = limits_without_air_in(Z > -10)
     assert first.startswith("The aerated lungs are only") and "too dense to be searched" in first
-    assert all(limit.startswith("The upper part of the") for limit in others)
+    assert right.startswith("The upper part of the right lung")
+    assert left.startswith("The upper part of the left lung")
 
 
 @pytest.mark.parametrize(
