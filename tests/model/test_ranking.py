@@ -59,6 +59,13 @@ def test_neighbours_stay_two_findings(ranked):
     assert found.diameters_mm == pytest.approx([10, 8], abs=1)
 
 
+def test_a_wide_mark_on_one_nodule_does_not_hide_its_neighbour(ranked):
+    scan = scanned(LUNG, [(ball(5, (-6, 0, 0)), 30), (ball(4, (8, 0, 0)), 30)])
+    found = ranked(scan, ((-8, 0, 0), 8, 0.99), ((-3, 0, 0), 26, 0.9), ((8, 0, 0), 8, 0.8))
+    assert found.probabilities.tolist() == [0.99, 0.8]
+    assert found.diameters_mm == pytest.approx([10, 8], abs=1)
+
+
 def test_a_model_measures_any_points_as_it_measures_its_findings(model):
     scan = scanned(LUNG, [(ball(5), 30)])
     found = model.detect(scan)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ctsieve.candidates.merge import NEAREST_MM, merged
 from ctsieve.core.findings import FINDING, Findings
 from ctsieve.core.marks import Marks
-from ctsieve.core.scan import Floats
+from ctsieve.core.scan import Floats, Mask
 from ctsieve.measure.columns import MEASURED_NUMBERS, MEASURED_WORDS, SizeNote
 from ctsieve.measure.measurement import Measurement
 from ctsieve.model.joining import as_one
@@ -41,11 +41,12 @@ def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit:
     The outlines decide which marks are one lesion, and it has the probability of its best mark.
     """
     inside = np.flatnonzero(measurer.scan.contains(scored.centres_mm))
-    most = max(limit, int((scored.probabilities >= measured_from).sum()))
-    numbered = merged(replace(scored.take(inside), columns={"row": inside}), limit=most)
-    numbered = numbered.take(slice(max(limit, (numbered.probabilities >= measured_from).sum())))
+    numbered = replace(scored.take(inside), columns={"row": inside})
+    numbered = _contenders(numbered, measured_from, limit)
     rows = numbered.columns["row"]
     kept, measured, lesion_of = _lesions(numbered, measurer, measured_from)
+    kept = kept[: max(limit, len(measured))]
+    lesion_of[lesion_of >= len(kept)] = -1
     marks = scored.take(rows[np.array(kept, int)])
     centres, diameters = marks.centres_mm.copy(), marks.diameters_mm.copy()
     outlines = {row: found.outline for row, found in enumerate(measured) if found.outline}
@@ -71,7 +72,7 @@ def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit:
         scored.seconds,
     )
     numbers = np.zeros(len(scored), int)
-    numbers[inside] = _finding_numbers(scored.take(inside), numbered, lesion_of)
+    numbers[inside] = _finding_numbers(scored.take(inside), numbered, kept, lesion_of)
     numbers[rows] = lesion_of + 1
     told = {**scored.columns, FINDING: numbers}
     if "flagged" in told:
@@ -80,13 +81,31 @@ def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit:
     return Sifted(findings, replace(scored, columns=told))
 
 
-def _finding_numbers(marks: Marks, best: Marks, lesion_of: NDArray[np.int_]) -> NDArray[np.int_]:
-    """Each mark goes with the first of the ranked `best` whose place it is in, as in `merged`."""
+def _contenders(marks: Marks, measured_from: float, limit: int) -> Marks:
+    """The ranked marks that may become findings.
+
+    A likely one stays even within a better one's radius, since that may be no finding itself.
+    """
+    marks = marks.ranked()
+    likely = marks.take(marks.probabilities >= measured_from)
+    apart = merged(likely, limit=len(likely), within_radius=False)
+    best = merged(marks, limit=limit)
+    return marks.take(np.isin(marks.columns["row"], [*apart.columns["row"], *best.columns["row"]]))
+
+
+def _is_at(centres_mm: Floats, marks: Marks, row: int) -> Mask:
+    """Which points are in a mark's place, as in `merged`."""
+    reach_mm = np.fmax(NEAREST_MM, marks.diameters_mm[row] / 2)
+    return np.asarray(np.linalg.norm(centres_mm - marks.centres_mm[row], axis=1) < reach_mm)
+
+
+def _finding_numbers(
+    marks: Marks, best: Marks, kept: list[int], lesion_of: NDArray[np.int_]
+) -> NDArray[np.int_]:
+    """Each mark goes with the first of `best` whose place it is in. The `kept` rows come first."""
     numbers = np.zeros(len(marks), int)
-    for row in reversed(range(len(best))):
-        reach_mm = np.fmax(NEAREST_MM, best.diameters_mm[row] / 2)
-        near = np.linalg.norm(marks.centres_mm - best.centres_mm[row], axis=1) < reach_mm
-        numbers[near] = lesion_of[row] + 1
+    for row in reversed([*kept, *np.setdiff1d(np.arange(len(best)), kept)]):
+        numbers[_is_at(marks.centres_mm, best, row)] = lesion_of[row] + 1
     return numbers
 
 
@@ -101,7 +120,7 @@ def _lesions(
     ahead = AHEAD * ((measurer.threads or thread_count()) - 1)
     ready: dict[int, Measurement] = {}
     for row, probability in enumerate(marks.probabilities):
-        if lesion_of[row] >= 0:  # an outline has taken it
+        if lesion_of[row] >= 0:  # a finding has taken it
             continue
         lesion_of[row] = len(kept)
         if len(kept) >= ALWAYS_MEASURED and not probability >= measured_from:
@@ -121,6 +140,7 @@ def _lesions(
         else:
             kept.append(row)
             measured.append(found)
+            lesion_of[(lesion_of < 0) & _is_at(marks.centres_mm, marks, row)] = lesion_of[row]
         if found.outline:
             lesion_of[(lesion_of < 0) & found.outline.contains(marks.centres_mm)] = lesion_of[row]
     return kept, measured, lesion_of
