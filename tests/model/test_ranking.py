@@ -66,6 +66,15 @@ def test_a_wide_mark_on_one_nodule_does_not_hide_its_neighbour(ranked):
     assert found.diameters_mm == pytest.approx([10, 8], abs=1)
 
 
+def test_a_wide_mark_points_at_the_nodule_that_it_measured_and_spares_another(model):
+    scan = scanned(LUNG, [(ball(3), 30), (ball(3, (15, 0, 0)), 30)], width=60)
+    centres = [(0, 2.5, 0), (15, 0, 0)]
+    marks = ctsieve.Marks.of("a", centres, diameters_mm=[36, 6], probabilities=[0.9, 0.8])
+    found = model.tier_two.rank(scan, Findings(**vars(marks)), search_region(scan, "lung"))
+    assert found.centres_mm == pytest.approx(np.array([(0, 0, 0), (15, 0, 0)]), abs=0.5)
+    assert found.diameters_mm == pytest.approx([6, 6], abs=1)
+
+
 def test_a_model_measures_any_points_as_it_measures_its_findings(model):
     scan = scanned(LUNG, [(ball(5), 30)])
     found = model.detect(scan)

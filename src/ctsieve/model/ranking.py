@@ -51,9 +51,9 @@ def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit:
     centres, diameters = marks.centres_mm.copy(), marks.diameters_mm.copy()
     outlines = {row: found.outline for row, found in enumerate(measured) if found.outline}
     for row in outlines:
-        diameters[row] = measured[row].diameter_mm
-        if measurer.outliner and _is_better_placed(measured[row], centres[row]):
+        if measurer.outliner and _is_better_placed(measured[row], centres[row], diameters[row]):
             centres[row] = measured[row].centre_mm
+        diameters[row] = measured[row].diameter_mm
 
     columns = {name: np.full(len(marks), np.nan) for name in MEASURED_NUMBERS}
     columns |= {name: np.full(len(marks), "", object) for name in MEASURED_WORDS}
@@ -84,7 +84,7 @@ def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit:
 def _contenders(marks: Marks, measured_from: float, limit: int) -> Marks:
     """The ranked marks that may become findings.
 
-    A likely one stays even within a better one's radius, since that may be no finding itself.
+    A likely one stays even within a better one's radius, which may hold a far smaller lesion.
     """
     marks = marks.ranked()
     likely = marks.take(marks.probabilities >= measured_from)
@@ -93,9 +93,9 @@ def _contenders(marks: Marks, measured_from: float, limit: int) -> Marks:
     return marks.take(np.isin(marks.columns["row"], [*apart.columns["row"], *best.columns["row"]]))
 
 
-def _is_at(centres_mm: Floats, marks: Marks, row: int) -> Mask:
-    """Which points are in a mark's place, as in `merged`."""
-    reach_mm = np.fmax(NEAREST_MM, marks.diameters_mm[row] / 2)
+def _is_at(centres_mm: Floats, marks: Marks, row: int, most_mm: float = np.inf) -> Mask:
+    """Which points are in a mark's place, as in `merged`, with a radius of at most `most_mm`."""
+    reach_mm = np.fmax(NEAREST_MM, np.minimum(marks.diameters_mm[row] / 2, most_mm))
     return np.asarray(np.linalg.norm(centres_mm - marks.centres_mm[row], axis=1) < reach_mm)
 
 
@@ -140,17 +140,21 @@ def _lesions(
         else:
             kept.append(row)
             measured.append(found)
-            lesion_of[(lesion_of < 0) & _is_at(marks.centres_mm, marks, row)] = lesion_of[row]
+            most_mm = found.diameter_mm if found.outline else np.inf
+            near = _is_at(marks.centres_mm, marks, row, most_mm)
+            lesion_of[(lesion_of < 0) & near] = lesion_of[row]
         if found.outline:
             lesion_of[(lesion_of < 0) & found.outline.contains(marks.centres_mm)] = lesion_of[row]
     return kept, measured, lesion_of
 
 
-def _is_better_placed(found: Measurement, mark_mm: Floats) -> bool:
+def _is_better_placed(found: Measurement, mark_mm: Floats, width_mm: float) -> bool:
     """Whether a learned outline's centroid should stand for the mark.
 
     It is the steadier of the two. But far from a nodule's mark, it has taken in a neighbour.
+    A mark that is much wider than the outline says only that the lesion lies somewhere in it.
     """
     if found.centre_mm is None or SizeNote.LEAKED in found.size_notes:
         return False
-    return found.diameter_mm >= MASS_MM or bool(np.linalg.norm(found.centre_mm - mark_mm) < NEAR_MM)
+    near_mm = np.fmax(NEAR_MM, width_mm / 2 - found.diameter_mm)
+    return found.diameter_mm >= MASS_MM or bool(np.linalg.norm(found.centre_mm - mark_mm) < near_mm)
