@@ -4,6 +4,7 @@ Further arguments are recipe fields, such as `steps=60000`. The folds' models st
 benchmark `held_out`. All get the bundled outliner, which `train_outliner` trains.
 """
 
+import json
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from benchmarks.accuracy.data import cancer_cases, subsets_of
 from benchmarks.accuracy.train_outliner import add_to_model
 from ctsieve.io.scan_lists import read_scan_list
 from ctsieve.io.scans import as_scan
-from ctsieve.model.card import OUTLINER
+from ctsieve.model.card import CARD, OUTLINER
 from ctsieve.recipe import parse_settings
 from ctsieve.store.arrays import load_marks, save_marks
 from ctsieve.training.data.labels import near_lesions
@@ -33,6 +34,8 @@ SETTINGS = {
     "outliner_steps": 0,
 }
 SUSPICIOUS = 0.02  # the bundled model's probability
+# The noisiest copies go beyond this, but in such noise most small nodules are lost.
+KNOWN_NOISE_HU = 117.4
 NOTES = (
     "Trained on LIDC-IDRI, as annotated by its radiologists, LUNA16 and other public collections. "
     "README.md beside the bundled model's card has the credits and licences.",
@@ -56,6 +59,13 @@ def with_suspicious_places_excluded(case: ctsieve.Case, work: Path) -> ctsieve.C
         sizes_mm = [*np.nan_to_num(found.diameters_mm), *(part.diameter_mm for part in parts)]
         save_marks(ctsieve.Marks.of(case.id, centres_mm, diameters_mm=sizes_mm), path)
     return replace(case, excluded=load_marks(path, case.id))
+
+
+def cap_known_noise(folder: Path) -> None:
+    """So that a scan is `limited` by its noise although training has seen a worse one."""
+    card = json.loads((folder / CARD).read_bytes())
+    card["known"]["noise_hu"] = min(card["known"]["noise_hu"], KNOWN_NOISE_HU)
+    (folder / CARD).write_text(json.dumps(card, indent=1) + "\n", encoding="utf-8")
 
 
 def main() -> None:
@@ -90,6 +100,7 @@ def main() -> None:
     )
     for folder in (model.path, *arguments.work.glob("fold-*")):
         add_to_model(ctsieve.load_model().path / OUTLINER, folder)
+        cap_known_noise(folder)
     print(*model.card.notes, model.card.validation, sep="\n")
 
 
