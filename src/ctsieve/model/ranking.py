@@ -41,8 +41,8 @@ def sifted(scored: Findings, measurer: Measurer, *, measured_from: float, limit:
     The outlines decide which marks are one lesion, and it has the probability of its best mark.
     """
     inside = np.flatnonzero(measurer.scan.contains(scored.centres_mm))
-    numbered = replace(scored.take(inside), columns={"row": inside})
-    numbered = _contenders(numbered, measured_from, limit)
+    in_scan = replace(scored.take(inside), columns={"row": inside})
+    numbered = _contenders(in_scan, measured_from, limit)
     rows = numbered.columns["row"]
     kept, measured, lesion_of = _lesions(numbered, measurer, measured_from)
     kept = kept[: max(limit, len(measured))]
