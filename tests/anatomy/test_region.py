@@ -26,6 +26,23 @@ def test_a_few_distances_are_the_same_without_the_whole_map():
     assert "distances_mm" not in vars(region)
 
 
+def test_distances_are_exact_up_to_a_limit_and_never_too_small_beyond_it():
+    rng = np.random.default_rng(0)
+    mask = rng.random((90, 80, 70)) < 0.00005
+    expected = ndimage.distance_transform_edt(~mask, (3, 1, 2))
+    region = Region(mask, np.diag([3.0, 1, 2, 1]), 0)
+    index = rng.choice(np.argwhere(mask), 30) + rng.normal(0, 2, (30, 3))
+    index = np.concatenate([index, rng.integers(70, size=(20, 3))])
+    limits_mm = rng.uniform(0, 12, len(index))
+    between = ndimage.map_coordinates(expected, index.T, order=1, mode="nearest")
+    found = region.distance_mm(transform(region.affine, index), limits_mm)
+    near = between <= limits_mm
+    assert near.sum() > 10
+    assert np.allclose(found[near], between[near])
+    assert (found[~near] > limits_mm[~near]).all()
+    assert "distances_mm" not in vars(region)
+
+
 def test_everything_is_far_from_an_empty_mask():
     region = Region(np.zeros((30, 30, 30), bool), np.eye(4), 5)
     assert region.distance_mm(np.ones((1, 3))) > 1e30

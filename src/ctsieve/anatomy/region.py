@@ -69,8 +69,11 @@ class Region:
                 np.minimum(plane, before + 1, out=plane)
         return away
 
-    def _voxel_distances_mm(self, voxels: NDArray[np.intp]) -> NDArray[np.float32]:
-        """`distances_mm` at (N, 3) voxels. Looking around a few is far less work than all of it."""
+    def _voxel_distances_mm(self, voxels: NDArray[np.intp], most_mm: Floats) -> NDArray[np.float32]:
+        """`distances_mm` at (N, 3) voxels, though any beyond its `most_mm` may be too large.
+
+        Looking around a few is far less work than all of it.
+        """
         distances_mm, spacing_mm = np.zeros(len(voxels), np.float32), self._spacing_mm
         rows, reach = np.flatnonzero(~self.mask[tuple(voxels.T)]), FIRST_REACH
         while len(rows):
@@ -85,21 +88,29 @@ class Region:
             squares = (self._slices_away[around] * spacing_mm[0]) ** 2
             squares += (steps[:, None] * spacing_mm[1]) ** 2 + (steps * spacing_mm[2]) ** 2
             distances_mm[rows] = found_mm = np.sqrt(squares.min(axis=(1, 2)))
-            rows, reach = rows[found_mm > (reach + 1) * spacing_mm[1:].min()], 2 * reach
+            searched_mm = (reach + 1) * spacing_mm[1:].min()
+            rows, reach = rows[np.minimum(found_mm, most_mm[rows]) > searched_mm], 2 * reach
         return distances_mm
 
-    def distance_mm(self, points_mm: Floats) -> Floats:
-        """How far each of (N, 3) LPS points lies outside the mask; 0 inside it."""
+    def distance_mm(self, points_mm: Floats, up_to_mm: Floats | float = np.inf) -> Floats:
+        """How far each of (N, 3) LPS points lies outside the mask; 0 inside it.
+
+        A distance beyond `up_to_mm` may come out too large, which spares searching far around.
+        """
         last = np.array(self.mask.shape) - 1
         index = to_index(self.affine, points_mm).clip(0, last)[:, None]
         corners = np.floor(index).astype(np.intp) + CORNERS
         weights = (1 - np.abs(index - corners)).prod(axis=2)
-        distances_mm = self._voxel_distances_mm(np.minimum(corners, last).reshape(-1, 3))
+        # The corners' distances differ by no more than a voxel's diagonal.
+        most_mm = np.broadcast_to(up_to_mm + np.linalg.norm(self._spacing_mm), len(index))
+        voxels = np.minimum(corners, last).reshape(-1, 3)
+        distances_mm = self._voxel_distances_mm(voxels, most_mm.repeat(len(CORNERS)))
+        distances_mm = np.minimum(distances_mm, FAR_MM)  # since a weight can be 0
         return np.asarray((weights * distances_mm.reshape(weights.shape)).sum(axis=1))
 
     def contains(self, points_mm: Floats) -> Mask:
         """Which of (N, 3) LPS points lie in the mask or its margin."""
-        return self.distance_mm(points_mm) <= self.margin_mm
+        return self.distance_mm(points_mm, self.margin_mm) <= self.margin_mm
 
     def in_mask(self, points_mm: Floats) -> Mask:
         """Which of (..., 3) LPS points lie in the mask itself, without the margin."""

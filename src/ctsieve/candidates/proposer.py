@@ -104,9 +104,9 @@ def propose(
     parts = []
     for number, level in enumerate(levels):
         peaks = Marks.concatenate(_level_peaks(level, number, region, network, recipe))
-        outside_mm = region.distance_mm(peaks.centres_mm)
         # A mass is not aerated, so a lung mask leaves it out: its edge need only reach the mask.
-        near = peaks.take(outside_mm <= np.maximum(region.margin_mm, 0.6 * peaks.diameters_mm))
+        reach_mm = np.maximum(region.margin_mm, 0.6 * peaks.diameters_mm)
+        near = peaks.take(region.distance_mm(peaks.centres_mm, reach_mm) <= reach_mm)
         limit += int((near.columns["logit"] >= all_above).sum()) if len(near) else 0
         parts.append(merged(near, limit=limit))
     found = Marks.concatenate([marks_of_rows("", np.empty((0, 5)), 0), *parts])
